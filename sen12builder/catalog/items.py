@@ -1,0 +1,180 @@
+"""Turns STAC items into scenes, or says why not."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import shapely
+
+from sen12builder.bands import L1C_BANDS, L2A_BANDS, POLARISATIONS
+from sen12builder.catalog.profile import Collection, Product
+from sen12builder.scene import Found, LeftOut, Scene
+
+Item = Mapping[str, Any]
+
+OFFSET = 1000
+FIRST_BASELINE_WITH_OFFSET = 4.0
+LAYERS = {
+    "l2a": (*L2A_BANDS, "SCL"),
+    "l1c": L1C_BANDS,
+    "rtc": POLARISATIONS,
+    "grd": POLARISATIONS,
+    "dem": ("height",),
+}
+
+
+class UnusableError(Exception):
+    """An item cannot become a scene. The arguments are the reason and a detail."""
+
+
+def to_scenes(items: Iterable[Item], product: Product, name: str, collection: Collection) -> Found:
+    """The scenes among the `items` of the collection `name`, and what is wrong with the others."""
+    scenes, left_out = [], []
+    for item in items:
+        footprint = None
+        try:
+            footprint = parse_footprint(item.get("geometry"))
+            scenes.append(_scene(item, footprint, product, name, collection))
+        except UnusableError as error:
+            left_out.append((LeftOut(str(item.get("id")), *error.args), footprint))
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            left_out.append((LeftOut(str(item.get("id")), "malformed item", repr(error)), footprint))
+    return Found(tuple(scenes), tuple(left_out))
+
+
+def parse_footprint(geometry: Item | None) -> Any:
+    """A valid shape whose longitudes never jump, whichever way the provider treats 180 degrees."""
+    if not geometry:
+        raise UnusableError("no footprint")
+    polygons = [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
+    rings = [np.array(polygon[0], float)[:, :2] for polygon in polygons if polygon and len(polygon[0]) > 3]
+    if not rings:
+        raise UnusableError("no footprint")
+    for ring in rings:
+        if 180 < np.ptp(ring[:, 0]) != 360:
+            ring[:, 0] = np.unwrap(ring[:, 0], period=360)
+    parts = shapely.make_valid([shapely.Polygon(ring) for ring in rings], method="structure")
+    return parts[0] if len(parts) == 1 else shapely.union_all(parts)
+
+
+def _scene(item: Item, footprint: Any, product: Product, name: str, collection: Collection) -> Scene:
+    properties = item["properties"]
+    if product in ("rtc", "grd") and (mode := properties.get("sar:instrument_mode", "IW")) != "IW":
+        raise UnusableError("not IW mode", mode)
+    keys = {layer: collection.assets.get(layer, layer) for layer in LAYERS[product]}
+    if missing := [layer for layer, key in keys.items() if key not in item["assets"]]:
+        raise UnusableError("no VV+VH" if missing[0] in POLARISATIONS else "missing band", " ".join(missing))
+    hrefs = {layer: item["assets"][key]["href"] for layer, key in keys.items()}
+    projection = properties | item["assets"][next(iter(keys.values()))]
+    code = re.fullmatch(r"(?:EPSG:)?(\d+)", str(_first(projection, "proj:code", "proj:epsg")))
+    if product == "dem":
+        particulars = {"overpass": item["id"], "time": _time(properties["datetime"])}
+    elif product in ("l2a", "l1c"):
+        particulars = _optical(properties, collection)
+    else:
+        particulars = _radar(item, collection)
+    if product == "grd":
+        hrefs |= _annotation_hrefs(item["assets"], keys)
+    return Scene(
+        id=item["id"],
+        collection=name,
+        product=product,
+        hrefs=hrefs,
+        footprint=footprint,
+        epsg=int(code[1]) if code and product != "grd" else None,
+        orbit_state=properties.get("sat:orbit_state") or "",
+        **particulars,
+    )
+
+
+def _optical(properties: Item, collection: Collection) -> dict[str, Any]:
+    # Providers disagree on `datetime` by up to half an hour, but not on the datatake's start.
+    uri = properties.get("s2:product_uri") or ""
+    datatake = _first(properties, "s2:datatake_id", "eopf:datatake_id") or uri
+    if started := re.match(r"G?(S2[A-Z])_(?:MSIL\w\w_)?(\d{8}T\d{6})", datatake):
+        platform, time = started[1], _time(started[2])
+    else:
+        platform, time = (
+            _platform(properties["platform"]),
+            _time(properties["datetime"]).replace(microsecond=0),
+        )
+    baseline = _first(properties, "s2:processing_baseline", "processing:version")
+    made = _first(properties, "s2:generation_time", "processing:datetime")
+    orbit = _first(properties, "sat:relative_orbit") or next(iter(re.findall(r"_R(\d{3})_", uri)), -1)
+    zenith, elevation = properties.get("s2:mean_solar_zenith"), properties.get("view:sun_elevation")
+    return {
+        "overpass": f"{platform}_{time:%Y%m%dT%H%M%S}",
+        "time": time,
+        "platform": platform,
+        "baseline": f"{float(baseline):05.2f}" if baseline else "",
+        "version": _time(made).isoformat() if made else "",
+        "offset": _offset(properties, baseline, collection),
+        "relative_orbit": int(orbit),
+        "sun_azimuth": _first(properties, "s2:mean_solar_azimuth", "view:sun_azimuth"),
+        "sun_zenith": 90 - elevation if zenith is None and elevation is not None else zenith,
+    }
+
+
+def _offset(properties: Item, baseline: str | None, collection: Collection) -> int:
+    if collection.offset == "none":
+        return 0
+    if not baseline:
+        raise UnusableError("offset unknown", "the item has no processing baseline")
+    if float(baseline) < FIRST_BASELINE_WITH_OFFSET:
+        return 0
+    if collection.offset == "baseline":
+        return OFFSET
+    if properties.get(collection.offset_flag or "") is True:
+        return 0
+    # Items like this one are known both with and without the offset in their pixels.
+    raise UnusableError("offset unknown", f"baseline {baseline} with {collection.offset_flag} not true")
+
+
+def _radar(item: Item, collection: Collection) -> dict[str, Any]:
+    properties = item["properties"]
+    named = re.match(r"(S1[A-Z])_\w+?_\d{8}T\d{6}_\d{8}T\d{6}_(\d{6})_([0-9A-F]{6})", item["id"])
+    platform = named[1] if named else _platform(properties["platform"])
+    # The datatake, unlike the orbit number, stays the same where a pass crosses the equator.
+    pass_id = (
+        named[3] if named else _first(properties, "s1:datatake_id", "eopf:datatake_id", "sat:absolute_orbit")
+    )
+    if pass_id is None:
+        raise UnusableError("malformed item", "it names neither its datatake nor its orbit")
+    start = _first(properties, "start_datetime", "datetime")
+    first, last = _time(start), _time(properties.get("end_datetime") or start)
+    return {
+        "overpass": f"{platform}_{pass_id}",
+        "time": (first + (last - first) / 2).replace(microsecond=0),
+        "platform": platform,
+        "version": _first(properties, "processing:datetime", "updated") or "",
+        "units": collection.units or "",
+        "relative_orbit": int(properties.get("sat:relative_orbit") or -1),
+    }
+
+
+def _annotation_hrefs(assets: Item, keys: Mapping[str, str]) -> dict[str, str]:
+    wanted = {
+        f"{kind}-{pol}": f"schema-{kind}-{keys[pol]}" for kind in ("calibration", "noise") for pol in keys
+    }
+    if missing := [key for key in wanted.values() if key not in assets]:
+        raise UnusableError("missing annotation", " ".join(missing))
+    hrefs = {name: assets[key]["href"] for name, key in wanted.items()}
+    # The product annotation lies one folder above the calibration. Items often link to the RFI report instead.
+    beside_calibration = hrefs["calibration-VV"].replace("/calibration/calibration-", "/")
+    linked = assets.get(f"schema-product-{keys['VV']}", {}).get("href", beside_calibration)
+    return hrefs | {"product": linked.replace("/annotation/rfi/rfi-", "/annotation/")}
+
+
+def _first(properties: Item, *keys: str) -> Any:
+    return next((properties[key] for key in keys if properties.get(key) is not None), None)
+
+
+def _time(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _platform(name: str) -> str:
+    return name.upper().replace("SENTINEL-", "S")

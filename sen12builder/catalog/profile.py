@@ -1,0 +1,153 @@
+"""A provider, described as data."""
+
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from sen12builder.bands import L1C_BANDS, POLARISATIONS
+from sen12builder.bundled import bundled
+from sen12builder.errors import InputError
+from sen12builder.settings import Settings, read_toml, unknown
+
+DEFAULT_CATALOG = "planetary-computer"
+MAX_EXTENDS = 8
+Product = Literal["l2a", "l1c", "rtc", "grd", "dem"]
+PRODUCTS: tuple[Product, ...] = get_args(Product)
+
+
+class S3Access(Settings):
+    """How `s3://` addresses are read. With no key variables, requests go unsigned."""
+
+    endpoint: str | None = None
+    region: str = "us-east-1"
+    key_variable: str | None = None
+    secret_variable: str | None = None
+    keys_from: str | None = None
+    requester_pays: bool = False
+
+
+class Collection(Settings):
+    """How one STAC collection names and scales its pixels."""
+
+    assets: dict[str, str] = Field(default_factory=dict)
+    offset: Literal["baseline", "flag", "none"] | None = None
+    offset_flag: str | None = None
+    units: Literal["power", "db"] | None = None
+    tile_px: int = Field(512, ge=16)
+    s3: S3Access | None = None
+
+    @field_validator("assets")
+    @classmethod
+    def _known_bands(cls, assets: dict[str, str]) -> dict[str, str]:
+        layers = (*L1C_BANDS, "SCL", *POLARISATIONS, "height")
+        if strays := [name for name in assets if name not in layers]:
+            raise ValueError(unknown("band", strays[0], layers))
+        return assets
+
+
+class Profile(Settings):
+    """Where a provider is, what it holds, and what it allows. `docs/catalogs.md` explains each key."""
+
+    name: str
+    description: str = ""
+    credit: str = ""
+    url: str
+    token_url: str | None = None
+    token_key_variable: str | None = None
+    signed_hosts: tuple[str, ...] = ()
+    s3: S3Access = Field(default_factory=S3Access)
+    page_size: int = Field(100, ge=1, le=10_000)
+    connections: int = Field(256, ge=1)
+    requests_per_second: float | None = Field(None, gt=0)
+    searches_per_second: float | None = Field(None, gt=0)
+    timeout_s: float = Field(15, gt=0)
+    patience_s: float = Field(30, gt=0)
+    l2a: tuple[str, ...] = ()
+    l1c: tuple[str, ...] = ()
+    rtc: tuple[str, ...] = ()
+    grd: tuple[str, ...] = ()
+    dem: tuple[str, ...] = ()
+    collections: dict[str, Collection] = Field(default_factory=dict)
+
+    @field_validator("url", "token_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url and "://" in url:
+            parts = urlsplit(url.strip())
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError("Give an address that starts with https:// or http://, or a file's path.")
+        return url and url.strip().rstrip("/")
+
+    @model_validator(mode="after")
+    def _rules_are_stated(self) -> Self:
+        """A guessed offset or unit would be a wrong pixel."""
+        for product, key in (("l2a", "offset"), ("l1c", "offset"), ("rtc", "units")):
+            for name in getattr(self, product):
+                collection = self.collection(name)
+                if getattr(collection, key) is None:
+                    raise ValueError(f"Say how the pixels are scaled: set {key} under [collections.{name}].")
+                if collection.offset == "flag" and not collection.offset_flag:
+                    raise ValueError(f"Name the flag's property: set offset_flag under [collections.{name}].")
+        return self
+
+    @property
+    def is_static(self) -> bool:
+        """Whether `url` names a static catalog or a file of items, which cannot be searched."""
+        return "://" not in self.url or urlsplit(self.url).path.endswith(
+            (".json", ".geojson", "jsonl", "ndjson")
+        )
+
+    def names(self, product: Product) -> tuple[str, ...]:
+        """The collections that hold `product`."""
+        names: tuple[str, ...] = getattr(self, product)
+        return names
+
+    def collection(self, name: str) -> Collection:
+        """A collection's rules."""
+        return self.collections.get(name) or Collection()
+
+    def s3_access(self, collection: str) -> S3Access:
+        """How a collection's `s3://` addresses are read."""
+        return self.collection(collection).s3 or self.s3
+
+
+def bundled_names() -> list[str]:
+    """The profiles that ship with the package."""
+    return sorted(path.stem for path in bundled("catalogs").glob("*.toml"))
+
+
+def load_profile(catalog: str | Path) -> Profile:
+    """A bundled profile by its name, or the one in a TOML file."""
+    path = _find(str(catalog), Path())
+    return Profile.checked({**_table(path, MAX_EXTENDS), "name": path.stem}, str(path))
+
+
+def _find(catalog: str, folder: Path) -> Path:
+    if catalog in bundled_names():
+        return bundled("catalogs") / f"{catalog}.toml"
+    path = folder / Path(catalog).expanduser()
+    if path.is_file() or path.suffix == ".toml":
+        return path
+    raise InputError(f"{unknown('catalog', catalog, bundled_names())} A TOML profile's path also works.")
+
+
+def _table(path: Path, depth: int) -> dict[str, Any]:
+    if not depth:
+        raise InputError(f"{path}: 'extends' runs in a circle, or over {MAX_EXTENDS} deep. Remove one.")
+    table = read_toml(path)
+    if isinstance(url := table.get("url"), str) and "://" not in url:
+        table["url"] = str((path.parent / Path(url).expanduser()).resolve())
+    if "extends" not in table:
+        return table
+    return _merged(_table(_find(str(table.pop("extends")), path.parent), depth - 1), table)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        key: _merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return base | changes | nested

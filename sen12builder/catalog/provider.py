@@ -1,0 +1,98 @@
+"""A profile put to work: it finds scenes and opens their files, within a share of the provider's limits."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sen12builder.catalog.credentials import CollectionSigner
+from sen12builder.catalog.items import to_scenes
+from sen12builder.catalog.profile import PRODUCTS, Product, Profile
+from sen12builder.catalog.search import Box, Period, search_api
+from sen12builder.catalog.static import read_static
+from sen12builder.net import runtime
+from sen12builder.net.fetch import Fetcher, Limits, Signer, is_local
+from sen12builder.scene import Found, LeftOut
+
+MAX_CONNECTIONS_PER_SITE = 48
+# An item's `datetime` may lie this long after the start of its datatake.
+DATATAKE_LENGTH = timedelta(hours=1)
+
+_searches: runtime.Shared[Found] = runtime.Shared(32)
+_static_catalogs: runtime.Shared[dict[str, Found]] = runtime.Shared(4)
+
+
+@dataclass(frozen=True)
+class Share:
+    """A site's part of each provider's limits: 1 in `of`. `run` names the build, whose caches it shares."""
+
+    run: str
+    of: int = 1
+
+
+class Provider:
+    """One site's way to a catalog."""
+
+    def __init__(self, profile: Profile, share: Share) -> None:
+        self.profile, self._run = profile, share.run
+        connections = min(max(profile.connections // share.of, 1), MAX_CONNECTIONS_PER_SITE)
+
+        def limits(per_second: float | None) -> Limits:
+            return Limits(
+                connections, per_second and per_second / share.of, profile.timeout_s, profile.patience_s
+            )
+
+        self.fetcher = Fetcher(limits(profile.requests_per_second))
+        self._searcher = Fetcher(limits(profile.searches_per_second), self.fetcher.connections)
+        self._signers: dict[str, Signer] = {}
+
+    def signer(self, collection: str) -> Signer:
+        """What signs the requests for a collection's files."""
+        if collection not in self._signers:
+            self._signers[collection] = CollectionSigner(self.profile, collection)
+        return self._signers[collection]
+
+    async def find(self, product: Product, box: Box, period: Period | None) -> Found:
+        """At least the scenes that meet `box` in `period`. Sites that ask alike share one search."""
+        names = self.profile.names(product)
+        answers = await runtime.together(self._find(product, name, box, period) for name in names)
+        scenes = (scene for answer in answers for scene in answer.scenes)
+        return Found(
+            tuple(scene for scene in scenes if not period or period[0] <= scene.time < period[1]),
+            tuple(entry for answer in answers for entry in answer.left_out),
+        )
+
+    async def _find(self, product: Product, name: str, box: Box, period: Period | None) -> Found:
+        profile = self.profile
+        if profile.is_static:
+            return (await _static_catalogs.get((self._run, profile.url), self._read_static))[name]
+
+        async def search() -> Found:
+            asked = period and (period[0], period[1] + DATATAKE_LENGTH)
+            items = await search_api(profile, self._searcher, name, box, asked)
+            return _only_remote(
+                await runtime.compute(to_scenes, items, product, name, profile.collection(name))
+            )
+
+        return await _searches.get((self._run, profile.url, name, box, period), search)
+
+    async def _read_static(self) -> dict[str, Found]:
+        profile = self.profile
+        items = await read_static(profile.url, self._searcher)
+        found = {
+            name: to_scenes(
+                (i for i in items if i.get("collection") == name), product, name, profile.collection(name)
+            )
+            for product in PRODUCTS
+            for name in profile.names(product)
+        }
+        return found if is_local(profile.url) else {name: _only_remote(one) for name, one in found.items()}
+
+
+def _only_remote(found: Found) -> Found:
+    """A catalog on the web has no say over this machine's files."""
+    scenes, left_out = [], list(found.left_out)
+    for scene in found.scenes:
+        if all(href.startswith(("https://", "http://", "s3://")) for href in scene.hrefs.values()):
+            scenes.append(scene)
+        else:
+            left_out.append((LeftOut(scene.id, "unsupported address"), scene.footprint))
+    return Found(tuple(scenes), tuple(left_out))

@@ -1,0 +1,95 @@
+"""Asks a STAC API for the items over an area."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from pystac_client import ItemSearch
+from pystac_client.stac_api_io import StacApiIO
+
+from sen12builder.catalog.items import Item
+from sen12builder.catalog.profile import Profile
+from sen12builder.errors import RefusedError
+from sen12builder.net import runtime
+from sen12builder.net.fetch import Body, Fetcher, UndecodableError, public
+
+Box = tuple[float, float, float, float]
+Period = tuple[datetime, datetime]
+
+MAX_ITEMS = 50_000
+
+
+async def search_api(
+    profile: Profile, fetcher: Fetcher, collection: str, box: Box, period: Period | None
+) -> list[Item]:
+    """Every item that meets `box`, whose west or east edge may lie beyond 180 degrees."""
+
+    def page_through() -> list[Item]:
+        items: dict[str, Item] = {}
+        for part in _either_side_of_180(box):
+            search = ItemSearch(
+                f"{profile.url}/search", stac_io=_RetryingIO(fetcher), collections=[collection],
+                bbox=part, datetime=period, limit=profile.page_size,
+            )  # fmt: skip
+            for count, item in enumerate(search.items_as_dicts()):
+                if count == MAX_ITEMS:
+                    raise RefusedError(
+                        f"{public(profile.url)} gives over {MAX_ITEMS:,} items for one search."
+                    )
+                items[item["id"]] = item
+        return list(items.values())
+
+    return await asyncio.to_thread(page_through)
+
+
+def _either_side_of_180(box: Box) -> Iterator[Box]:
+    west, south, east, north = box
+    for turn in (-360, 0, 360):
+        if west + turn < 180 and east + turn > -180:
+            yield max(west + turn, -180), south, min(east + turn, 180), north
+    # Some catalogs file a scene that crosses 180 under one side only. A slice reaches about 300 km.
+    reach = 3 + 7 * (max(abs(south), abs(north)) > 60)
+    if west > -180 and 180 - reach < east < 180:
+        yield -180, max(south - 1, -90), -179.99, min(north + 1, 90)
+    elif east < 180 and -180 < west < reach - 180:
+        yield 179.99, max(south - 1, -90), 180, min(north + 1, 90)
+
+
+class _RetryingIO(StacApiIO):
+    """pystac-client pages, and our fetcher sends: its own transport never repeats a POST."""
+
+    def __init__(self, fetcher: Fetcher) -> None:
+        super().__init__()
+        self._fetcher = fetcher
+
+    def request(
+        self,
+        href: str,
+        method: str | None = None,
+        headers: dict[str, str] | None = None,
+        parameters: dict[str, Any] | None = None,
+    ) -> Any:
+        body = parameters if method == "POST" else None
+        url = f"{href}?{urlencode(parameters)}" if parameters and body is None else href
+        return runtime.wait(self._fetcher.document(url, _parse_page, json=body, headers=headers))
+
+    def read_json(self, source: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(source, str):
+            return self.request(source, *args, **kwargs)
+        if "://" not in source.href:
+            raise RefusedError(f"The catalog links to the page {public(source.href)!r}, which is no address.")
+        return self.read_text(source, *args, **kwargs)
+
+
+async def _parse_page(body: Body) -> dict[str, Any]:
+    """An error page sent with status 200 must not pass for the end of the results."""
+    try:
+        page: dict[str, Any] = json.loads(body.data)
+        if all("id" in item for item in page["features"]):
+            return page
+    except (KeyError, TypeError, ValueError, RecursionError):
+        pass
+    raise UndecodableError("the answer is not a page of STAC items")

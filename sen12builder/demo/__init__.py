@@ -1,0 +1,76 @@
+"""A simulated provider, and the demo that builds from it through the ordinary path."""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from sen12builder.catalog.profile import DEFAULT_CATALOG, load_profile
+from sen12builder.demo.archive import Archive, on_coarse_grid
+from sen12builder.demo.simulation import simulate
+from sen12builder.errors import InputError, Sen12Error
+from sen12builder.pipeline.build import build
+from sen12builder.progress import Progress
+from sen12builder.sites.mgrs import tile_at, to_utm
+from sen12builder.sites.sampling import write_sites
+from sen12builder.sites.site import Site
+
+PLACES = {"loire": (1.2, 47.6), "iowa": (-93.4, 42.2), "punjab": (75.3, 30.6), "parana": (-52.4, -24.1)}
+SIZE, DATES, DAYS_APART = 256, 14, 12
+FIRST_TIME = datetime(2023, 4, 3, 10, 30, 21, tzinfo=UTC)
+
+
+def write_catalog(folder: Path) -> None:
+    """Write `regions.geojson`, and a simulated static catalog over it with its profile, `catalog.toml`."""
+    archive = Archive(folder / "catalog", load_profile(DEFAULT_CATALOG))
+    sites = []
+    for seed, (name, lonlat) in enumerate(PLACES.items()):
+        (epsg,), ((x, y),) = (values.tolist() for values in to_utm(np.array([lonlat])))
+        tile = tile_at(epsg, x, y)
+        sites.append(Site(name, tile.cell(*tile.cell_at(x, y, SIZE), SIZE)))
+        area = on_coarse_grid(sites[-1].grid)
+        for number, date in enumerate(simulate(area, FIRST_TIME, DATES, seed=seed, days_apart=DAYS_APART)):
+            archive.add_optical(
+                area, date.time, date.l2a, baseline=("05.10", "03.01")[number % 2], sun=date.sun
+            )
+            archive.add_radar(area, date.radar_time, date.power)
+    archive.save()
+    write_sites(sites, folder / "regions.geojson")
+    (folder / "catalog.toml").write_text(
+        f'extends = "{DEFAULT_CATALOG}"\nurl = "catalog/catalog.json"\n'
+        'credit = "Simulated by sen12builder: no pixel here is a measurement."\n'
+    )
+
+
+def run_demo(folder: Path) -> str:
+    """Simulate, build, and return what to try next. A second run reuses what the first one made."""
+    if not (folder / "catalog.toml").is_file() or not (folder / "catalog").is_dir():
+        if folder.exists() and (
+            not folder.is_dir() or {p.name for p in folder.iterdir()} - {"catalog", "regions.geojson"}
+        ):
+            raise InputError(f"{folder} holds something else. Give the demo a new folder with --out.")
+        Progress().note(f"Simulating {DATES} dates of Sentinel-1 and Sentinel-2 over {len(PLACES)} places.")
+        write_catalog(folder)
+    dataset = folder / "dataset"
+    summary = build(
+        folder / "regions.geojson",
+        dataset,
+        catalog=folder / "catalog.toml",
+        start="2023-04-01",
+        end="2023-09-15",
+        size=SIZE,
+    )
+    if not summary.ok:
+        raise Sen12Error(str(summary))
+    quoted = shlex.quote(str(dataset))
+    return f"""{summary}
+
+Try next:
+  sen12builder info {quoted}
+
+  from sen12builder.torch import Sen12Dataset
+  sample = Sen12Dataset({str(dataset)!r}, split="train", task="multitemporal")[0]
+
+Then real pixels:
+  sen12builder build --regions world --limit 3"""

@@ -1,0 +1,33 @@
+"""What can go wrong, sorted by what the caller should do about it."""
+
+
+class Sen12Error(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class InputError(Sen12Error, ValueError):
+    """A setting or a file is wrong. The message says how to correct it."""
+
+
+class DamagedError(Sen12Error):
+    """A stored site fails its checksums or lacks a part."""
+
+
+class StorageError(Sen12Error):
+    """The dataset's disk or bucket cannot be read or written."""
+
+
+class SourceLostError(Sen12Error):
+    """A provider's file is gone or corrupt for good, so the frame that needs it is dropped."""
+
+
+class RefusedError(Sen12Error):
+    """A provider turns a request down, so the site fails."""
+
+    def __init__(self, message: str, file: str | None = None) -> None:
+        super().__init__(message)
+        self.file = file
+
+
+class UnavailableError(RefusedError):
+    """A provider kept failing in a way that may pass, so the site fails and a rerun can finish it."""

@@ -1,0 +1,165 @@
+"""Masks a series in two steps: look at each date as it arrives, then judge all dates together."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
+from sen12builder.errors import InputError
+from sen12builder.masks.detector import Detector, named_detector
+from sen12builder.masks.image import enlarge, shrink, without_gaps
+from sen12builder.masks.reference import GROUND_BANDS, Look
+from sen12builder.masks.temporal import RULES_VERSION, judge_series
+
+MaskerLike: TypeAlias = str | Detector
+TEMPORAL_METRES = 20
+
+_SCL_CLASSES = np.zeros(256, np.uint8)
+_SCL_CLASSES[[Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS, Scl.SHADOW]] = (
+    Mask.THICK,
+    Mask.THICK,
+    Mask.THIN,
+    Mask.SHADOW,
+)
+_SCL_CLEAR_SKY = np.zeros(256, np.uint8)
+_SCL_CLEAR_SKY[[Scl.VEGETATION, Scl.BARE, Scl.WATER, Scl.SNOW, Scl.DARK, Scl.UNCLASSIFIED]] = (
+    *[100] * 4,
+    60,
+    50,
+)
+
+
+@dataclass(frozen=True)
+class Date:
+    """One date as the masker is given it: (y, x) reflectance x 10000 by band, with 0 for no data.
+
+    `day` counts days from any origin, and `sun` is azimuth and zenith in degrees.
+    """
+
+    bands: Mapping[str, Array]
+    valid: Array
+    day: float
+    scl: Array | None = None
+    sun: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What is kept of a date until the series is whole. `valid` is packed into bits."""
+
+    shape: tuple[int, ...]
+    valid: Array
+    seen: Look | Array
+
+
+@dataclass(frozen=True)
+class Masker:
+    """A detector with the temporal pass; or, with no detector, Sen2Cor's classes as they are."""
+
+    detector: Detector | None
+
+    @classmethod
+    def of(cls, masker: MaskerLike, bands: Collection[str]) -> "Masker":
+        """The masker that a user names or passes, for images with `bands`."""
+        if isinstance(masker, str):
+            return cls(None if masker == "scl" else named_detector(masker, bands))
+        if not isinstance(masker, Detector):
+            raise InputError("A detector needs name, version, bands, metres and __call__. See docs/masks.md.")
+        return cls(masker)
+
+    @property
+    def name(self) -> str:
+        """A word for the recipe."""
+        return self.detector.name if self.detector else "scl"
+
+    @property
+    def version(self) -> str:
+        """Changes whenever the masks would."""
+        return f"{self.name} {self.detector.version}, rules {RULES_VERSION}" if self.detector else "scl 1"
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """The bands that the detector and the temporal pass look at."""
+        return tuple(dict.fromkeys((*self.detector.bands, *GROUND_BANDS))) if self.detector else ()
+
+    @property
+    def needs_l1c(self) -> bool:
+        """Whether the detector reads the cirrus band, which L2A lacks."""
+        return self.detector is not None and "B10" in self.detector.bands
+
+    def require_bands(self, bands: Collection[str]) -> None:
+        """Refuse images that lack a band which the masker cannot do without."""
+        needed = dict.fromkeys((*(self.detector.bands if self.detector else ()), *GROUND_BANDS[:4]))
+        if missing := [band for band in needed if band not in bands]:
+            advice = (
+                "It is made for L1C and goes silently wrong on L2A."
+                if "B10" in missing
+                else "Add or rename them."
+            )
+            raise InputError(
+                f"The masker {self.name} needs {', '.join(missing)}, beside {', '.join(bands)}. {advice}"
+            )
+
+    def observe(self, date: Date, pixel_metres: float) -> Observation:
+        """Run the detector on one date. Dates may be observed on many threads at once."""
+        if self.detector:
+            seen: Look | Array = _look(self.detector, date, pixel_metres)
+        elif date.scl is None:
+            raise InputError(
+                "The masker scl needs Sen2Cor's scene classification. Give scl, or use another masker."
+            )
+        else:
+            seen = date.scl
+        return Observation(date.valid.shape, np.packbits(date.valid), seen)
+
+    def finish(
+        self, observations: Sequence[Observation], pixel_metres: float
+    ) -> Iterator[tuple[Array, Array]]:
+        """The uint8 mask and percent of clear sky of each date. `observations` are in time order."""
+        factor = _factor(TEMPORAL_METRES, pixel_metres)
+        judged = judge_series(lambda n: _as_look(observations[n]), len(observations), pixel_metres * factor)
+        for observation in observations:
+            if isinstance(observation.seen, Look):
+                mask, clear_sky = (enlarge(layer, factor, observation.shape) for layer in next(judged))
+            else:
+                mask, clear_sky = (table.take(observation.seen) for table in (_SCL_CLASSES, _SCL_CLEAR_SKY))
+            absent = np.unpackbits(observation.valid, count=mask.size).reshape(mask.shape) == 0
+            mask[absent], clear_sky[absent] = Mask.NO_DATA, 0
+            yield mask, clear_sky
+
+
+def _as_look(observation: Observation) -> Look:
+    assert isinstance(observation.seen, Look)
+    return observation.seen
+
+
+def _factor(wanted_metres: float, pixel_metres: float) -> int:
+    return max(round(wanted_metres / pixel_metres), 1)
+
+
+def _look(detector: Detector, date: Date, pixel_metres: float) -> Look:
+    factor, own_factor = _factor(TEMPORAL_METRES, pixel_metres), _factor(detector.metres, pixel_metres)
+    small = {band: shrink(date.bands[band], factor) for band in GROUND_BANDS if band in date.bands}
+    valid = shrink(date.valid, factor) > 0
+    probabilities = np.zeros((2, *valid.shape), np.float32)
+    if valid.any():
+        image = np.stack([
+            small[band] if band in small and own_factor == factor else shrink(date.bands[band], own_factor)
+            for band in detector.bands
+        ])  # fmt: skip
+        image = without_gaps(image, shrink(date.valid, own_factor) > 0) / REFLECTANCE_SCALE
+        probabilities = np.asarray(detector(image), np.float32)
+        if probabilities.shape[1:] != image.shape[1:] or len(probabilities) not in (2, 3, 4):
+            raise InputError(f"The detector {detector.name} gave {probabilities.shape}, not (2 to 4, y, x).")
+        if own_factor != factor:
+            probabilities = shrink(enlarge(probabilities, own_factor, date.valid.shape) + 1e-6, factor)
+    return Look(
+        day=date.day,
+        ground=np.rint(np.stack(list(small.values()))).astype(np.uint16),
+        probabilities=np.rint(probabilities.clip(0, 1) * 255).astype(np.uint8),
+        valid=valid,
+        scl=None if date.scl is None else date.scl[::factor, ::factor],
+        sun=date.sun,
+    )

@@ -1,0 +1,69 @@
+"""The one retry policy, for search, tokens and pixels alike."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sen12builder.errors import SourceLostError, UnavailableError
+
+T = TypeVar("T")
+
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 5.0
+LONGEST_RETRY_AFTER_S = 300
+# A host that has never answered is more often misspelt than busy.
+FIRST_CONTACT_PATIENCE_S = 2.0
+# Damage in transit differs from one answer to the next; a corrupt file does not.
+SAME_DAMAGE_LIMIT = 6
+
+
+@dataclass
+class PassingFaultError(Exception):
+    """One attempt failed in a way that the next may not.
+
+    `damage` fingerprints a whole body that would not decode, and `spent_s` is the attempt's own time.
+    """
+
+    reason: str
+    retry_after_s: float = 0
+    damage: int | None = None
+    first_contact: bool = False
+    spent_s: float = 0
+
+
+async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, *, patience_s: float, file: bool) -> T:
+    """Repeat `attempt`, pausing ever longer, until it succeeds or has failed for `patience_s`."""
+    failures, failing_s, obeyed_s = 0, 0.0, 0.0
+    damage: list[int] = []
+    while True:
+        try:
+            return await attempt()
+        except PassingFaultError as error:
+            fault = error
+        if fault.damage is not None:
+            damage = [*(seen for seen in damage if seen == fault.damage), fault.damage]
+            if len(damage) == SAME_DAMAGE_LIMIT:
+                raise SourceLostError(f"{subject} is corrupt: {fault.reason}")
+        failures += 1
+        failing_s += fault.spent_s
+        obeyed_s += fault.retry_after_s
+        allowed_s = min(patience_s, FIRST_CONTACT_PATIENCE_S) if fault.first_contact else patience_s
+        if (failing_s >= allowed_s and failures > 1) or obeyed_s > LONGEST_RETRY_AFTER_S:
+            message = f"{subject} failed {failures} times, last with: {fault.reason}"
+            raise UnavailableError(message, subject if file else None)
+        longest_s = min(FIRST_PAUSE_S * 2**failures, LONGEST_PAUSE_S, patience_s / 16)
+        pause_s = random.uniform(0.5, 1) * longest_s
+        failing_s += pause_s
+        await asyncio.sleep(fault.retry_after_s + pause_s)
+
+
+def seconds_until(retry_after: str | None) -> float:
+    """The wait that a `Retry-After` header asks for, as seconds or as a date."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    if retry_after and retry_after.strip().isdecimal():
+        return float(retry_after)
+    when = parsedate_tz(retry_after) if retry_after else None
+    return max(mktime_tz(when) - time.time(), 0) if when else 0

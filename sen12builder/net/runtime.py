@@ -1,0 +1,82 @@
+"""The threads of a building process: one event loop for all requests, and one pool for all computing."""
+
+import asyncio
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, ParamSpec, TypeVar
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+_lock = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+_pool: ThreadPoolExecutor | None = None
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def start(threads: int | None = None) -> asyncio.AbstractEventLoop:
+    """Return this process's loop. The first call starts it, with at most `threads` to compute on."""
+    global _loop, _pool
+    with _lock:
+        if _loop is None:
+            _pool = ThreadPoolExecutor(min(threads or cores(), cores()), "sen12-compute")
+            _loop = asyncio.new_event_loop()
+            _loop.set_default_executor(ThreadPoolExecutor(64, "sen12-wait"))
+            threading.Thread(target=_loop.run_forever, name="sen12-network", daemon=True).start()
+        return _loop
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the loop and wait for it, from any other thread."""
+    future = asyncio.run_coroutine_threadsafe(work, start())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run `function` on the pool, which has no more threads than there are cores."""
+    return await asyncio.get_running_loop().run_in_executor(_pool, lambda: function(*args, **kwargs))
+
+
+async def together(works: Iterable[Awaitable[T]]) -> list[T]:
+    """Await all at once. The first failure cancels the rest."""
+    works = list(works)
+    if len(works) == 1:
+        return [await works[0]]
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+class Shared(Generic[T]):
+    """Results that are made once, however many ask at once. It keeps the latest, and never a failure."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._results: OrderedDict[Hashable, asyncio.Future[T]] = OrderedDict()
+
+    async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+        """The result under `key`, from `make` if there is none."""
+        if key not in self._results:
+            self._results[key] = asyncio.ensure_future(make())
+            self._results[key].add_done_callback(lambda done: self._drop_if_failed(key, done))
+            if len(self._results) > self._capacity:
+                self._results.popitem(last=False)
+        self._results.move_to_end(key)
+        return await asyncio.shield(self._results[key])
+
+    def _drop_if_failed(self, key: Hashable, done: asyncio.Future[T]) -> None:
+        if (done.cancelled() or done.exception()) and self._results.get(key) is done:
+            del self._results[key]

@@ -1,0 +1,1 @@
+"""Runs sites on Dask: progress, failures and resuming."""

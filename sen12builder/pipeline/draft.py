@@ -1,0 +1,225 @@
+"""A site being written: frames go in one at a time, and a whole Zarr group comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from sen12builder import __version__
+from sen12builder.bands import POLARISATIONS, Array, Scl
+from sen12builder.masks.masker import Date, Observation
+from sen12builder.pipeline.job import Job
+from sen12builder.pipeline.masking import CONTEXT_BANDS, SiteMasks, stored_context
+from sen12builder.pipeline.statistics import optical_moments, radar_statistics
+from sen12builder.plan import Plan
+from sen12builder.read.frames import Frame
+from sen12builder.scene import LeftOut, Overpass
+from sen12builder.sites.site import Site, centres
+from sen12builder.spool import Spool
+from sen12builder.store.cells import count_cells
+from sen12builder.store.hierarchy import Variable, group_files, times
+from sen12builder.store.record import Record
+from sen12builder.store.shards import ShardWriter, encode
+
+_HIDING = np.isin(np.arange(256), (Scl.NO_DATA, Scl.SHADOW, Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS))
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    shape: tuple[int, ...]
+    dtype: str
+    chunks: list[tuple[bytes, bytes]]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A frame that is ready to be added. Once it is, `slot` says where, and only its facts are kept."""
+
+    items: str
+    moments: Array
+    layers: Mapping[str, _Encoded]
+    slot: int = -1
+
+
+@dataclass(frozen=True)
+class OpticalStep(Step):
+    """`scl_cloud` is the share that SCL calls hidden."""
+
+    observation: Observation | None = None
+    scl_cloud: float | None = None
+
+
+@dataclass(frozen=True)
+class RadarStep(Step):
+    """`percentiles` are the 2nd and 98th of VV, then of VH."""
+
+    percentiles: Sequence[int] = ()
+    absent_cells: Sequence[int] = ()
+
+
+def hidden_share(scl: Array) -> float:
+    """The share of pixels that SCL calls cloud, shadow or no data."""
+    return float(np.count_nonzero(_HIDING.take(scl)) / scl.size)
+
+
+class Draft:
+    """`prepare_*` may run on many threads at once, and `add_*` on one for each sensor."""
+
+    def __init__(self, job: Job, site: Site, folder: Path, observations: Spool[Observation]) -> None:
+        self.site, self._job, self._folder, self._observations = site, job, folder, observations
+        self.optical: dict[Overpass, OpticalStep] = {}
+        self.radar: dict[Overpass, RadarStep] = {}
+        self._masks = SiteMasks(job.masker, site.grid.width, folder)
+        self._writers: dict[str, ShardWriter] = {}
+
+    def prepare_optical(self, frame: Frame, date: Date, context: Array | None) -> OpticalStep:
+        """Compress a frame and run the detector on it."""
+        layers = {
+            "s2": frame.pixels,
+            "scl": np.zeros(frame.valid.shape, np.uint8) if date.scl is None else date.scl,
+        }
+        if context is not None:
+            layers["context"] = stored_context(context)
+        return OpticalStep(
+            _items(frame), optical_moments(frame.pixels, frame.valid), _encoded(layers),
+            observation=self._masks.observe(date, layers.get("context")),
+            scl_cloud=None if date.scl is None else hidden_share(date.scl),
+        )  # fmt: skip
+
+    def prepare_radar(self, frame: Frame) -> RadarStep:
+        """Compress a frame. A third layer holds terrain flags."""
+        backscatter, flags = frame.pixels[:2], frame.pixels[2:]
+        moments, percentiles = radar_statistics(backscatter, frame.valid)
+        layers = {"s1": backscatter} | ({"s1_terrain": flags[0].astype(np.uint8)} if len(flags) else {})
+        return RadarStep(
+            _items(frame),
+            moments,
+            _encoded(layers),
+            percentiles=percentiles,
+            absent_cells=count_cells(~frame.valid),
+        )
+
+    def add_optical(self, overpass: Overpass, step: OpticalStep) -> None:
+        """Write a prepared frame."""
+        assert step.observation is not None
+        self._observations.append(step.observation)
+        self.optical[overpass] = replace(step, slot=self._write(step), layers={}, observation=None)
+
+    def add_radar(self, overpass: Overpass, step: RadarStep) -> None:
+        """Write a prepared frame."""
+        self.radar[overpass] = replace(step, slot=self._write(step), layers={})
+
+    def finish(self, plan: Plan, left_out: Sequence[LeftOut], files: Mapping[str, bytes]) -> Record:
+        """Mask the planned frames, and write everything else that the site consists of."""
+        optical, radar = [self.optical[o] for o in plan.optical], [self.radar[r] for r in plan.radar]
+        self._observations.keep([step.slot for step in optical])
+        for _ in self._masks.write(self._observations):
+            pass
+        shards = {
+            name: writer.finish([step.slot for step in (radar if name.startswith("s1") else optical)])
+            for name, writer in sorted(self._writers.items())
+        } | {name: writer.finish() for name, writer in self._masks.writers.items()}
+        recipe, site = self._job.recipe, self.site
+        attributes = {
+            "site": site.id, "name": site.name, "split": site.split, "product": recipe.product,
+            "backscatter": recipe.backscatter, "radar": recipe.radar, "mask_version": self._job.masker.version,
+            "software": f"sen12builder {__version__}",
+        }  # fmt: skip
+        variables = self._variables(plan)
+        ((lon, lat),) = centres([site]).round(6).tolist()
+        row = site.to_json() | {
+            "lon": lon, "lat": lat, "geometry": _outline(site), "mask_version": self._job.masker.version,
+            "s2_moments": np.sum([step.moments for step in optical], 0).tolist(),
+            "s1_moments": np.sum([step.moments for step in radar], 0).tolist(),
+            "sensor_shift": None,
+        }  # fmt: skip
+        record = Record(
+            row, self._columns(plan) | self._masks.columns, [asdict(entry) for entry in left_out], shards,
+            {name: writer.fingerprint for name, writer in sorted((self._writers | self._masks.writers).items())},
+        )  # fmt: skip
+        return record.saved(
+            self._folder, {**files, **group_files(site.grid, [*shards.values()], variables, attributes)}
+        )
+
+    def _write(self, step: Step) -> int:
+        for name, layer in step.layers.items():
+            if name not in self._writers:
+                self._writers[name] = ShardWriter(self._folder, name, layer.shape, layer.dtype)
+            slot = self._writers[name].add(layer.chunks)
+        return slot
+
+    def _variables(self, plan: Plan) -> dict[str, Variable]:
+        optical, radar = [o.first for o in plan.optical], [r.first for r in plan.radar]
+        partners = [plan.partners.get(overpass) for overpass in plan.optical]
+        gaps = [
+            p and (p.time - o.time).total_seconds() / 86_400 for o, p in zip(optical, partners, strict=True)
+        ]
+        labels = {"band": self._job.recipe.bands, "pol": POLARISATIONS}
+        if "context" in self._writers:
+            labels["context_band"] = CONTEXT_BANDS
+        by_dimension = {
+            "time": {
+                "s1_index": np.array(_partner_numbers(plan), np.int32),
+                "s1_gap_days": np.array(gaps, np.float32),
+                "sun_azimuth": np.array([scene.sun_azimuth for scene in optical], np.float32),
+                "sun_zenith": np.array([scene.sun_zenith for scene in optical], np.float32),
+                "platform": np.array([scene.platform for scene in optical]),
+                "orbit": np.array([scene.relative_orbit for scene in optical], np.int16),
+                "s2_items": np.array([self.optical[overpass].items for overpass in plan.optical]),
+            },
+            "s1_time": {
+                "s1_platform": np.array([scene.platform for scene in radar]),
+                "s1_orbit": np.array([scene.relative_orbit for scene in radar], np.int16),
+                "s1_orbit_state": np.array([scene.orbit_state for scene in radar]),
+                "s1_items": np.array([self.radar[overpass].items for overpass in plan.radar]),
+            },
+        }
+        return {
+            "time": times("time", [scene.time.timestamp() for scene in optical]),
+            "s1_time": times("s1_time", [scene.time.timestamp() for scene in radar]),
+            **{name: Variable((name,), np.array(values)) for name, values in labels.items()},
+            **{
+                name: Variable((axis,), values)
+                for axis, named in by_dimension.items()
+                for name, values in named.items()
+            },
+        }
+
+    def _columns(self, plan: Plan) -> dict[str, list[Any]]:
+        partners = [plan.partners.get(overpass) for overpass in plan.optical]
+        all_absent = count_cells(np.ones(self.site.grid.shape, bool))
+        return {
+            "time": [int(overpass.time.timestamp()) * 1000 for overpass in plan.optical],
+            "scl_cloud": [self.optical[overpass].scl_cloud for overpass in plan.optical],
+            "s1_index": _partner_numbers(plan),
+            "s1_time": [int(radar.time.timestamp()) * 1000 if radar else None for radar in partners],
+            "s1_orbit": [radar.first.relative_orbit if radar else -1 for radar in partners],
+            "s1_percentiles": [self.radar[radar].percentiles if radar else [0] * 4 for radar in partners],
+            "cells_no_radar": [self.radar[radar].absent_cells if radar else all_absent for radar in partners],
+            "shift": [None] * len(partners),
+            "s1_shift": [None] * len(partners),
+        }
+
+
+def _partner_numbers(plan: Plan) -> list[int]:
+    numbers: dict[Overpass | None, int] = {radar: number for number, radar in enumerate(plan.radar)}
+    return [numbers.get(plan.partners.get(overpass), -1) for overpass in plan.optical]
+
+
+def _encoded(layers: Mapping[str, Array]) -> dict[str, _Encoded]:
+    return {name: _Encoded(layer.shape, layer.dtype.name, encode(layer)) for name, layer in layers.items()}
+
+
+def _items(frame: Frame) -> str:
+    return " ".join(scene.id for scene in frame.sources)
+
+
+def _outline(site: Site) -> str:
+    """As hexadecimal WKB in degrees, cut in two at 180."""
+    ring = site.grid.outline(points_per_side=1).round(6)
+    world = shapely.box(-180, -90, 180, 90)
+    parts = [shapely.Polygon(ring + np.array([turn, 0])).intersection(world) for turn in (-360, 0, 360)]
+    return str(shapely.union_all([part for part in parts if part.area]).wkb_hex)

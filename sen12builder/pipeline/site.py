@@ -1,0 +1,101 @@
+"""Builds one site, on a worker, from its search to the moment when it appears."""
+
+import asyncio
+from dataclasses import replace
+
+from sen12builder.catalog.provider import Share
+from sen12builder.errors import RefusedError, Sen12Error, StorageError, UnavailableError
+from sen12builder.masks.masker import Observation
+from sen12builder.net import runtime
+from sen12builder.pipeline.draft import Draft
+from sen12builder.pipeline.finding import find_candidates, frozen_file
+from sen12builder.pipeline.job import Job, Outcome, Task
+from sen12builder.pipeline.masking import context_margin
+from sen12builder.pipeline.series import Series
+from sen12builder.plan import Candidates
+from sen12builder.read.frames import Reader
+from sen12builder.read.opening import Neighbourhood
+from sen12builder.spool import Spool
+from sen12builder.store.location import explained, workspace
+from sen12builder.store.manifest import KEY, find_manifest
+from sen12builder.store.outcomes import Unbuilt, note_key
+from sen12builder.store.record import SOURCES, read_record, site_folder
+
+LOSSES = ("file lost",)
+_neighbourhoods: dict[str, Neighbourhood] = {}
+
+
+async def build_site(job: Job, task: Task, share: Share) -> Outcome:
+    """Build a site, or say why not. Doing it twice, even at once, gives the same site."""
+    try:
+        with explained(job.location):
+            return await _build(job, task, share)
+    except StorageError as error:
+        return Outcome(task.id, "failed", str(error), fatal=True)
+    except RefusedError as error:
+        advice = " Run the same command again later." if isinstance(error, UnavailableError) else ""
+        return Outcome(task.id, "failed", f"{str(error).rstrip('.')}.{advice}", outage=error.file or task.id)
+    except Sen12Error as error:
+        return Outcome(task.id, "failed", str(error))
+
+
+def forget(run: str) -> None:
+    """Free what a process kept for the sites of a build."""
+    _neighbourhoods.pop(run, None)
+
+
+async def _build(job: Job, task: Task, share: Share) -> Outcome:
+    site, location = task.site, job.location
+    await asyncio.to_thread(_require_same_dataset, job)
+    if await asyncio.to_thread(read_record, location, site.id):
+        return Outcome(site.id, "built")
+    providers = job.providers(share)
+    found = await find_candidates(job, task, providers)
+    # A small site shares tiles with its own context.
+    sharing = task.crowded or context_margin(site.grid.width)
+    if sharing and share.run not in _neighbourhoods:
+        _neighbourhoods[share.run] = Neighbourhood()
+    reader = Reader(providers, _neighbourhoods[share.run] if sharing else None)
+    with workspace(location) as folder, Spool[Observation]() as observations:
+        draft = Draft(job, site, folder / "site", observations)
+        plan, usable = await Series(job, reader, draft).read(found)
+        dropped = sum(entry.reason in LOSSES for entry in usable.left_out)
+        if not plan.optical or not plan.radar:
+            return replace(await asyncio.to_thread(_nothing_to_store, job, task, usable), dropped=dropped)
+        record = await runtime.compute(
+            draft.finish, plan, usable.left_out, {SOURCES: frozen_file(site, found)}
+        )
+
+        def publish() -> None:
+            _require_same_dataset(job)
+            location.publish(folder / "site", site_folder(site.id), record.digest)
+            location.remove(note_key("failed", site.id))
+
+        await asyncio.to_thread(publish)
+    return Outcome(site.id, "built", f"{len(plan.optical)} optical, {len(plan.radar)} radar", dropped)
+
+
+def _nothing_to_store(job: Job, task: Task, usable: Candidates) -> Outcome:
+    if lost := [entry for entry in usable.left_out if entry.reason in LOSSES]:
+        # More likely a wrong address than a place without data, so it must not be recorded as one.
+        detail = f"{len(lost)} frames were lost and no pair is left; the first: {lost[0].detail}."
+        return Outcome(task.id, "failed", detail, outage=task.id)
+    reason = f"no radar within {job.recipe.max_gap_days:g} days of an optical date"
+    if not usable.optical or not usable.radar:
+        reason = f"no {'radar' if usable.optical else 'optical'} acquisitions"
+    Unbuilt(task.site, reason, usable.left_out).save(job.location, "empty")
+    job.location.remove(note_key("failed", task.id))
+    return Outcome(task.id, "empty", reason)
+
+
+def _require_same_dataset(job: Job) -> None:
+    manifest = find_manifest(job.location)
+    if manifest is None:
+        raise StorageError(
+            f"A worker does not see {job.location}/{KEY}. Give an --out that all workers share."
+        )
+    if manifest.switching_masks or manifest.mask_version != job.masker.version:
+        raise StorageError(
+            f"The masks of {job.location} are now {manifest.mask_version!r}, but a worker makes "
+            f"{job.masker.version!r}. Give all workers the same packages, and run the build again."
+        )

@@ -1,0 +1,78 @@
+"""Tells the user how a long job goes: with a bar on a terminal, and in plain lines off one."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+LINE_EVERY_S = 10
+# Up to this many sites, each gets its line.
+FEW = 200
+
+
+class Progress:
+    """Writes to standard error, unless it is `quiet`."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._quiet = quiet
+        self._bar: Any = None
+        self._done, self._total, self._written_at = 0, 0, 0.0
+
+    def note(self, text: str) -> None:
+        """Show one line."""
+        if self._bar is not None:
+            self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        elif not self._quiet:
+            sys.stderr.write(f"{text}\n")
+            sys.stderr.flush()
+
+    @contextmanager
+    def counting(self, verb: str, total: int) -> Iterator[None]:
+        """Count up to `total` sites during the block."""
+        self._done, self._total = 0, total
+        if self._quiet or not sys.stderr.isatty():
+            yield
+            return
+        from rich import console, progress
+
+        columns = (
+            verb,
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            "sites",
+            progress.TimeElapsedColumn(),
+        )
+        with progress.Progress(*columns, "left:", progress.TimeRemainingColumn(), console=console.Console(stderr=True),
+                               speed_estimate_period=600, refresh_per_second=2) as self._bar:  # fmt: skip
+            self._bar.add_task(verb, total=total)
+            try:
+                yield
+            finally:
+                self._bar = None
+
+    def advance(self, text: str, *, important: bool = False) -> None:
+        """Count one site. An `important` text is always shown."""
+        self._done += 1
+        due = (
+            self._total <= FEW
+            or self._done == self._total
+            or time.monotonic() - self._written_at > LINE_EVERY_S
+        )
+        if important or (due and self._bar is None):
+            self.note(f"[{self._done}/{self._total}] {text}")
+            self._written_at = time.monotonic()
+        if self._bar is not None:
+            self._bar.advance(self._bar.task_ids[0])
+
+
+def amount(size: float) -> str:
+    """Bytes as people read them."""
+    power = min(len(f"{size:.0f}") - 1, 14) // 3
+    value = size / 1000**power
+    return f"{value:.{1 if power and value < 10 else 0}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as `1 site` or `1,200 sites`."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"

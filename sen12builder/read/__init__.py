@@ -1,0 +1,1 @@
+"""Scenes in, harmonised pixels on a site's grid out."""

@@ -1,0 +1,59 @@
+"""Keeps inflated tiles for neighbouring sites, on disk, so that memory does not grow with a series."""
+
+import asyncio
+import shutil
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+
+import numpy as np
+
+from sen12builder.bands import Array
+
+MAX_BYTES = 4 << 30
+
+
+class TileCache:
+    """A ring in a nameless temporary file: the oldest tiles make room. Any thread may use it.
+
+    `coming` holds the tiles that are being fetched, and belongs to the event loop.
+    """
+
+    def __init__(self, capacity: int | None = None) -> None:
+        self.coming: dict[Hashable, asyncio.Event] = {}
+        self._capacity = capacity or min(MAX_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 8)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._tiles: OrderedDict[Hashable, tuple[int, tuple[int, ...]]] = OrderedDict()
+        self._written = 0
+        self._lock = threading.Lock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._tiles
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def put(self, key: Hashable, tile: Array) -> None:
+        """Keep a tile of bytes, if there is room."""
+        with self._lock:
+            if key in self._tiles or tile.size > self._capacity:
+                return
+            if self._written % self._capacity + tile.size > self._capacity:
+                self._written += -self._written % self._capacity
+            start, self._written = self._written, self._written + tile.size
+            while self._tiles and next(iter(self._tiles.values()))[0] < self._written - self._capacity:
+                self._tiles.popitem(last=False)
+            self._file.seek(start % self._capacity)
+            self._file.write(tile.data)
+            self._tiles[key] = start, tile.shape
+
+    def get(self, key: Hashable) -> Array | None:
+        """A tile, if it is still here."""
+        with self._lock:
+            if key not in self._tiles:
+                return None
+            start, shape = self._tiles[key]
+            tile = np.empty(shape, np.uint8)
+            self._file.seek(start % self._capacity)
+            return tile if self._file.readinto(tile.data) == tile.size else None

@@ -1,0 +1,171 @@
+"""Harmonises the scenes of an overpass and mosaics them into one frame."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, Array
+from sen12builder.errors import SourceLostError
+from sen12builder.grid import Grid
+from sen12builder.net import runtime
+from sen12builder.net.fetch import Fetcher, Signer
+from sen12builder.read.opening import LONG_HEADER_BYTES, SHORT_HEADER_BYTES, Neighbourhood, open_raster
+from sen12builder.read.raster import Raster, RemoteFile
+from sen12builder.read.regrid import Piece, place, read_piece
+from sen12builder.scene import Scene
+
+
+class Access(Protocol):
+    """The way to one provider's files."""
+
+    @property
+    def fetcher(self) -> Fetcher:
+        """What makes the requests."""
+
+    def signer(self, collection: str) -> Signer:
+        """What signs them."""
+
+
+@dataclass
+class Frame:
+    """Layers on one grid, as (layer, y, x). `valid` is true where all have data; `sources` gave some."""
+
+    pixels: Array
+    valid: Array
+    sources: list[Scene] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads frames from the provider of each product."""
+
+    providers: Mapping[str, Access]
+    neighbourhood: Neighbourhood | None = None
+
+    async def optical(
+        self, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid, margin: int = 0
+    ) -> Frame:
+        """uint16 reflectance x 10000 without the offset, 0 for no data. The last band may be SCL.
+
+        The outer `margin` pixels of `grid` are only context, and no further scene is read for their sake.
+        """
+
+        async def read(scene: Scene) -> Frame:
+            pieces = await runtime.together(self.piece(scene, band, grid) for band in bands)
+            return await runtime.compute(_optical_frame, scene, bands, pieces, grid)
+
+        return await mosaic(scenes, read, margin)
+
+    async def radar(self, scenes: Sequence[Scene], grid: Grid) -> Frame:
+        """VV and VH of terrain-corrected scenes, as int16 hundredths of a dB."""
+
+        async def read(scene: Scene) -> Frame:
+            pieces = await runtime.together(self.piece(scene, pol, grid) for pol in POLARISATIONS)
+            return await runtime.compute(_radar_frame, scene, pieces, grid)
+
+        return await mosaic(scenes, read)
+
+    def file(self, scene: Scene, layer: str) -> RemoteFile:
+        """One of a scene's files."""
+        provider = self.providers[scene.product]
+        return RemoteFile(scene.hrefs[layer], provider.fetcher, provider.signer(scene.collection))
+
+    async def open(self, scene: Scene, layer: str) -> Raster:
+        """One of a scene's rasters."""
+        header_bytes = LONG_HEADER_BYTES if scene.product == "rtc" else SHORT_HEADER_BYTES
+        return await open_raster(self.file(scene, layer), header_bytes, self.neighbourhood)
+
+    async def piece(self, scene: Scene, layer: str, grid: Grid) -> Piece | None:
+        """What `grid` needs of one of a scene's rasters."""
+        raster = await self.open(scene, layer)
+        if raster.header.grid is None:
+            raise SourceLostError(f"{self.file(scene, layer)} has no north-up grid with an EPSG code")
+        return await read_piece(raster, raster.header.grid, grid)
+
+
+async def mosaic(
+    scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Frame]], margin: int = 0
+) -> Frame:
+    """Read scenes in order until the frame is full. A pixel takes all its layers from one scene.
+
+    A lost scene may be made up for by others, but never by no-data.
+    """
+    frame, lost = None, None
+    for scene in scenes:
+        try:
+            part = await read(scene)
+        except SourceLostError as error:
+            lost = lost or error
+            continue
+        frame = part if frame is None else await runtime.compute(_fill, frame, part)
+        if frame.valid[margin : -margin or None, margin : -margin or None].all():
+            return frame
+    if lost or frame is None:
+        raise lost or SourceLostError("the overpass has no scene")
+    return frame
+
+
+def _fill(frame: Frame, part: Frame) -> Frame:
+    gained = part.valid & ~frame.valid
+    if gained.any():
+        np.copyto(frame.pixels, part.pixels, where=gained)
+        frame.valid |= gained
+        frame.sources += part.sources
+    return frame
+
+
+def _optical_frame(scene: Scene, bands: Sequence[str], pieces: Sequence[Piece | None], grid: Grid) -> Frame:
+    pixels = np.empty((len(bands), *grid.shape), np.uint16)
+    for band, piece, out in zip(bands, pieces, pixels, strict=True):
+        if piece is None:
+            out.fill(0)
+            continue
+        if piece.pixels.dtype.kind not in "ui":
+            raise SourceLostError(f"{band} of {scene.id} holds {piece.pixels.dtype}, not digital numbers")
+        place(_reflectance(piece, 0 if band == "SCL" else scene.offset), piece.grid, grid, out, "nearest", 0)
+    valid = pixels[: -1 if len(bands) > 1 and bands[-1] == "SCL" else None].min(0) > 0
+    return Frame(pixels, valid, [scene] if valid.any() else [])
+
+
+def _reflectance(piece: Piece, offset: int) -> Array:
+    """Zero is no data whether or not the file says so. Reflectance at or below zero becomes 1."""
+    numbers = piece.pixels
+    if not offset and not piece.no_data and numbers.dtype.kind == "u":
+        return numbers.astype(np.uint16, copy=False)
+    present = (numbers != 0) & (numbers != piece.no_data) if piece.no_data else numbers != 0
+    reflectance: Array = np.maximum(numbers, offset + 1).astype(np.uint16, copy=False)
+    reflectance -= offset
+    reflectance *= present
+    return reflectance
+
+
+def _radar_frame(scene: Scene, pieces: Sequence[Piece | None], grid: Grid) -> Frame:
+    power = np.zeros((len(pieces), *grid.shape), np.float32)
+    for piece, out in zip(pieces, power, strict=True):
+        if piece is not None:
+            place(_power(piece, scene.units), piece.grid, grid, out, "bilinear", 0)
+    return backscatter_frame(power, scene)
+
+
+def _power(piece: Piece, units: str) -> Array:
+    """Linear power, with 0 for no data."""
+    values = piece.pixels.astype(np.float32, copy=False)
+    absent = ~np.isfinite(values) | (values == piece.no_data)
+    if units == "db":
+        values = 10 ** (values.clip(-300, 300) / 10)
+    values[absent | (values < 0)] = 0
+    return values
+
+
+def backscatter_frame(power: Array, scene: Scene) -> Frame:
+    """The stored form of float32 linear power, in which 0 is no data. It overwrites `power`."""
+    present = power > 0
+    np.log10(power.clip(1e-30, 1e30, out=power), out=power)
+    power *= 10 * DB_SCALE
+    pixels = np.rint(power, out=power).astype(np.int16)
+    valid = present.all(0)
+    if not valid.all():
+        pixels[~present] = RADAR_NO_DATA
+    return Frame(pixels, valid, [scene] if valid.any() else [])

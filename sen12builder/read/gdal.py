@@ -1,0 +1,144 @@
+"""The slow path, for JP2 and whatever else the fast one does not know.
+
+GDAL only decodes. Its bytes come through our fetcher, so it has the same retries and never sees a token.
+"""
+
+import asyncio
+import io
+import warnings
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+import numpy as np
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from sen12builder.bands import Array
+from sen12builder.errors import SourceLostError, UnavailableError
+from sen12builder.grid import Grid
+from sen12builder.net import runtime
+from sen12builder.net.fetch import Body, raw
+from sen12builder.read.raster import RemoteFile
+
+T = TypeVar("T")
+
+BLOCK_BYTES = 64 << 10
+ATTEMPTS, SAME_DAMAGE_LIMIT = 10, 4
+JP2_MAGIC = b"\0\0\0\x0cjP  "
+# GDAL's own threads cannot reach a Python file, and would compete with the pool.
+_OPTIONS = {"GDAL_NUM_THREADS": "1", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
+_decoders = asyncio.Semaphore(2 * runtime.cores())
+
+
+@dataclass(frozen=True)
+class _Header:
+    shape: tuple[int, int]
+    grid: Grid | None
+    dtype: np.dtype[Any]
+    no_data: float | None
+
+
+class GdalRaster:
+    """A file that GDAL decodes. It keeps the blocks that it has fetched until it is dropped."""
+
+    header: _Header
+
+    def __init__(self, file: RemoteFile, start: Body) -> None:
+        self._file, self._start = file, start
+        self._blocks: dict[int, bytes] = {}
+        self._failure: Exception | None = None
+
+    @classmethod
+    async def open(cls, file: RemoteFile, start: Body) -> "GdalRaster":
+        """Read the header of the file that begins with `start`."""
+        raster = cls(file, start)
+        raster.header = await raster._with_dataset(_describe)
+        return raster
+
+    async def read(self, rows: range, columns: range) -> Array:
+        """A window that lies inside the file."""
+        window = (rows.start, rows.stop), (columns.start, columns.stop)
+        return await self._with_dataset(lambda dataset: np.asarray(dataset.read(1, window=window)))
+
+    async def _with_dataset(self, use: Callable[[Any], T]) -> T:
+        damage = []
+        for _ in range(ATTEMPTS):
+            try:
+                async with _decoders:
+                    return await asyncio.to_thread(self._attempt, use)
+            except RasterioError:
+                damage.append(zlib.crc32(b"".join(block for _, block in sorted(self._blocks.items()))))
+                self._blocks.clear()
+            if damage.count(damage[-1]) == SAME_DAMAGE_LIMIT:
+                raise SourceLostError(f"{self._file} is corrupt: GDAL cannot decode it")
+        raise UnavailableError(f"{self._file} arrived damaged {ATTEMPTS} times", str(self._file))
+
+    def _attempt(self, use: Callable[[Any], T]) -> T:
+        name = f"/{id(self)}{PurePosixPath(str(self._file)).suffix}"
+
+        def opener(path: str, mode: str = "rb") -> _File:
+            if path != name:
+                raise FileNotFoundError(path)
+            return _File(self._read, self._start.file_bytes)
+
+        # Only formats that are whole in one file: a VRT could name any other address.
+        driver = "JP2OpenJPEG" if self._start.data.startswith(JP2_MAGIC) else "GTiff"
+        self._failure = None
+        try:
+            with warnings.catch_warnings(), rasterio.Env(**_OPTIONS):
+                warnings.simplefilter("ignore", NotGeoreferencedWarning)
+                with rasterio.open(name, driver=driver, opener=opener) as dataset:
+                    return use(dataset)
+        finally:
+            # GDAL may swallow a failed read and give zeros.
+            if self._failure is not None:
+                raise self._failure
+
+    def _read(self, start: int, stop: int) -> bytes:
+        numbers = range(start // BLOCK_BYTES, (stop - 1) // BLOCK_BYTES + 1)
+        missing = [number for number in numbers if number not in self._blocks]
+        if missing and self._failure is None:
+            span = missing[0] * BLOCK_BYTES, (missing[-1] + 1) * BLOCK_BYTES
+            try:
+                data = runtime.wait(self._file.fetch(raw, span, self._start.version)).data
+            except Exception as error:
+                self._failure = error
+            else:
+                for number in missing:
+                    first = number * BLOCK_BYTES - span[0]
+                    self._blocks[number] = data[first : first + BLOCK_BYTES]
+        if self._failure is not None:
+            return b""
+        first = start % BLOCK_BYTES
+        return b"".join(self._blocks[number] for number in numbers)[first : first + stop - start]
+
+
+class _File(io.RawIOBase):
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._position = read, size, 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        stop = self._size if size < 0 else min(self._position + size, self._size)
+        data = self._read(self._position, stop) if stop > self._position else b""
+        self._position += len(data)
+        return data
+
+
+def _describe(dataset: Any) -> _Header:
+    step_x, skew_x, left, skew_y, step_y, top = tuple(dataset.transform)[:6]
+    epsg = dataset.crs and dataset.crs.to_epsg()
+    north_up = step_x > 0 > step_y and not skew_x and not skew_y
+    grid = (
+        Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y) if epsg and north_up else None
+    )
+    return _Header(dataset.shape, grid, np.dtype(dataset.dtypes[0]), dataset.nodata)

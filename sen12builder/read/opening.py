@@ -1,0 +1,53 @@
+"""Opens a file by the fast path where it can, and through GDAL where it cannot."""
+
+from dataclasses import replace
+
+from sen12builder.errors import SourceLostError
+from sen12builder.net import runtime
+from sen12builder.net.fetch import Body
+from sen12builder.read.cache import TileCache
+from sen12builder.read.raster import Raster, RemoteFile
+from sen12builder.read.tiff import Layout, NeedMoreBytes, parse_header
+from sen12builder.read.tiles import TiledRaster
+
+# Enough for the tile list of a Sentinel-2 band, and for that of a radar slice.
+SHORT_HEADER_BYTES, LONG_HEADER_BYTES = 8 << 10, 64 << 10
+MAX_HEADER_BYTES = 4 << 20
+
+
+class Neighbourhood:
+    """The headers and tiles that neighbouring sites share."""
+
+    def __init__(self) -> None:
+        self.headers: runtime.Shared[tuple[Layout | None, Body]] = runtime.Shared(4096)
+        self.tiles = TileCache()
+
+
+async def open_raster(
+    file: RemoteFile, header_bytes: int = SHORT_HEADER_BYTES, neighbourhood: Neighbourhood | None = None
+) -> Raster:
+    """Open `file`, in one request if its header is no longer than `header_bytes`."""
+    if neighbourhood:
+        layout, start = await neighbourhood.headers.get(file.href, lambda: _header(file, header_bytes))
+    else:
+        layout, start = await _header(file, header_bytes)
+    if layout:
+        return TiledRaster(file, layout, start.version, neighbourhood.tiles if neighbourhood else None)
+    from sen12builder.read.gdal import GdalRaster
+
+    return await GdalRaster.open(file, start)
+
+
+async def _header(file: RemoteFile, length: int) -> tuple[Layout | None, Body]:
+    async def parse(body: Body) -> tuple[Layout | None, Body] | int:
+        start = replace(body, data=body.data[:16])
+        try:
+            return parse_header(body.data, body.file_bytes), start
+        except NeedMoreBytes as need:
+            return need.stop if need.stop <= MAX_HEADER_BYTES else (None, start)
+
+    while isinstance(answer := await file.fetch(parse, (0, length)), int):
+        length = max(answer + SHORT_HEADER_BYTES, 2 * length)
+    if not answer[1].file_bytes:
+        raise SourceLostError(f"{file} is corrupt: it is empty")
+    return answer

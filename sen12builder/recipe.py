@@ -1,0 +1,117 @@
+"""Every setting that decides the data, as one frozen, validated value."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from sen12builder.bands import PRODUCT_BANDS
+from sen12builder.errors import InputError
+from sen12builder.settings import Settings
+
+MIN_SIZE, MAX_SIZE = 32, 4096
+FIRST_DAY = date(2015, 6, 23)  # Sentinel-2A's launch.
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _last_full_year() -> int:
+    return datetime.now(UTC).year - 1
+
+
+class Recipe(Settings):
+    """What a dataset was asked to be. It holds no address, rate limit or credential.
+
+    `sources` maps each collection that is read to the rule that harmonises its pixels.
+    """
+
+    start: date = Field(default_factory=lambda: date(_last_full_year(), 1, 1))
+    end: date = Field(default_factory=lambda: date(_last_full_year(), 12, 31))
+    size: int = 512
+    every: str = "12d"
+    product: Literal["l2a", "l1c"] = "l2a"
+    radar: Literal["rtc", "grd"] = "rtc"
+    backscatter: Literal["gamma0", "sigma0"] = "gamma0"
+    masker: str = "ukis"
+    max_gap_days: float = Field(3, ge=0, le=30)
+    min_coverage: Share = 0.9
+    max_clear_cloud: Share = 0.01
+    seed: int = Field(0, ge=0, lt=2**63)
+    split_shares: tuple[Share, Share, Share] = (0.8, 0.1, 0.1)
+    split_distance_km: float = Field(2, ge=0, le=50)
+    sources: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _iso_day(cls, value: Any) -> date:
+        # Left to itself, pydantic reads 2023 or 20230101 as seconds since 1970.
+        if isinstance(value, date):
+            return value.date() if isinstance(value, datetime) else value
+        try:
+            return date.fromisoformat(str(value).strip())
+        except ValueError:
+            raise ValueError(f"{value!r} is not a day. Write it as YYYY-MM-DD, such as 2023-01-31.") from None
+
+    @field_validator("size")
+    @classmethod
+    def _even_size(cls, size: int) -> int:
+        return checked_size(size)
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _window(cls, value: Any) -> str:
+        text = str(value).strip().lower()
+        if days := re.fullmatch(r"([1-9]\d{0,3}) ?(d|days?)?", text):
+            return f"{days[1]}d"
+        if text != "all":
+            raise ValueError(f"{value!r} is not a window. Give a number of days, such as 12d, or 'all'.")
+        return text
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.start > self.end:
+            raise ValueError(f"start ({self.start}) is after end ({self.end}). Give both, the earlier first.")
+        if self.end < FIRST_DAY:
+            raise ValueError(f"end ({self.end}) is before Sentinel-2 flew. Choose dates from {FIRST_DAY}.")
+        if self.start.year < 2000 or self.end.year > 2100:
+            raise ValueError(f"{self.start} to {self.end} is out of range. Choose dates from {FIRST_DAY}.")
+        if abs(sum(self.split_shares) - 1) > 1e-6:
+            raise ValueError("split_shares must add up to 1, such as 0.8, 0.1, 0.1 for train, val and test.")
+        if self.radar == "rtc" and self.backscatter == "sigma0":
+            raise ValueError("RTC products are gamma0. For sigma0, also set radar to 'grd'.")
+        return self
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """The optical bands that are stored."""
+        return PRODUCT_BANDS[self.product]
+
+    @property
+    def window_days(self) -> int | None:
+        """The length of a window that gives one time step, or None if every overpass is kept."""
+        return None if self.every == "all" else int(self.every[:-1])
+
+    @property
+    def period(self) -> tuple[datetime, datetime]:
+        """From the first day's start up to, but without, the day after the last."""
+        first, last = (datetime(day.year, day.month, day.day, tzinfo=UTC) for day in (self.start, self.end))
+        return first, last + timedelta(days=1)
+
+    def require_same_as(self, stored: "Recipe", dataset: str) -> None:
+        """Refuse to continue a dataset under other settings."""
+        ours, theirs = self.model_dump(mode="json"), stored.model_dump(mode="json")
+        changed = [key for key in ours if ours[key] != theirs[key]]
+        if not changed:
+            return
+        changes = "; ".join(f"{key} is {theirs[key]} there but {ours[key]} here" for key in changed)
+        advice = "Use the dataset's settings, or build into another --out."
+        if changed == ["masker"]:
+            advice = f"To change its masks, run: sen12builder mask {dataset} --masker {self.masker}"
+        raise InputError(f"{dataset} was built with another recipe: {changes}. {advice}")
+
+
+def checked_size(size: int) -> int:
+    """Return a site's side in pixels, if it is one."""
+    if size % 2 or not MIN_SIZE <= size <= MAX_SIZE:
+        raise InputError(f"{size} px is not a site size. Give an even number from {MIN_SIZE} to {MAX_SIZE}.")
+    return size

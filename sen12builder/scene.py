@@ -1,0 +1,108 @@
+"""Scenes, which are STAC items without their provider's quirks, and the overpasses that they make up."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Self
+
+import numpy as np
+import shapely
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One item. `hrefs` maps a band, polarisation or annotation to its file.
+
+    Scenes with the same `overpass` make one time step. `offset` is what must still be taken from the
+    pixels, and the greater `version` is the newer processing. `footprint` is in degrees.
+    """
+
+    id: str
+    collection: str
+    product: str
+    overpass: str
+    time: datetime
+    hrefs: dict[str, str] = field(repr=False)
+    footprint: Any = field(repr=False)
+    platform: str = ""
+    epsg: int | None = None
+    baseline: str = ""
+    version: str = ""
+    offset: int = 0
+    units: str = ""
+    relative_orbit: int = -1
+    orbit_state: str = ""
+    sun_azimuth: float | None = None
+    sun_zenith: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, for a frozen plan. Queries are cut from addresses, because they may hold a token."""
+        hrefs = {name: href.partition("?")[0] for name, href in self.hrefs.items()}
+        return vars(self) | {
+            "time": self.time.isoformat(),
+            "footprint": self.footprint.wkb_hex,
+            "hrefs": hrefs,
+        }
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        time, footprint = datetime.fromisoformat(values["time"]), shapely.from_wkb(values["footprint"])
+        return cls(**values | {"time": time, "footprint": footprint})
+
+    def within(self, area: Any) -> Self:
+        """This scene with its footprint cut to `area`, on the side of 180 degrees where that lies."""
+        return replace(self, footprint=cut_footprint(self.footprint, area))
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """An item or a frame that is not in the dataset. `reason` is one of a few, for counting."""
+
+    id: str
+    reason: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Found:
+    """The answer to a search. A left-out item keeps its footprint, if it has one, to find its sites."""
+
+    scenes: tuple[Scene, ...] = ()
+    left_out: tuple[tuple[LeftOut, Any], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Overpass:
+    """One time step: `scenes` in the order in which they fill a frame.
+
+    `twins` are the same acquisition at the other optical processing level.
+    """
+
+    scenes: tuple[Scene, ...]
+    twins: tuple[Scene, ...] = ()
+
+    @property
+    def first(self) -> Scene:
+        """The scene that speaks for the overpass."""
+        return self.scenes[0]
+
+    @property
+    def time(self) -> datetime:
+        """When it was taken, in UTC."""
+        return self.first.time
+
+    def level(self, product: str) -> tuple[Scene, ...]:
+        """Its scenes of one processing level."""
+        return self.scenes if self.first.product == product else self.twins
+
+
+def cut_footprint(footprint: Any, area: Any) -> Any:
+    """The part of `area` under a footprint. Either may run past 180 degrees."""
+    west, _, east, _ = area.bounds
+    low, _, high, _ = footprint.bounds
+    parts = [
+        area.intersection(shapely.transform(footprint, np.array([turn, 0]).__add__) if turn else footprint)
+        for turn in (-360, 0, 360)
+        if low + turn <= east and high + turn >= west
+    ]
+    return parts[0] if len(parts) == 1 else shapely.union_all(parts)

@@ -1,0 +1,63 @@
+"""Reads settings from TOML, and turns what is wrong with them into one plain message."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from sen12builder.errors import InputError
+
+MAX_TOML_BYTES = 1_000_000
+
+
+class Settings(BaseModel):
+    """A frozen value that names a misspelt key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("setting", key, cls.model_fields))
+        return values
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], origin: str = "") -> Self:
+        """Validate `values`. An `InputError` names `origin`, the key and the fault."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ")
+            if first["type"] not in ("value_error", "missing"):
+                reason += f", but it is {first['input']!r}."
+            key = ".".join(map(str, first["loc"]))
+            raise InputError(": ".join(filter(None, (origin, key, reason)))) from None
+
+
+def unknown(kind: str, given: object, known: Iterable[str]) -> str:
+    """Say that `given` is no such thing, with the nearest of the `known` ones or else all of them."""
+    names = list(known)
+    close = difflib.get_close_matches(str(given), names, n=1)
+    listed = ", ".join(names[:24] + ["..."] * (len(names) > 24))
+    advice = f"Did you mean {close[0]!r}?" if close else f"Choose from: {listed}."
+    return f"There is no {kind} {given!r}. {advice}"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The table in a TOML file."""
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise InputError(f"{path} is over {MAX_TOML_BYTES:,} bytes, too large for a settings file.")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it and run again.") from None

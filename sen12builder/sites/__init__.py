@@ -1,0 +1,1 @@
+"""Region files, global sampling, the lattice of sites, and splits."""

@@ -1,0 +1,111 @@
+"""A site: a square on the Sentinel-2 pixel grid, with a stable and safe id."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from sen12builder.bands import Array
+from sen12builder.grid import LONLAT, Grid, transformer
+
+SPLITS = ("train", "val", "test")
+NO_SPLIT = "none"
+EARTH_RADIUS_KM = 6371.0
+MAX_ID_LENGTH = 60
+_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """`id` names its folder, and `name` is the user's own word for it. An empty `split` is still to be drawn."""
+
+    id: str
+    grid: Grid
+    name: str = ""
+    split: str = ""
+    properties: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values. (`x`, `y`) is the top left corner."""
+        grid = self.grid
+        place = {"epsg": grid.epsg, "x": int(grid.left), "y": int(grid.top), "size": grid.width}
+        return {
+            "site": self.id,
+            "name": self.name,
+            "split": self.split,
+            **place,
+            "properties": self.properties,
+        }
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        grid = square(values["epsg"], values["x"], values["y"], values["size"])
+        return cls(values["site"], grid, values["name"], values["split"], values["properties"])
+
+
+def square(epsg: int, x: int, y: int, size: int) -> Grid:
+    """The grid of `size` pixels a side whose top left corner is (x, y)."""
+    return Grid(epsg, x, y, size, size)
+
+
+def centres(sites: Sequence[Site]) -> Array:
+    """Rows of longitude and latitude."""
+    by_system = defaultdict(list)
+    for number, site in enumerate(sites):
+        by_system[site.grid.epsg].append(number)
+    lonlat = np.empty((len(sites), 2))
+    for epsg, numbers in by_system.items():
+        left, bottom, right, top = np.array([sites[number].grid.bounds for number in numbers]).T
+        x, y = ((left + right) / 2).tolist(), ((bottom + top) / 2).tolist()
+        lonlat[numbers] = np.column_stack(transformer(epsg, LONLAT).transform(x, y))
+    return lonlat
+
+
+def on_sphere_km(lonlat: Array) -> Array:
+    """Rows of Earth-centred coordinates, in which nearby places are as far apart as on the ground."""
+    lon, lat = np.radians(lonlat).T
+    return EARTH_RADIUS_KM * np.column_stack(
+        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    )
+
+
+def is_safe_id(text: str) -> bool:
+    """Whether `text` can name a folder on any system and a key in any bucket."""
+    plain = re.fullmatch(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_ID_LENGTH + 20}}}", text)
+    return bool(plain) and not _RESERVED_ON_WINDOWS.fullmatch(text)
+
+
+def with_distinct_ids(sites: Iterable[Site], known: Iterable[Site] = ()) -> list[Site]:
+    """Make each site's wished-for id safe and unique, whatever their order.
+
+    A site that is `known` to the dataset keeps its id and its split.
+    """
+    unique = {(site.id, site.grid): site for site in sites}
+    kept = {(site.name or site.id, site.grid): site for site in known}
+    by_id = {(site.id, site.grid): site for site in kept.values()}
+    uses = Counter(wish.lower() for wish, _ in unique)
+    uses.update(site.id.lower() for site in kept.values())
+    result = []
+    for key, site in unique.items():
+        suffixed = _suffixed(site)
+        if earlier := kept.get(key) or by_id.get(key) or by_id.get((suffixed, site.grid)):
+            result.append(replace(site, id=earlier.id, split=earlier.split))
+        elif uses[site.id.lower()] == 1 and is_safe_id(site.id) and len(site.id) <= MAX_ID_LENGTH:
+            result.append(site)
+        else:
+            result.append(replace(site, id=suffixed))
+    return list({site.id: site for site in result}.values())
+
+
+def _suffixed(site: Site) -> str:
+    latin = unicodedata.normalize("NFKD", site.id).encode("ascii", "ignore").decode()
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", latin).strip("-")[:MAX_ID_LENGTH] or "site"
+    grid = site.grid
+    identity = f"{site.id} {grid.epsg} {grid.left:.0f} {grid.top:.0f} {grid.width}"
+    return f"{stem}-{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:8]}"

@@ -1,0 +1,102 @@
+"""A built dataset, opened for reading."""
+
+import functools
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from sen12builder.errors import InputError
+from sen12builder.recipe import Recipe
+from sen12builder.settings import unknown
+from sen12builder.store.index import FRAMES, Index
+from sen12builder.store.location import Folder, explained, locate
+from sen12builder.store.manifest import read_manifest, require_settled_masks
+from sen12builder.store.record import site_folder
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class Dataset:
+    """The sites that were whole when it was opened. Make one with `sen12builder.open`."""
+
+    def __init__(self, address: str | os.PathLike[str]) -> None:
+        self.location = locate(address)
+        self.manifest = read_manifest(self.location)
+        require_settled_masks(self.manifest, self.location)
+        with explained(self.location):
+            self.index = Index(self.location)
+        if set(self.index.sites["mask_version"].unique().to_pylist()) - {self.manifest.mask_version}:
+            raise InputError(
+                f"{self.location} has sites with masks of another version. "
+                f"Bring them in line with: sen12builder mask {self.location}"
+            )
+
+    def __len__(self) -> int:
+        return len(self.index.sites)
+
+    def __repr__(self) -> str:
+        return f"<sen12builder dataset at {self.location}: {len(self)} sites>"
+
+    @property
+    def recipe(self) -> Recipe:
+        """The settings that it was built with."""
+        return self.manifest.recipe
+
+    @functools.cached_property
+    def site_ids(self) -> list[str]:
+        """The ids of its sites, sorted."""
+        return list(self.index.sites["site"].to_pylist())
+
+    @functools.cached_property
+    def sites(self) -> Any:
+        """A GeoDataFrame with one row a site, and a column for each property of the regions."""
+        import geopandas
+        import pandas
+
+        table = self.index.sites.drop_columns(["shards", "digest"]).to_pandas()
+        own = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
+        table = table.join(own.drop(columns=table.columns, errors="ignore")).set_index("site")
+        return geopandas.GeoDataFrame(
+            table, geometry=geopandas.GeoSeries.from_wkb(table["geometry"]), crs=4326
+        )
+
+    @functools.cached_property
+    def frames(self) -> Any:
+        """A DataFrame with one row for each optical date of each site."""
+        return pa.concat_tables(
+            [FRAMES.empty_table(), *(frames for _, frames in self.index.frames())]
+        ).to_pandas()
+
+    def site(self, site: str) -> "xarray.Dataset":
+        """A site by its id, or by its name if only one has it. Pixels are read when they are used."""
+        import rioxarray  # noqa: F401
+        import xarray
+
+        folder = site_folder(self.resolve(site))
+        store: Any = f"{self.location}/{folder}"
+        if not isinstance(self.location, Folder):
+            from sen12builder.store.bucket import zarr_store
+
+            store = zarr_store(store)
+        opened: xarray.Dataset = xarray.open_zarr(store, chunks=None, zarr_format=3)
+        return opened
+
+    def resolve(self, site: str) -> str:
+        """The id of the site with this id or name."""
+        if site in self.site_ids:
+            return site
+        names = self.index.sites["name"].to_pylist()
+        named = [own for own, name in zip(self.site_ids, names, strict=True) if name == site]
+        if len(named) > 1:
+            raise InputError(f"{len(named)} sites are named {site!r}. Give an id, such as {named[0]!r}.")
+        if not named:
+            raise InputError(unknown("site", site, self.site_ids))
+        return named[0]
+
+
+def open(address: str | os.PathLike[str]) -> Dataset:
+    """Open the dataset in a folder or at an object-store URL."""
+    return Dataset(address)

@@ -1,0 +1,89 @@
+"""`recipe.json`: the format version, the recipe, and what was settled when the dataset began."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sen12builder.errors import InputError
+from sen12builder.recipe import Recipe
+from sen12builder.sites.splits import Blocks
+from sen12builder.store.location import SCRATCH, Location, explained
+
+FORMAT_VERSION = 1
+KEY = "recipe.json"
+_HARMLESS = {SCRATCH, ".DS_Store", "lost+found", ".gitkeep"}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`mask_version` is that of every site. While `switching_masks`, new masks are being moved into place."""
+
+    recipe: Recipe
+    blocks: Blocks
+    mask_version: str
+    credits: tuple[str, ...] = ()
+    switching_masks: bool = False
+
+    def save(self, location: Location, *, replace: bool = True) -> bool:
+        """Write it. Without `replace`, return False if the dataset has one."""
+        values: dict[str, Any] = {"format": "sen12builder", "format_version": FORMAT_VERSION} | vars(self)
+        values |= {"recipe": self.recipe.model_dump(mode="json"), "blocks": asdict(self.blocks)}
+        return location.write(KEY, json.dumps(values, indent=2).encode() + b"\n", replace=replace)
+
+
+def find_manifest(location: Location) -> Manifest | None:
+    """A dataset's manifest, or None where there is nothing yet. Anything else there is refused."""
+    with explained(location):
+        try:
+            data = location.read(KEY)
+        except NotADirectoryError:
+            raise InputError(f"{location} is a file, not a dataset's folder. Give another path.") from None
+        except FileNotFoundError:
+            others = set(location.names("")) - _HARMLESS
+            if KEY in others:
+                return find_manifest(location)
+            if others:
+                raise InputError(
+                    f"{location} is not a sen12builder dataset: it has no {KEY} but holds {min(others)!r}. "
+                    "Give a dataset, or a new or empty folder to build into."
+                ) from None
+            return None
+    try:
+        values = json.loads(data)
+        if values["format"] == "sen12builder" and values["format_version"] > FORMAT_VERSION:
+            raise _TooNewError
+        return Manifest(
+            Recipe.checked(values["recipe"]), Blocks(**values["blocks"]), values["mask_version"],
+            tuple(values["credits"]), values["switching_masks"],
+        )  # fmt: skip
+    except _TooNewError:
+        raise InputError(
+            f"{location} has format version {values['format_version']}, and this sen12builder reads up to "
+            f"{FORMAT_VERSION}. Upgrade sen12builder."
+        ) from None
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{location}/{KEY} is damaged or not sen12builder's ({error}). Restore it, or give another path."
+        ) from None
+
+
+def read_manifest(location: Location) -> Manifest:
+    """The manifest of a dataset that must exist."""
+    manifest = find_manifest(location)
+    if manifest is None:
+        raise InputError(
+            f"There is no dataset at {location}. Check the path, or make one with: sen12builder build"
+        )
+    return manifest
+
+
+def require_settled_masks(manifest: Manifest, location: Location) -> None:
+    """Refuse a dataset whose sites are between two mask versions."""
+    if manifest.switching_masks:
+        raise InputError(
+            f"{location} is changing its masks. Wait, or finish that with: sen12builder mask {location}"
+        )
+
+
+class _TooNewError(Exception):
+    pass

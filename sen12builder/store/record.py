@@ -1,0 +1,85 @@
+"""What a site says of itself, so that the indexes can be rebuilt and every file verified."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import google_crc32c
+
+from sen12builder.errors import DamagedError
+from sen12builder.store.hierarchy import ROOT, group, to_json
+from sen12builder.store.location import Location
+from sen12builder.store.shards import Shard, ShardReader
+
+# Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.
+RECORD, SOURCES = f"record/{ROOT}", f"sources/{ROOT}"
+
+
+def site_folder(site: str) -> str:
+    """Where a site lies in its dataset."""
+    return f"sites/{site}.zarr"
+
+
+@dataclass(frozen=True)
+class Record:
+    """`site` is its row in the site index, and `frames` its columns in the frame index.
+
+    `files` has the checksum of each small file, and `pixels` a fingerprint of each shard's content.
+    """
+
+    site: dict[str, Any]
+    frames: dict[str, list[Any]]
+    left_out: list[dict[str, str]]
+    shards: dict[str, Shard] = field(default_factory=dict)
+    pixels: dict[str, int] = field(default_factory=dict)
+    files: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def plain(self) -> dict[str, Any]:
+        """As JSON values."""
+        return vars(self) | {"shards": {name: asdict(shard) for name, shard in self.shards.items()}}
+
+    @property
+    def digest(self) -> str:
+        """Equal for two builds of a site only if they made the same bytes."""
+        return hashlib.sha256(to_json(self.plain)).hexdigest()[:16]
+
+    def saved(self, folder: Path, files: Mapping[str, bytes]) -> Self:
+        """Write small `files` and this record, which then lists them, into a prepared folder."""
+        listed = replace(
+            self, files=self.files | {key: google_crc32c.value(data) for key, data in files.items()}
+        )
+        own = to_json(group(listed.plain | {"digest": listed.digest}))
+        for key, data in {**files, RECORD: own}.items():
+            (folder / key).parent.mkdir(parents=True, exist_ok=True)
+            (folder / key).write_bytes(data)
+        return listed
+
+    def reader(self, location: Location, name: str) -> ShardReader:
+        """Open one of the site's arrays."""
+        return ShardReader(location, site_folder(self.site["site"]), self.shards[name])
+
+
+def read_record(location: Location, site: str) -> Record | None:
+    """A site's record, or None while the site is not whole."""
+    folder = site_folder(site)
+    try:
+        location.size(f"{folder}/{ROOT}")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        values = json.loads(location.read(f"{folder}/{RECORD}"))["attributes"]
+        digest = values.pop("digest")
+        shards = {name: Shard(**s | {"shape": tuple(s["shape"])}) for name, s in values["shards"].items()}
+        record = Record(**values | {"shards": shards})
+        if record.digest == digest and record.site["site"] == site:
+            return record
+    except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError):
+        pass
+    raise DamagedError(
+        f"Site {site}: its record is missing, damaged or another site's. "
+        f"Run: sen12builder verify {location} --repair"
+    )
