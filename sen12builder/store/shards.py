@@ -1,7 +1,7 @@
 """Zarr v3 shards, written and read directly: a chunk is one date of all bands over 256 x 256 px."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,11 @@ def checksum(data: bytes) -> bytes:
     return struct.pack("<I", google_crc32c.value(data))
 
 
+def is_intact(data: bytes) -> bool:
+    """Whether bytes end in their own checksum."""
+    return bool(google_crc32c.value(data) == _CRC_RESIDUE)
+
+
 def encode(frame: Array) -> list[tuple[bytes, bytes]]:
     """The chunks of a (..., y, x) frame, row by row, each with its checksum."""
     size = frame.shape[-1]
@@ -136,7 +141,14 @@ class ShardWriter:
 class ShardReader:
     """Reads windows of frames, checking each chunk. It holds no file open, and any thread may use it."""
 
-    def __init__(self, location: Location, site_folder: str, shard: Shard) -> None:
+    def __init__(
+        self,
+        location: Location,
+        site_folder: str,
+        shard: Shard,
+        cached: Callable[[str, Callable[[], bytes]], bytes] | None = None,
+    ) -> None:
+        self._cached = cached or (lambda _, fetch: fetch())
         self.shard, self._location, self._site = shard, location, site_folder
         self._key = f"{site_folder}/{shard.key}"
         index_bytes = shard.shape[0] * shard.across**2 * 16 + 4
@@ -178,12 +190,12 @@ class ShardReader:
 
     def _checked(self, span: tuple[int, int], what: str) -> bytes:
         try:
-            data = self._location.read(self._key, span)
+            data = self._cached(f"{self._key} {span}", lambda: self._location.read(self._key, span))
         except FileNotFoundError:
             raise self._damaged("is missing") from None
         if len(data) != span[1] - span[0]:
             raise self._damaged("is cut short")
-        if google_crc32c.value(data) != _CRC_RESIDUE:
+        if not is_intact(data):
             raise self._damaged(f"fails the checksum of its {what}")
         return data
 

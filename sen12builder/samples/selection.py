@@ -1,0 +1,59 @@
+"""What a sample should be."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sen12builder.settings import Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Task = Literal["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
+CLOUDY_FROM = 0.1
+
+
+class Selection(Settings):
+    """The task and its limits. `docs/training.md` explains each."""
+
+    task: Task = "multitemporal"
+    inputs: int = Field(3, ge=1, le=1000)
+    reference: bool = False
+    length: int | None = Field(None, ge=2, le=10_000)
+    patch: int | None = Field(None, ge=1)
+    stride: int | None = Field(None, ge=1)
+    random_crops: bool = False
+    input_cloud: tuple[Share, Share] | None = None
+    max_target_cloud: float = Field(0.01, gt=0, le=1)
+    max_no_data: Share = 0.1
+    max_days: float = Field(90, ge=0, le=40_000)
+    max_radar_days: float | None = Field(None, ge=0)
+    past_only: bool = False
+    same_orbit: Literal["prefer", "require", "ignore"] = "prefer"
+    max_shift: float | None = Field(None, ge=0)
+    max_sensor_shift: float | None = Field(None, ge=0)
+    overlay_clouds: bool = False
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.input_cloud and self.input_cloud[0] > self.input_cloud[1]:
+            raise ValueError("input_cloud is (least, most), such as (0.2, 0.8).")
+        if self.reference and (self.task != "multitemporal" or self.overlay_clouds or self.input_cloud):
+            raise ValueError(
+                "reference=True is a multitemporal sample with one clear input, and so has no clouds."
+            )
+        if self.overlay_clouds and not self.input_count and self.task != "sequence":
+            raise ValueError(f"The task {self.task} has no optical input to lay clouds over.")
+        if self.length and self.task != "sequence":
+            raise ValueError("length is for task='sequence'. For other tasks, give inputs.")
+        return self
+
+    @property
+    def input_count(self) -> int:
+        """The optical dates beside the target."""
+        return {"monotemporal": 1, "multitemporal": 1 if self.reference else self.inputs}.get(self.task, 0)
+
+    @property
+    def cloud_range(self) -> tuple[float, float]:
+        """The least and most cloud and shadow of an input, or of a date that lends its clouds."""
+        must_be_cloudy = self.task == "monotemporal" or self.overlay_clouds
+        return self.input_cloud or (CLOUDY_FROM * must_be_cloudy, 1)

@@ -1,0 +1,63 @@
+"""Chooses the sites that samples may come from."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from sen12builder.bands import Array
+from sen12builder.errors import InputError
+from sen12builder.settings import unknown
+from sen12builder.sites.site import NO_SPLIT, SPLITS
+
+Where: TypeAlias = Mapping[str, Any] | Callable[[dict[str, Any]], bool]
+_OWN_PROPERTIES = ["site", "name", "split", "lon", "lat", "epsg", "size", "dates"]
+
+
+def choose_sites(
+    sites: pa.Table, split: str, where: Where | None = None, max_sensor_shift: float | None = None
+) -> Array:
+    """Which rows of the site index are in `split` and pass `where`. Raises if none does.
+
+    `where` maps a property to a value or to several, or is a function of a site's properties.
+    """
+    if split not in (*SPLITS, NO_SPLIT, "all"):
+        raise InputError(unknown("split", split, (*SPLITS, "all")))
+    splits = sites["split"].to_pylist()
+    chosen = np.array([split in (own, "all") for own in splits], bool)
+    if not chosen.any():
+        held = ", ".join(f"{count:,} in {name}" for name, count in Counter(splits).items()) or "no sites yet"
+        raise InputError(
+            f'No site is in the split {split!r}; the dataset has {held}. Build more, or give split="all".'
+        )
+    in_split = int(chosen.sum())
+    if where is not None:
+        rows = sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist()
+        described = [json.loads(row.pop("properties")) | row for row in rows]
+        test = where if callable(where) else _matching(where, {key for row in described for key in row})
+        chosen[chosen] = [bool(test(described[row])) for row in np.flatnonzero(chosen)]
+        if not chosen.any():
+            raise InputError(
+                f"The filter `where` removed all {in_split:,} sites of the split {split!r}. Loosen it."
+            )
+    if max_sensor_shift is not None:
+        left = int(chosen.sum())
+        chosen &= [
+            not shift or np.hypot(*shift[:2]) <= max_sensor_shift
+            for shift in sites["sensor_shift"].to_pylist()
+        ]
+        if not chosen.any():
+            raise InputError(f"max_sensor_shift={max_sensor_shift:g} removed all {left:,} sites. Raise it.")
+    return chosen
+
+
+def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str, Any]], bool]:
+    if strays := [key for key in wanted if key not in known]:
+        raise InputError(unknown("site property", strays[0], sorted(known)))
+    allowed = {
+        key: set(value) if isinstance(value, list | tuple | set) else {value} for key, value in wanted.items()
+    }
+    return lambda site: all(site.get(key) in values for key, values in allowed.items())

@@ -1,0 +1,10 @@
+"""Training: a Dataset for every task, drop-in views for published models, metrics and losses."""
+
+from sen12builder.bundled import package_folder
+
+package_folder("torch", extra="torch")
+
+from sen12builder.samples.scaling import PRESETS, Scaling  # noqa: E402
+from sen12builder.torch.dataset import Scale, Sen12Dataset  # noqa: E402
+
+__all__ = ["PRESETS", "Scale", "Scaling", "Sen12Dataset"]

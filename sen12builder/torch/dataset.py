@@ -1,0 +1,119 @@
+"""The torch Dataset."""
+
+import operator
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.utils.data import get_worker_info
+
+from sen12builder.samples.batches import Batches
+from sen12builder.samples.scaling import Scaling
+from sen12builder.samples.selection import Selection
+from sen12builder.samples.sites import Where
+from sen12builder.store.cache import ChunkCache
+from sen12builder.store.dataset import Dataset
+from sen12builder.torch.stacking import Allocator, Sample, rows_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_THREADS = 8
+
+
+class Sen12Dataset(torch.utils.data.Dataset[Sample]):
+    """Samples of a built dataset, as flat dicts that a plain `DataLoader` batches.
+
+    For T input dates, C bands and a patch of H x W:
+
+    - `s2` (T, C, H, W) and `target` (C, H, W): reflectance, float32 and scaled.
+    - `s1` (T, 2, H, W) and `target_s1` (2, H, W): VV and VH, float32 and scaled.
+    - `mask` (T, H, W) and `target_mask` (H, W): uint8; 0 clear, 1 thick cloud, 2 thin cloud, 3 shadow,
+      255 no data.
+    - `days` (T,): from the target to each input. `site`, `window`, `bounds` and the times say where and when.
+
+    Args:
+        root: The dataset's folder or URL.
+        split: `train`, `val`, `test` or `all`.
+        bands: The optical bands, in order. By default all that are stored.
+        scaling: A name in `PRESETS`, `standard`, or a `Scaling`.
+        raw: Give the stored 16-bit integers, for `Scale` to scale on the GPU.
+        where: Keep only sites with these properties, or for which this function is true.
+        varies: Whether inputs and crops change with `set_epoch`. By default only for `train`.
+        transforms: Maps a sample to a sample.
+        cache_gb: The most that is kept on local disk of a dataset in a bucket.
+        cache_dir: Where that is kept. By default in the user's cache folder.
+        **selection: `task`, `inputs`, `patch` and the other limits in `docs/training.md`.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        split: str,
+        *,
+        bands: Sequence[str] | None = None,
+        scaling: str | Scaling = "uncrtaints",
+        raw: bool = False,
+        where: Where | None = None,
+        varies: bool | None = None,
+        transforms: Callable[[Sample], Sample] | None = None,
+        cache_gb: float = 20,
+        cache_dir: str | os.PathLike[str] | None = None,
+        **selection: Any,
+    ) -> None:
+        self.selection, self.transforms = Selection.checked(selection), transforms
+        self.batches = Batches(
+            Dataset(root), split, self.selection, bands=bands, scaling=scaling, raw=raw, where=where,
+            varies=split == "train" if varies is None else varies,
+            cache=ChunkCache(cache_gb * 1e9, cache_dir) if cache_gb else None,
+        )  # fmt: skip
+        self.bands, self.scaling = self.batches.bands, self.batches.scaling
+        # In shared memory, so that it reaches persistent workers.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> Sample:
+        return dict(self.__getitems__([index])[0])
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+        numbers = [range(len(self))[operator.index(index)] for index in indices]
+        in_worker = get_worker_info() is not None
+        allocator = Allocator(shared=in_worker and self.transforms is None and len(numbers) > 1)
+        threads = 1 if in_worker else min(torch.get_num_threads(), MAX_THREADS)
+        rows = rows_of(allocator.tensors(self.batches.batch(numbers, int(self._epoch), threads, allocator)))
+        return [self.transforms(dict(row)) for row in rows] if self.transforms else rows
+
+    def set_epoch(self, epoch: int) -> None:
+        """Draw other inputs and crops. Call it before each epoch, as for `DistributedSampler`."""
+        self._epoch.fill_(epoch)
+
+    def plot(self, sample: Sample, show_titles: bool = True, suptitle: str | None = None) -> "Figure":
+        """Draw a sample's dates in columns, with its `prediction` if it has one."""
+        from sen12builder.torch.plot import plot_sample
+
+        return plot_sample(Scale(self.scaling)(sample), self.bands, self.scaling, show_titles, suptitle)
+
+
+class Scale(torch.nn.Module):
+    """Scales a batch of `Sen12Dataset(raw=True)` on whatever device it is on. Floats pass unchanged."""
+
+    def __init__(self, scaling: Scaling) -> None:
+        super().__init__()
+        self.scaling = scaling
+
+    def forward(self, batch: Sample) -> Sample:
+        """The batch as `raw=False` would have given it."""
+        scaled = dict(batch)
+        for key in ("s2", "target", "s1", "target_s1"):
+            if key in batch and not batch[key].is_floating_point():
+                is_radar = key.endswith("s1")
+                percentiles = batch[f"{key}_percentiles"].to(batch[key].device) if is_radar else None
+                scaled[key] = (
+                    self.scaling.radar(batch[key], percentiles)
+                    if is_radar
+                    else self.scaling.optical(batch[key])
+                )
+        return scaled
