@@ -1,12 +1,27 @@
 """The commands that work on a built dataset."""
 
 import json
+from typing import Annotated
 
 import typer
 
 from sen12builder.cli import options
 
 app = typer.Typer()
+
+
+@app.command()
+def mask(
+    dataset: options.DatasetPath = "dataset",
+    masker: Annotated[
+        str | None, typer.Option(help="By default the dataset's own, in today's version.")
+    ] = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Compute a dataset's masks again from its stored pixels, with no download."""
+    from sen12builder.pipeline.remask import remask
+
+    typer.echo(remask(dataset, masker, scheduler=scheduler))
 
 
 @app.command()

@@ -30,7 +30,7 @@ def enlarge(image: Array, factor: int, shape: tuple[int, ...]) -> Array:
 
 def without_gaps(image: Array, valid: Array) -> Array:
     """Mirror the image over the edge of its data, because a detector takes black for shadow."""
-    if valid.all():
+    if valid.all() or not valid.any():
         return image
     from scipy.ndimage import distance_transform_edt
 

@@ -157,7 +157,7 @@ def _look(detector: Detector, date: Date, pixel_metres: float) -> Look:
             probabilities = shrink(enlarge(probabilities, own_factor, date.valid.shape) + 1e-6, factor)
     return Look(
         day=date.day,
-        ground=np.rint(np.stack(list(small.values()))).astype(np.uint16),
+        ground=np.rint(without_gaps(np.stack(list(small.values())), valid)).astype(np.uint16),
         probabilities=np.rint(probabilities.clip(0, 1) * 255).astype(np.uint8),
         valid=valid,
         scl=None if date.scl is None else date.scl[::factor, ::factor],

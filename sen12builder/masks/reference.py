@@ -43,8 +43,8 @@ class Reference:
 
 def references(
     look_at: Callable[[int], Look], count: int, trusted: Callable[[int, Look], Array]
-) -> Iterator[tuple[Look, Reference, Reference]]:
-    """Each look with the references before and after it, in two sweeps, whatever the series' length.
+) -> Iterator[tuple[Look, Array, Reference, Reference]]:
+    """Each look with its trusted pixels and the references before and after it, in two sweeps, whatever the series' length.
 
     `trusted` says which pixels of a look may serve the others.
     """
@@ -57,7 +57,7 @@ def references(
         sweep = _Sweep()
         for number in range(count):
             look, (after, serving) = look_at(number), later[count - 1 - number]
-            yield look, _reference(sweep.step(look, serving)), _reference(after)
+            yield look, serving, _reference(sweep.step(look, serving)), _reference(after)
 
 
 class _Sweep:

@@ -1,171 +1,206 @@
-"""The temporal pass: corrects a detector by what other dates show of the ground. `docs/masks.md` has the reasons."""
+"""The temporal pass: corrects a detector by what other dates show of the ground. `docs/masks.md` says why."""
 
-import math
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
 from sen12builder.masks.image import box_mean, ramp
 from sen12builder.masks.reference import Look, Reference, references
+from sen12builder.masks.shadows import within_reach
 
 RULES_VERSION = 1
 BLUE, GREEN, RED, NIR, SWIR = range(5)
 
-HAZE_BLUE_RISE = 0.03
+# Rises in blue reflectance: the least that is told from noise, and that which makes thin cloud.
+FAINT_RISE, HAZE_RISE = 0.01, 0.03
+CLOUD_BLUE = 0.6
+# Thin cloud hides less than this much of the ground. Up to the second, it must let its texture through.
+SURELY_THIN_OPACITY, THIN_OPACITY, THIN_TRANSMITTANCE = 0.15, 0.45, 0.3
+THIN_BLUE = 0.2
 SHADOW_NIR_RATIO, DEEP_SHADOW_NIR_RATIO = 0.85, 0.7
-THIN_BLUE_RISE, THIN_BLUE = 0.2, 0.2
-# The share of the ground's contrast that thin cloud lets through.
-THIN_TRANSMITTANCE = 0.4
-NEIGHBOURHOOD_METRES, BUFFER_METRES = 300, 100
-SHADOW_REACH_METRES, HIGHEST_CLOUD_METRES = 3000, 8000
+RECENT_WEIGHT = 0.2
+NEAR_METRES, WIDE_METRES = 300, 700
 
 
 def judge_series(look_at: Callable[[int], Look], count: int, metres: float) -> Iterator[tuple[Array, Array]]:
     """The uint8 mask and percent of clear sky for each of `count` looks in time order."""
 
-    def trusted(_: int, look: Look) -> Array:
-        doubted = box_mean(look.probabilities[0] < 128, _radius(2 * BUFFER_METRES, metres)) > 0.1
-        overcast = False if look.scl is None else np.isin(look.scl, (Scl.CLOUD, Scl.CIRRUS))
-        return np.asarray(look.valid & ~doubted & (look.probabilities[0] >= 128) & ~np.asarray(overcast))
+    def called_clear(_: int, look: Look) -> Array:
+        clear = look.valid & (look.probabilities[0] >= 128)
+        if look.scl is not None:
+            clear &= (look.scl != Scl.CLOUD) & (look.scl != Scl.CIRRUS)
+        # Gaps in an overcast sky are seldom really clear.
+        return np.asarray(clear & (box_mean(look.valid & ~clear, _radius(WIDE_METRES, metres)) < 0.4))
 
-    for look, before, after in references(look_at, count, trusted):
-        yield _judge(look, before, after, metres)
+    # Haze that the detector missed would pass into the references and hide itself, so it is taken out first.
+    trusted = [
+        np.packbits(serving & ~_Date(look, before, after, metres).veiled)
+        for look, serving, before, after in references(look_at, count, called_clear)
+    ]
 
+    def unveiled(number: int, look: Look) -> Array:
+        return np.unpackbits(trusted[number], count=look.valid.size).reshape(look.valid.shape).view(bool)
 
-@dataclass(frozen=True)
-class _Comparison:
-    """A date against its references. Where the ground changed, the kinder reference counts."""
-
-    ground: Array
-    known: Array
-    both_known: Array
-    mean: Array
-    brightest: Array
-    darkest: Array
-
-    @classmethod
-    def of(cls, ground: Array, before: Reference, after: Reference) -> "_Comparison":
-        earlier = np.where(before.known, before.ground, np.where(after.known, after.ground, ground))
-        later = np.where(after.known, after.ground, earlier)
-        share = after.weight / np.maximum(before.weight + after.weight, 1e-9)
-        mean = earlier + share * (later - earlier)
-        known, both = before.known | after.known, before.known & after.known
-        return cls(ground, known, both, mean, np.maximum(earlier, later), np.minimum(earlier, later))
+    for look, _, before, after in references(look_at, count, unveiled):
+        yield _Date(look, before, after, metres).judge()
 
 
-def _judge(look: Look, before: Reference, after: Reference, metres: float) -> tuple[Array, Array]:
-    ground = look.ground / np.float32(REFLECTANCE_SCALE)
-    seen = _Comparison.of(ground, before, after)
-    probabilities = look.probabilities / np.float32(255)
-    classes = len(probabilities)
-    cloud = probabilities[1] + probabilities[2] if classes == 4 else probabilities[1]
-    shadow = probabilities[-1] if classes > 2 else np.zeros_like(cloud)
-    is_cloud = (cloud > probabilities[0]) & (cloud >= shadow)
-    is_shadow = (shadow > probabilities[0]) & ~is_cloud
-    radius = _radius(NEIGHBOURHOOD_METRES, metres)
-    snow_now, snow_then = _snow(ground), _snow(seen.brightest) | _snow(seen.mean)
-    comparable = seen.known & look.valid & (box_mean(snow_then != (snow_now & ~is_cloud), radius) < 0.25)
+class _Date:
+    """One date against its references. Where the ground changed between them, the kinder one counts."""
 
-    def around(values: Array) -> Array:
-        return np.asarray(box_mean(values * comparable, radius) / np.maximum(support, 1e-3))
+    def __init__(self, look: Look, before: Reference, after: Reference, metres: float) -> None:
+        self.look, self.metres = look, metres
+        self.ground = ground = look.ground / np.float32(REFLECTANCE_SCALE)
+        self.known = (before.known | after.known) & look.valid
+        self.earlier = np.where(before.known, before.ground, np.where(after.known, after.ground, ground))
+        self.later = np.where(after.known, after.ground, self.earlier)
+        self.later_share = after.weight / np.maximum(before.weight + after.weight, 1e-9)
+        # Leaves fall and the sun sinks, so darkening shows only against a recent view, or one on each side.
+        self.bracketed = (before.known & after.known) | (before.weight + after.weight > RECENT_WEIGHT)
+        self.snow = _snow(ground)
 
-    support = box_mean(comparable, radius)
-    correlation, transmittance = _texture_kept(ground[NIR], seen.mean[NIR], around)
-    blue_rise = ground[BLUE] - seen.brightest[BLUE]
-    nir_ratio = ground[NIR] / np.maximum(seen.mean[NIR], 1e-3)
+    def judge(self) -> tuple[Array, Array]:
+        """The mask, and the percent of clear sky."""
+        clear, *others = self.look.probabilities / np.float32(255)
+        cloud = others[0] + others[1] if len(others) == 3 else others[0]
+        shadow = others[-1] if len(others) > 1 else np.zeros_like(cloud)
+        is_cloud = (cloud > clear) & (cloud >= shadow)
+        is_shadow = (shadow > clear) & ~is_cloud
 
-    unchanged = comparable & (abs(ground[BLUE] - seen.mean[BLUE]) < 0.02) & (abs(nir_ratio - 1) < 0.15)
-    bright_ground = unchanged & (correlation > 0.8)
-    is_cloud &= ~bright_ground
-    cloud = cloud * ~bright_ground
+        unlifted = self.comparable & (self.rise < HAZE_RISE / 1.5)
+        dim = self.nir_ratio < SHADOW_NIR_RATIO
+        is_shadow |= is_cloud & unlifted & dim
+        is_cloud &= ~unlifted
+        is_shadow &= (dim | ~self.known) & ~self.flooded
+        is_shadow |= self.darkened & within_reach(is_cloud, self.look.sun, self.metres)
+        haze = self.hazy | self.cirrus
+        if self.whited_out.any() and is_cloud.any():
+            haze |= self.whited_out & (box_mean(is_cloud, _radius(4 * WIDE_METRES, self.metres)) > 0)
+        thin = others[1] > others[0] if len(others) == 3 else self.shows_ground
+        thin = np.where(is_cloud, thin, self.shows_ground)
+        mask = np.zeros(cloud.shape, np.uint8)
+        mask[is_shadow] = Mask.SHADOW
+        mask[(is_cloud | haze) & thin] = Mask.THIN
+        mask[(is_cloud | haze) & ~thin] = Mask.THICK
 
-    haze = _haze(seen, around) * (support > 0.5) * ~snow_now
-    if look.scl is not None:
-        haze = np.maximum(haze, 0.6 * ((look.scl == Scl.CIRRUS) & ~(comparable & (around(blue_rise) < 0.01))))
+        # A pixel that was released stays in doubt unless it looks just as it always does.
+        lit = ramp(self.nir_ratio, SHADOW_NIR_RATIO, 1) * self.known
+        usual = self.comparable * ramp(abs(self.rise), HAZE_RISE / 1.5, FAINT_RISE) * lit
+        doubt = cloud * (1 - usual) + shadow * (1 - lit) * ~self.flooded
+        doubt = np.maximum(doubt, np.maximum(np.float32(0.6) * self.veiled, np.float32(0.51) * (mask != 0)))
+        return mask, (100.001 - 100 * doubt.clip(0, 1)).astype(np.uint8)
 
-    lit = ramp(nir_ratio, SHADOW_NIR_RATIO, 1) * seen.known
-    is_shadow &= ~(seen.known & (nir_ratio > SHADOW_NIR_RATIO)) & ~_flooded(seen)
-    darkened = _darkened(seen, comparable) & _in_reach_of(is_cloud, look.sun, metres)
-    is_shadow = (is_shadow | darkened) & ~is_cloud
+    def usual(self, band: int) -> Array:
+        """What a band would be today under a clear sky."""
+        return np.asarray(self.earlier[band] + self.later_share * (self.later[band] - self.earlier[band]))
 
-    if classes == 4:
-        thin = probabilities[2] > probabilities[1]
-    else:
-        faint = box_mean(ground[BLUE], 1) < THIN_BLUE
-        shows_through = (transmittance > THIN_TRANSMITTANCE) & (correlation > 0.4)
-        rise = box_mean(ground[BLUE] - seen.mean[BLUE], 1)
-        thin = np.where(
-            support > 0.5, (rise < THIN_BLUE_RISE / 2) | shows_through & (rise < 2 * THIN_BLUE_RISE), faint
+    def share_of(self, flags: Array, side_metres: float) -> Array:
+        """The share of the comparable pixels nearby that are flagged."""
+        radius = _radius(side_metres, self.metres)
+        return np.asarray(
+            box_mean(flags & self.comparable, radius) / box_mean(self.comparable, radius).clip(0.1)
         )
-    mask = np.select(
-        [is_cloud & ~thin, is_cloud, is_shadow, haze > 0.5],
-        [np.uint8(Mask.THICK), np.uint8(Mask.THIN), np.uint8(Mask.SHADOW), np.uint8(Mask.THIN)],
-        np.uint8(Mask.CLEAR),
-    )
-    doubt = np.maximum(np.maximum(cloud + shadow * (1 - lit), haze), 0.51 * (mask != 0))
-    return mask, np.floor(100 * (1 - doubt).clip(0, 1) + 1e-3).astype(np.uint8)
+
+    @functools.cached_property
+    def comparable(self) -> Array:
+        """With a reference, and no snow now or then: snow comes and goes as fast as cloud."""
+        snowy = self.snow | _snow(self.earlier) | _snow(self.later)
+        if not snowy.any():
+            return self.known
+        return np.asarray(self.known & ~snowy & (box_mean(snowy, _radius(NEAR_METRES, self.metres)) < 0.1))
+
+    @functools.cached_property
+    def rise(self) -> Array:
+        """How much bluer than usual."""
+        # Where nothing is known, the usual is today's own value, which must not dilute its neighbours' rise.
+        return np.asarray(
+            box_mean(self.ground[BLUE] - self.usual(BLUE), 1) / box_mean(self.known, 1).clip(0.1)
+        )
+
+    @functools.cached_property
+    def nir_ratio(self) -> Array:
+        """The near infrared as a share of the usual."""
+        return np.asarray(box_mean(self.ground[NIR], 1) / box_mean(self.usual(NIR), 1).clip(1e-3))
+
+    @functools.cached_property
+    def hazy(self) -> Array:
+        """Bluer than before and than after, like most pixels around it. A lasting change is not."""
+        blue, red = (
+            self.ground[band] - np.maximum(self.earlier[band], self.later[band]) for band in (BLUE, RED)
+        )
+        lifted = self.share_of(_lifted(blue, red, HAZE_RISE), NEAR_METRES) > 0.5
+        return np.asarray(self.comparable & (self.rise > HAZE_RISE) & lifted)
+
+    @functools.cached_property
+    def veiled(self) -> Array:
+        """Faintly lifted or dimmed, over woods and fields alike: too little for a class, too much for a target."""
+        blue, red = (self.ground[band] - self.usual(band) for band in (BLUE, RED))
+        dimmed = self.bracketed & ~self.flooded
+        for band in (GREEN, NIR):
+            dimmed &= self.ground[band] < SHADOW_NIR_RATIO * np.minimum(self.earlier[band], self.later[band])
+        return (
+            np.asarray(self.share_of(_lifted(blue, red, FAINT_RISE) | dimmed, WIDE_METRES) > 0.6)
+            | self.whited_out
+        )
+
+    @functools.cached_property
+    def whited_out(self) -> Array:
+        """Like snow, but for one date only and with no tree or roof showing. Ice cloud looks so."""
+        passing = self.known & self.snow & ~_snow(self.earlier) & ~_snow(self.later)
+        if not passing.any():
+            return np.asarray(passing)
+        detail = abs(self.ground[BLUE] - box_mean(self.ground[BLUE], 2))
+        return np.asarray(
+            passing & (box_mean(detail, _radius(NEAR_METRES, self.metres)) < 0.01 * self.ground[BLUE])
+        )
+
+    @functools.cached_property
+    def cirrus(self) -> Array:
+        """Sen2Cor saw it in the cirrus band, and the series does not speak against it."""
+        if self.look.scl is None:
+            return np.zeros_like(self.known)
+        return np.asarray((self.look.scl == Scl.CIRRUS) & ~(self.comparable & (self.rise < FAINT_RISE)))
+
+    @functools.cached_property
+    def shows_ground(self) -> Array:
+        """Whether cloud here would be thin. Without a reference, only its brightness can tell."""
+        opacity = self.rise / (CLOUD_BLUE - self.usual(BLUE)).clip(0.2)
+        # Near bright cloud, its edges would drown the ground's texture.
+        counted = box_mean(~self.comparable | (opacity > THIN_OPACITY), 2) == 0
+        now, then = (band - box_mean(band, 2) for band in (self.ground[NIR], self.usual(NIR)))
+        radius = _radius(NEAR_METRES, self.metres)
+        kept, contrast = (box_mean(product * counted, radius) for product in (now * then, then * then))
+        textureless = (contrast > 1e-5) & (kept < THIN_TRANSMITTANCE * contrast)
+        by_series = (opacity < SURELY_THIN_OPACITY) | ((opacity < THIN_OPACITY) & ~textureless)
+        return np.where(self.comparable, by_series, box_mean(self.ground[BLUE], 1) < THIN_BLUE)
+
+    @functools.cached_property
+    def flooded(self) -> Array:
+        """Water where there was land. A shadow would darken the visible bands too, and leave plants green."""
+        green = self.ground[GREEN]
+        return np.asarray(self.known & (self.ground[NIR] < green) & (green > 0.8 * self.usual(GREEN)))
+
+    @functools.cached_property
+    def darkened(self) -> Array:
+        """Much darker in the near infrared than before and after, and no redder, as a harvest would be."""
+        nir, red = (np.minimum(self.earlier[band], self.later[band]) for band in (NIR, RED))
+        dark = (self.ground[NIR] < DEEP_SHADOW_NIR_RATIO * nir) & (self.ground[RED] < red) & (nir > 0.1)
+        return box_mean(dark & self.bracketed & self.comparable & ~self.flooded, 1) > 0.5
+
+
+def _lifted(blue_rise: Array, red_rise: Array, by: float) -> Array:
+    """Haze lifts blue about as much as red. Bare soil and ripe crops lift red far more."""
+    return np.asarray((blue_rise > by) & (red_rise < 1.5 * blue_rise))
 
 
 def _snow(ground: Array) -> Array:
-    """Bright in the visible and dark in the shortwave infrared. Without that band, it cannot be told."""
+    """Bright in the visible but dark in the shortwave infrared, where even ice cloud is bright."""
     if len(ground) <= SWIR:
         return np.zeros(ground.shape[1:], bool)
-    return np.asarray((ground[GREEN] > 2 * ground[SWIR]) & (ground[GREEN] > 0.1) & (ground[NIR] > 0.1))
-
-
-def _texture_kept(now: Array, then: Array, around: Callable[[Array], Array]) -> tuple[Array, Array]:
-    """The local correlation of fine detail with the reference's, and the share of its contrast that is left."""
-    now, then = now - box_mean(now, 2), then - box_mean(then, 2)
-    shared, own, ground = around(now * then), around(now * now), around(then * then)
-    return shared / np.sqrt(own * ground + 1e-12), shared / (ground + 1e-6)
-
-
-def _haze(seen: _Comparison, around: Callable[[Array], Array]) -> Array:
-    """Haze lifts blue at least as much as red. Bare soil and ripe crops lift red more."""
-    blue, red = (around(seen.ground[band] - seen.brightest[band]) for band in (BLUE, RED))
-    return np.asarray(ramp(blue, 0, 2 * HAZE_BLUE_RISE) * (red < 1.3 * blue))
-
-
-def _flooded(seen: _Comparison) -> Array:
-    """Water where there was land. A shadow would darken the visible bands too, and leave plants green."""
-    ground = seen.ground
-    return np.asarray(
-        seen.known & (ground[NIR] < ground[GREEN]) & (ground[GREEN] > 0.8 * seen.darkest[GREEN])
-    )
-
-
-def _darkened(seen: _Comparison, comparable: Array) -> Array:
-    """Much darker in the near infrared than before and after, and no brighter in red, as a harvest would be."""
-    ground, darkest = seen.ground, seen.darkest
-    dark = (
-        (ground[NIR] < DEEP_SHADOW_NIR_RATIO * darkest[NIR])
-        & (ground[RED] < darkest[RED])
-        & (darkest[NIR] > 0.1)
-    )
-    return np.asarray(box_mean(dark & comparable & ~_flooded(seen), 1) > 0.5)
-
-
-def _in_reach_of(cloud: Array, sun: tuple[float, float] | None, metres: float) -> Array:
-    """Where these clouds could cast a shadow."""
-    if sun is None or not cloud.any():
-        return box_mean(cloud, _radius(2 * SHADOW_REACH_METRES, metres)) > 0 if cloud.any() else cloud
-    azimuth, zenith = map(math.radians, sun)
-    reach = box_mean(cloud, _radius(4 * BUFFER_METRES, metres)) > 0
-    length, step = (
-        min(HIGHEST_CLOUD_METRES * math.tan(zenith), SHADOW_REACH_METRES) / metres,
-        2 * BUFFER_METRES / metres,
-    )
-    height, width = cloud.shape
-    covered = 0.0
-    while covered < length:
-        shift = min(covered + step, length - covered)
-        down, east = round(shift * math.cos(azimuth)), -round(shift * math.sin(azimuth))
-        padded = np.pad(reach, ((abs(down),) * 2, (abs(east),) * 2))
-        reach = reach | padded[abs(down) - down :, abs(east) - east :][:height, :width]
-        covered += shift
-    return reach
+    green, swir = ground[GREEN], ground[SWIR]
+    return np.asarray((green > 1.5 * swir) & (swir < 0.22) & (green > 0.15) & (ground[NIR] > 0.11))
 
 
 def _radius(side_metres: float, metres: float) -> int:

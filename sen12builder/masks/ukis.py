@@ -13,7 +13,7 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.bundled import package_folder
 
-TRAINED_PX, LARGEST_PX, OVERLAP_PX = 256, 512, 64
+TRAINED_PX, SMALLEST_PX, LARGEST_PX, OVERLAP_PX = 256, 128, 512, 64
 # The network halves its input five times.
 SIDE_MULTIPLE = 32
 _opening = threading.Lock()
@@ -63,7 +63,7 @@ def _windows(length: int) -> tuple[list[int], int]:
     """The starts and the common side of the fewest windows that cover `length` with overlaps."""
     count = max(-(-(length - OVERLAP_PX) // (LARGEST_PX - OVERLAP_PX)), 1)
     side = -(-(length + (count - 1) * OVERLAP_PX) // (count * SIDE_MULTIPLE)) * SIDE_MULTIPLE
-    side = max(side, TRAINED_PX // 2)
+    side = max(side, SMALLEST_PX)
     return np.linspace(0, max(length - side, 0), count).astype(int).tolist(), side
 
 

@@ -116,8 +116,7 @@ class Draft:
         """Mask the planned frames, and write everything else that the site consists of."""
         optical, radar = [self.optical[o] for o in plan.optical], [self.radar[r] for r in plan.radar]
         self._observations.keep([step.slot for step in optical])
-        for _ in self._masks.write(self._observations):
-            pass
+        self._masks.write(self._observations)
         shards = {
             name: writer.finish([step.slot for step in (radar if name.startswith("s1") else optical)])
             for name, writer in sorted(self._writers.items())

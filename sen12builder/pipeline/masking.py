@@ -1,7 +1,7 @@
 """Masks one site and stores the result: the same steps for a build and for masking again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,8 +54,8 @@ class SiteMasks:
             date = replace(date, bands=dict(zip(CONTEXT_BANDS, around, strict=True)), valid=valid, scl=scl)
         return self._masker.observe(date, PIXEL_METRES)
 
-    def write(self, observations: Sequence[Observation]) -> Iterator[Array]:
-        """Judge the series and write each date, yielding its mask."""
+    def write(self, observations: Sequence[Observation]) -> None:
+        """Judge the series and write each date."""
         inner = np.s_[self._margin : self._margin + self._size, self._margin : self._margin + self._size]
         for layers in self._masker.finish(observations, PIXEL_METRES):
             mask, clear_sky = (layer[inner] for layer in layers)
@@ -63,4 +63,3 @@ class SiteMasks:
             self.writers["clear_sky"].add(encode(clear_sky))
             for name, counts in mask_cells(mask, clear_sky).items():
                 self.columns[f"cells_{name}"].append(counts)
-            yield mask

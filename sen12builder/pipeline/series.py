@@ -166,5 +166,8 @@ async def _in_order(works: Iterable[Awaitable[T]], ahead: int) -> AsyncGenerator
 
 
 def _sun(overpass: Overpass) -> tuple[float, float] | None:
+    """Rounded as they are stored, so that masking again gives the same."""
     azimuth, zenith = overpass.first.sun_azimuth, overpass.first.sun_zenith
-    return None if azimuth is None or zenith is None else (azimuth, zenith)
+    return (
+        None if azimuth is None or zenith is None else (float(np.float32(azimuth)), float(np.float32(zenith)))
+    )

@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-import google_crc32c
+import numpy as np
 
+from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
 from sen12builder.store.hierarchy import ROOT, group, to_json
 from sen12builder.store.location import Location
-from sen12builder.store.shards import Shard, ShardReader
+from sen12builder.store.shards import Shard, ShardReader, is_intact
 
 # Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.
 RECORD, SOURCES = f"record/{ROOT}", f"sources/{ROOT}"
@@ -23,11 +24,16 @@ def site_folder(site: str) -> str:
     return f"sites/{site}.zarr"
 
 
+def fingerprint(data: bytes) -> str:
+    """A short hash."""
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class Record:
     """`site` is its row in the site index, and `frames` its columns in the frame index.
 
-    `files` has the checksum of each small file, and `pixels` a fingerprint of each shard's content.
+    `files` has a fingerprint of each small file, and `pixels` one of each shard's content.
     """
 
     site: dict[str, Any]
@@ -35,7 +41,7 @@ class Record:
     left_out: list[dict[str, str]]
     shards: dict[str, Shard] = field(default_factory=dict)
     pixels: dict[str, int] = field(default_factory=dict)
-    files: dict[str, int] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
 
     @property
     def plain(self) -> dict[str, Any]:
@@ -45,18 +51,26 @@ class Record:
     @property
     def digest(self) -> str:
         """Equal for two builds of a site only if they made the same bytes."""
-        return hashlib.sha256(to_json(self.plain)).hexdigest()[:16]
+        return fingerprint(to_json(self.plain))
 
     def saved(self, folder: Path, files: Mapping[str, bytes]) -> Self:
         """Write small `files` and this record, which then lists them, into a prepared folder."""
-        listed = replace(
-            self, files=self.files | {key: google_crc32c.value(data) for key, data in files.items()}
-        )
+        listed = replace(self, files=self.files | {key: fingerprint(data) for key, data in files.items()})
         own = to_json(group(listed.plain | {"digest": listed.digest}))
         for key, data in {**files, RECORD: own}.items():
             (folder / key).parent.mkdir(parents=True, exist_ok=True)
             (folder / key).write_bytes(data)
         return listed
+
+    def small_array(self, location: Location, name: str, dtype: Any) -> Array:
+        """One of the site's numeric arrays along time."""
+        key = f"{name}/c/0"
+        data = location.read(f"{site_folder(self.site['site'])}/{key}")
+        if not is_intact(data):
+            raise DamagedError(
+                f"Site {self.site['site']}: {key} is damaged. Run: sen12builder verify {location} --repair"
+            )
+        return np.frombuffer(data[:-4], dtype)
 
     def reader(self, location: Location, name: str) -> ShardReader:
         """Open one of the site's arrays."""
