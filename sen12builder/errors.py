@@ -10,7 +10,11 @@ class InputError(Sen12Error, ValueError):
 
 
 class DamagedError(Sen12Error):
-    """A stored site fails its checksums or lacks a part."""
+    """A stored site fails its checksums or lacks a part. `fault` is the message without the advice."""
+
+    def __init__(self, message: str, fault: str = "") -> None:
+        super().__init__(message)
+        self.fault = fault or message
 
 
 class StorageError(Sen12Error):

@@ -109,6 +109,13 @@ def choose(candidates: Candidates, recipe: Recipe, cloud: Mapping[Overpass, floa
     return Plan(optical, tuple(radar for radar in candidates.radar if radar in paired), partners)
 
 
+def why_empty(candidates: Candidates, recipe: Recipe) -> str:
+    """Why a site's plan has no pair."""
+    if candidates.optical and candidates.radar:
+        return f"no radar within {recipe.max_gap_days:g} days of an optical date"
+    return f"no {'radar' if candidates.optical else 'optical'} acquisitions"
+
+
 def ranked_windows(candidates: Candidates, recipe: Recipe) -> list[list[Overpass]]:
     """The optical overpasses of each window, those best paired with radar first."""
     main_orbit = best_covered_orbit(candidates, recipe)

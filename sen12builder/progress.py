@@ -30,7 +30,7 @@ class Progress:
     @contextmanager
     def counting(self, verb: str, total: int) -> Iterator[None]:
         """Count up to `total` sites during the block."""
-        self._done, self._total = 0, total
+        self._done, self._total, self._written_at = 0, total, time.monotonic()
         if self._quiet or not sys.stderr.isatty():
             yield
             return
@@ -51,14 +51,11 @@ class Progress:
             finally:
                 self._bar = None
 
-    def advance(self, text: str, *, important: bool = False) -> None:
-        """Count one site. An `important` text is always shown."""
+    def advance(self, text: str, *, important: bool = False, rarely: bool = False) -> None:
+        """Count one site. An `important` text is always shown, and a dull one `rarely`."""
         self._done += 1
-        due = (
-            self._total <= FEW
-            or self._done == self._total
-            or time.monotonic() - self._written_at > LINE_EVERY_S
-        )
+        each_counts = not rarely and (self._total <= FEW or self._done == self._total)
+        due = each_counts or time.monotonic() - self._written_at > LINE_EVERY_S
         if important or (due and self._bar is None):
             self.note(f"[{self._done}/{self._total}] {text}")
             self._written_at = time.monotonic()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from sen12builder.catalog.profile import Product, Profile, bundled_names, load_profile
+from sen12builder.catalog.profile import PRODUCTS, Product, Profile, bundled_names, load_profile
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 
@@ -73,3 +73,21 @@ def require_access(sources: Sources, *, requester_pays: bool) -> None:
                 )
             if access.requester_pays or access.key_variable:
                 s3_keys(access, profile.name)
+
+
+def describe_catalogs() -> str:
+    """Each bundled profile's products, with what they need."""
+    lines = []
+    for profile in map(load_profile, bundled_names()):
+        lines.append(f"{profile.name}: {profile.description}")
+        for product in PRODUCTS:
+            if names := profile.names(product):
+                lines.append(f"  {product.upper():<5}{', '.join(names):<36}{_needs(profile, names[0])}")
+    return "\n".join([*lines, "", "Try one with: sen12builder catalogs check NAME"])
+
+
+def _needs(profile: Profile, collection: str) -> str:
+    access = profile.s3_access(collection)
+    if access.requester_pays:
+        return "AWS credentials and --requester-pays; you are billed"
+    return f"{access.key_variable} and {access.secret_variable}" if access.key_variable else "no account"

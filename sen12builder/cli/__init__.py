@@ -7,7 +7,7 @@ import sys
 import typer
 
 from sen12builder import __version__
-from sen12builder.cli import building, using
+from sen12builder.cli import building, catalogs, using
 from sen12builder.errors import InputError, Sen12Error
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for commands in (building.app, using.app):
     app.add_typer(commands)
+app.add_typer(catalogs.app, name="catalogs")
 
 
 def _show_version(asked: bool) -> None:

@@ -25,6 +25,21 @@ def mask(
 
 
 @app.command()
+def verify(
+    dataset: options.DatasetPath = "dataset",
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Remove damaged sites, for the next build to make anew.")
+    ] = False,
+) -> None:
+    """Check every checksum of a dataset, and its indexes."""
+    from sen12builder.store.verify import verify
+
+    verdict = verify(dataset, repair=repair)
+    typer.echo(verdict)
+    raise typer.Exit(int(bool(verdict.damaged)))
+
+
+@app.command()
 def info(dataset: options.DatasetPath = "dataset", as_json: options.Json = False) -> None:
     """Show what a dataset holds."""
     from sen12builder.store.dataset import Dataset

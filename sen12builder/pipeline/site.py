@@ -12,7 +12,7 @@ from sen12builder.pipeline.finding import find_candidates, frozen_file
 from sen12builder.pipeline.job import Job, Outcome, Task
 from sen12builder.pipeline.masking import context_margin
 from sen12builder.pipeline.series import Series
-from sen12builder.plan import Candidates
+from sen12builder.plan import Candidates, why_empty
 from sen12builder.read.frames import Reader
 from sen12builder.read.opening import Neighbourhood
 from sen12builder.spool import Spool
@@ -80,9 +80,7 @@ def _nothing_to_store(job: Job, task: Task, usable: Candidates) -> Outcome:
         # More likely a wrong address than a place without data, so it must not be recorded as one.
         detail = f"{len(lost)} frames were lost and no pair is left; the first: {lost[0].detail}."
         return Outcome(task.id, "failed", detail, outage=task.id)
-    reason = f"no radar within {job.recipe.max_gap_days:g} days of an optical date"
-    if not usable.optical or not usable.radar:
-        reason = f"no {'radar' if usable.optical else 'optical'} acquisitions"
+    reason = why_empty(usable, job.recipe)
     Unbuilt(task.site, reason, usable.left_out).save(job.location, "empty")
     job.location.remove(note_key("failed", task.id))
     return Outcome(task.id, "empty", reason)

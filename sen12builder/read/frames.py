@@ -74,8 +74,12 @@ class Reader:
 
     async def open(self, scene: Scene, layer: str) -> Raster:
         """One of a scene's rasters."""
-        header_bytes = LONG_HEADER_BYTES if scene.product == "rtc" else SHORT_HEADER_BYTES
-        return await open_raster(self.file(scene, layer), header_bytes, self.neighbourhood)
+        return await open_raster(self.file(scene, layer), self.header_bytes(scene), self.neighbourhood)
+
+    @staticmethod
+    def header_bytes(scene: Scene) -> int:
+        """How much of a file's start is asked for at first."""
+        return LONG_HEADER_BYTES if scene.product in ("rtc", "grd") else SHORT_HEADER_BYTES
 
     async def piece(self, scene: Scene, layer: str, grid: Grid) -> Piece | None:
         """What `grid` needs of one of a scene's rasters."""

@@ -24,6 +24,15 @@ class Piece:
 
 async def read_piece(raster: Raster, source: Grid, target: Grid) -> Piece | None:
     """The window of `raster` that `target` needs, or None if they do not meet."""
+    if not (window := window_for(source, target)):
+        return None
+    rows, columns = window
+    grid = source.window(rows.start, columns.start, len(rows), len(columns))
+    return Piece(await raster.read(rows, columns), grid, raster.header.no_data)
+
+
+def window_for(source: Grid, target: Grid) -> tuple[range, range] | None:
+    """The rows and columns of `source` that `target` needs."""
     if source.epsg == target.epsg:
         left, bottom, right, top = target.bounds
     else:
@@ -41,10 +50,7 @@ async def read_piece(raster: Raster, source: Grid, target: Grid) -> Piece | None
 
     rows = span((source.top - top) / source.step_y, (source.top - bottom) / source.step_y, source.height)
     columns = span((left - source.left) / source.step_x, (right - source.left) / source.step_x, source.width)
-    if not rows or not columns:
-        return None
-    window = source.window(rows.start, columns.start, len(rows), len(columns))
-    return Piece(await raster.read(rows, columns), window, raster.header.no_data)
+    return (rows, columns) if rows and columns else None
 
 
 def place(

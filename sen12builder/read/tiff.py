@@ -52,6 +52,15 @@ class Layout:
         """The length of one row of an inflated tile."""
         return -(-self.tile_shape[1] * self.bits // 8)
 
+    def tiles_under(self, rows: range, columns: range) -> list[int]:
+        """The numbers of the tiles that a window meets."""
+        height, width = self.tile_shape
+        return [
+            down * self.tiles_across + across
+            for down in range(rows.start // height, (rows.stop - 1) // height + 1)
+            for across in range(columns.start // width, (columns.stop - 1) // width + 1)
+        ]
+
     def inflate(self, data: bytes | memoryview) -> Array:
         """A tile's rows as bytes, after checking its length and, where the codec has one, its checksum."""
         rows = np.empty((self.tile_shape[0], self.row_bytes), np.uint8)

@@ -30,11 +30,7 @@ class TiledRaster:
         """A window that lies inside the file. Tiles that a sparse file leaves out are its no-data value."""
         layout = self.header
         height, width = layout.tile_shape
-        tiles = [
-            down * layout.tiles_across + across
-            for down in range(rows.start // height, (rows.stop - 1) // height + 1)
-            for across in range(columns.start // width, (columns.stop - 1) // width + 1)
-        ]
+        tiles = layout.tiles_under(rows, columns)
         stored = [tile for tile in tiles if layout.byte_counts[tile]]
         window = np.empty((len(rows), len(columns)), layout.dtype)
         if len(stored) < len(tiles):

@@ -47,8 +47,8 @@ IMAGES: dict[str, tuple[tuple[str, ...], int, dict[str, Any]]] = {
     ),
 }
 _CONVENTIONS = [
-    {"uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f", "name": "proj:"},
-    {"uuid": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "name": "spatial:"},
+    {"uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f", "name": "proj"},
+    {"uuid": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "name": "spatial"},
 ]
 
 

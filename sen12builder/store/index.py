@@ -50,18 +50,18 @@ class Index:
     """The whole sites of a dataset as they were when this was made, sorted by id.
 
     It holds the site table, and reads the far larger frame table a few hundred sites at a time.
-    With `tolerant`, sites whose records are damaged are listed in `damaged` instead of raising.
+    With `tolerant`, sites whose records are damaged are passed over.
     """
 
     def __init__(self, location: Location, *, rebuild: bool = False, tolerant: bool = False) -> None:
         self._location = location
         stored, self._frames = (SITES.empty_table(), None) if rebuild else _stored(location)
         present = {name[:-5] for name in location.names("sites") if name.endswith(".zarr") and name[0] != "."}
-        self._stored_ids: list[str] = stored["site"].to_pylist()
-        parts = [stored.filter(pa.array([site in present for site in self._stored_ids], pa.bool_()))]
-        self.damaged: list[str] = []
+        self.stored_ids: list[str] = stored["site"].to_pylist()
+        parts = [stored.filter(pa.array([site in present for site in self.stored_ids], pa.bool_()))]
+        self.was_stored = self._frames is not None
         self._tolerant = tolerant
-        new = sorted(present.difference(self._stored_ids))
+        new = sorted(present.difference(self.stored_ids))
         for first in range(0, len(new), SITES_PER_GROUP):
             rows = [site_row(record) for record in self._records(new[first : first + SITES_PER_GROUP])]
             parts.append(pa.Table.from_pylist(rows, SITES))
@@ -70,7 +70,7 @@ class Index:
 
     def frames(self, columns: Sequence[str] = FRAMES.names) -> Iterator[tuple[pa.Table, pa.Table]]:
         """Runs of sites, each with its frames in order of site and time."""
-        group_of = {site: number // SITES_PER_GROUP for number, site in enumerate(self._stored_ids)}
+        group_of = {site: number // SITES_PER_GROUP for number, site in enumerate(self.stored_ids)}
         wanted = list(dict.fromkeys(["site", *columns]))
         for first in range(0, len(self.sites), SITES_PER_GROUP):
             sites = self.sites.slice(first, SITES_PER_GROUP)
@@ -105,8 +105,9 @@ class Index:
         try:
             return self._frames.read_row_groups(groups, columns, use_threads=False).replace_schema_metadata()
         except (OSError, pa.ArrowException):
+            fault = f"{FRAMES_KEY} is damaged"
             raise DamagedError(
-                f"{FRAMES_KEY} is damaged. Run: sen12builder verify {self._location} --repair"
+                f"{fault}. Run: sen12builder verify {self._location} --repair", fault
             ) from None
 
     def _records(self, ids: Sequence[str]) -> list[Record]:
@@ -116,7 +117,6 @@ class Index:
             except DamagedError:
                 if not self._tolerant:
                     raise
-                self.damaged.append(site)
                 return None
 
         return [record for record in in_threads(self._location, read, ids) if record]

@@ -93,7 +93,5 @@ def read_record(location: Location, site: str) -> Record | None:
             return record
     except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError):
         pass
-    raise DamagedError(
-        f"Site {site}: its record is missing, damaged or another site's. "
-        f"Run: sen12builder verify {location} --repair"
-    )
+    fault = "its record is missing, damaged or another site's"
+    raise DamagedError(f"Site {site}: {fault}. Run: sen12builder verify {location} --repair", fault)

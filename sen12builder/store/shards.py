@@ -157,10 +157,14 @@ class ShardReader:
             raise self._damaged("is not the one that was indexed")
         self._index = np.frombuffer(index[:-4], "<u8").reshape(shard.shape[0], shard.across, shard.across, 2)
 
+    def packed(self, time: int, down: int, across: int) -> bytes:
+        """One chunk as it is stored, after its checksum has passed."""
+        start, length = self._index[time, down, across].tolist()
+        return self._checked((start, start + length), f"chunk of date {time}")
+
     def chunk(self, time: int, down: int, across: int, out: Array | None = None) -> Array:
         """One whole chunk, decoded into `out` if that is given, which must be contiguous."""
-        start, length = self._index[time, down, across].tolist()
-        data = self._checked((start, start + length), f"chunk of date {time}")
+        data = self.packed(time, down, across)
         out = np.empty(self.shard.chunk_shape, self.shard.dtype) if out is None else out
         imagecodecs.blosc_decode(memoryview(data)[:-4], numthreads=1, out=out.data.cast("B"))
         return out
@@ -203,5 +207,6 @@ class ShardReader:
         site = self._site.rpartition("/")[2].removesuffix(".zarr")
         return DamagedError(
             f"Site {site}: {self.shard.name} {fault}. If the dataset was changed after it was opened, open it "
-            f"again. Otherwise run: sen12builder verify {self._location} --repair"
+            f"again. Otherwise run: sen12builder verify {self._location} --repair",
+            f"{self.shard.name} {fault}",
         )
