@@ -143,7 +143,7 @@ class Archive:
             "type": "Feature",
             "stac_version": "1.0.0",
             "stac_extensions": ["https://stac-extensions.github.io/projection/v1.1.0/schema.json"],
-            "id": f"{name}_{grid.left:.0f}_{grid.top:.0f}_{collection}",
+            "id": f"{name}_{grid.epsg}_{grid.left:.0f}_{grid.top:.0f}_{collection}",
             "collection": collection,
             "geometry": {"type": "Polygon", "coordinates": [[*ring.tolist(), ring[0].tolist()]]},
             "bbox": [*ring.min(0).tolist(), *ring.max(0).tolist()],

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from sen12builder.catalog.provider import Share
-from sen12builder.errors import InputError, RefusedError, StorageError
+from sen12builder.errors import InputError, RefusedError, Sen12Error, StorageError
 from sen12builder.net import runtime
 from sen12builder.pipeline.estimate import Estimate, quick_estimate
 from sen12builder.pipeline.finding import find_candidates, tasks_by_neighbourhood
@@ -21,7 +21,7 @@ from sen12builder.pipeline.request import Request, resolve
 from sen12builder.pipeline.site import build_site
 from sen12builder.progress import Progress, amount, counted
 from sen12builder.store.index import refresh
-from sen12builder.store.location import Folder, explained, sweep
+from sen12builder.store.location import Folder, Location, explained, sweep
 from sen12builder.store.manifest import KEY, read_manifest
 from sen12builder.store.outcomes import Unbuilt
 
@@ -175,14 +175,22 @@ def _begin(request: Request, client: "Client") -> None:
     sweep(location)
     if not created:
         refresh(location)
-    for worker, answer in client.run(read_manifest, location, on_error="return").items():
-        if isinstance(answer, Exception):
+    for worker, answer in client.run(_why_unreachable, location).items():
+        if answer:
             if created:
                 location.remove(KEY)
             raise InputError(
                 f"The worker at {worker} cannot reach the output ({answer}) "
                 "Give an --out on a shared file system or in a bucket, and the workers its credentials."
             )
+
+
+def _why_unreachable(location: Location) -> str | None:
+    try:
+        read_manifest(location)
+    except Sen12Error as error:
+        return str(error)
+    return None
 
 
 def _count(outcome: Outcome, task: Task, job: Job, summary: Summary, progress: Progress) -> None:

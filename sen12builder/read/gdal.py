@@ -5,7 +5,6 @@ GDAL only decodes. Its bytes come through our fetcher, so it has the same retrie
 
 import asyncio
 import io
-import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import rasterio
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 
 from sen12builder.bands import Array
 from sen12builder.errors import SourceLostError, UnavailableError
@@ -88,10 +87,8 @@ class GdalRaster:
         driver = "JP2OpenJPEG" if self._start.data.startswith(JP2_MAGIC) else "GTiff"
         self._failure = None
         try:
-            with warnings.catch_warnings(), rasterio.Env(**_OPTIONS):
-                warnings.simplefilter("ignore", NotGeoreferencedWarning)
-                with rasterio.open(name, driver=driver, opener=opener) as dataset:
-                    return use(dataset)
+            with rasterio.Env(**_OPTIONS), rasterio.open(name, driver=driver, opener=opener) as dataset:
+                return use(dataset)
         finally:
             # GDAL may swallow a failed read and give zeros.
             if self._failure is not None:

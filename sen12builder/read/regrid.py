@@ -1,5 +1,6 @@
 """Reads the part of a file that a grid needs, and puts it on that grid."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -9,8 +10,10 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.read.raster import Raster
+from sen12builder.resample import Bilinear, Nearest, positions
 
 Resampling = Literal["nearest", "bilinear"]
+STRIP_PIXELS = 512 * 512
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ def place(
     x0, x1 = max(-column, 0), min(source.width * repeat - column, target.width)
     if (y1 - y0, x1 - x0) != target.shape:
         out.fill(no_data)
+    if x1 <= x0:
+        return
     wide = repeat_columns(pixels, repeat)[:, x0 + column : x1 + column]
     for first in range(y0, min(y0 + repeat, y1)):
         rows = out[first:y1:repeat, x0:x1]
@@ -100,13 +105,14 @@ def _repeat(source: Grid, target: Grid) -> int:
 def _warp(
     pixels: Array, source: Grid, target: Grid, out: Array, resampling: Resampling, no_data: float
 ) -> None:
-    from rasterio.enums import Resampling as Method
-    from rasterio.warp import reproject
+    strip_rows = max(STRIP_PIXELS // target.width, 1)
+    for top in range(0, target.height, strip_rows):
+        strip = out[top : top + strip_rows]
+        samples = _sampler(source, target.window(top, 0, *strip.shape), resampling)(pixels, no_data)
+        strip[:] = samples if samples.dtype == out.dtype or out.dtype.kind == "f" else np.rint(samples)
 
-    # Without a fixed scale, GDAL takes the bounds of a rotated window for shrinking, and blurs.
-    scale = {"XSCALE": 1, "YSCALE": 1} if source.epsg == LONLAT or source.step_x >= target.step_x else {}
-    reproject(
-        pixels, out, src_transform=source.affine, src_crs=f"EPSG:{source.epsg}", src_nodata=no_data,
-        dst_transform=target.affine, dst_crs=f"EPSG:{target.epsg}", dst_nodata=no_data,
-        resampling=Method[resampling], **scale,
-    )  # fmt: skip
+
+@functools.lru_cache(8)
+def _sampler(source: Grid, target: Grid, resampling: Resampling) -> Nearest | Bilinear:
+    """Bands of one resolution share it, and so do the dates of a series."""
+    return (Nearest if resampling == "nearest" else Bilinear)(*positions(source, target), source.shape)

@@ -1,0 +1,112 @@
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+import pytest
+from hypothesis import HealthCheck, settings
+
+from helpers import Place, free_port, wait_until_listening
+from provider import Provider
+from sen12builder.catalog import credentials
+
+OFFLINE = Path(__file__).with_name("offline")
+runpy.run_path(str(OFFLINE / "sitecustomize.py"))
+for name in [
+    name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "CDSE_", "PC_SDK"))
+]:
+    del os.environ[name]
+os.environ |= {
+    "PYTHONPATH": os.pathsep.join(map(str, (OFFLINE, OFFLINE.parent))),
+    # Libraries written in C or Rust pass by Python's sockets, so they get a proxy that is not there.
+    **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:9"),
+    **dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1,localhost"),
+    **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "PROJ_NETWORK": "OFF",
+    "HF_HUB_OFFLINE": "1",
+    "MPLBACKEND": "Agg",
+}
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def provider(tmp_path):
+    with Provider(tmp_path / "provider") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def stocked_provider(tmp_path_factory):
+    with Provider(tmp_path_factory.mktemp("stocked")) as server:
+        server.places = [
+            Place(name, lon, 47.5, seed=seed)
+            for seed, (name, lon) in enumerate(zip("abcde", (1, 4, 7.5, 10.5, 14), strict=True))
+        ]
+        for place in server.places:
+            place.add_to(server.archive)
+        yield server
+
+
+@pytest.fixture
+def stocked(stocked_provider):
+    """Five small places with six dates each. A test may change how they are served, but not the files."""
+    stocked_provider.reset()
+    credentials._tokens.clear()
+    return stocked_provider
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `sen12builder demo` makes, and what it printed."""
+    folder = tmp_path_factory.mktemp("cwd")
+    done = subprocess.run(
+        [sys.executable, "-m", "sen12builder", "demo"], cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return folder / "demo", done.stdout
+
+
+@pytest.fixture(scope="session")
+def dataset(demo):
+    return demo[0] / "dataset"
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until_listening(port)
+            keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
+            url = f"http://127.0.0.1:{port}"
+            boto3.client(
+                "s3", "us-east-1", endpoint_url=url, **{k.lower(): v for k, v in keys.items()}
+            ).create_bucket(Bucket="data")
+            yield keys | {"AWS_ENDPOINT_URL": url}
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch, tmp_path):
+    """The URL of an empty prefix on a real S3 server."""
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://data/{tmp_path.name}"
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def anywhere(request, tmp_path):
+    return request.getfixturevalue("bucket") if request.param == "bucket" else str(tmp_path / "anywhere")

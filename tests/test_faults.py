@@ -1,0 +1,165 @@
+import logging
+import random
+import time
+from collections import Counter
+from email.utils import formatdate
+
+import numpy as np
+import pytest
+
+import sen12builder
+from helpers import Place, build, build_arguments, run
+from provider import TOKEN_SECRET, Provider
+from sen12builder.net.retry import seconds_until
+
+IMPATIENT = {"patience_s": 0.6, "timeout_s": 0.3}
+
+
+def test_a_hostile_provider_costs_no_pixel_and_leaks_no_token(stocked, tmp_path, caplog):
+    rng, faults = random.Random(0), Counter()
+
+    def fault(path, span):
+        kinds = [429, 503, 504] + (["html"] if not span else ["cut", "flip", "zero"] if span[0] else ["cut"])
+        faults[kind := rng.choice(kinds) if rng.random() < 0.15 else None] += 1
+        return kind
+
+    stocked.fault, stocked.token_life, stocked.latency = fault, 0.5, 0.01
+    with caplog.at_level(logging.DEBUG):
+        summary = build(stocked, tmp_path, stocked.places[:3])
+    assert summary.ok and not summary.frames_lost
+    assert all(faults[kind] for kind in (429, 503, "cut", "flip", "zero")) and stocked.counts["tokens"] > 2
+    for place in stocked.places[:3]:
+        place.assert_stored_in(tmp_path / "out")
+    assert TOKEN_SECRET not in caplog.text
+    assert not [
+        path
+        for path in (tmp_path / "out").rglob("*")
+        if path.is_file() and TOKEN_SECRET.encode() in path.read_bytes()
+    ]
+
+
+def once(kind, part):
+    struck = []
+
+    def fault(path, span):
+        if part in path and (not span or span[0]) and not struck:
+            struck.append(time.monotonic())
+            return kind
+        return None
+
+    return fault
+
+
+def test_a_stalled_body_is_fetched_again(stocked, tmp_path):
+    stocked.fault = once("stall", "B03")
+    assert build(stocked, tmp_path, stocked.places[:1], profile={"timeout_s": 0.5}).ok
+    stocked.places[0].assert_stored_in(tmp_path / "out")
+    assert max(Counter(stocked.ranges("B03")).values()) == 2
+
+
+def test_a_forbidden_read_gets_a_new_token(stocked, tmp_path):
+    stocked.fault = once(403, "B03")
+    assert build(stocked, tmp_path, stocked.places[:1]).ok
+    assert stocked.counts["tokens"] == 3
+    stocked.places[0].assert_stored_in(tmp_path / "out")
+
+
+def test_retry_after_is_obeyed(stocked, tmp_path):
+    times = []
+
+    def fault(path, span):
+        times.extend([time.monotonic()] * (path == "/stac/search"))
+        return 429 if path == "/stac/search" and times[-1] - times[0] < 0.9 else None
+
+    stocked.fault, stocked.retry_after = fault, 1
+    assert build(stocked, tmp_path, stocked.places[:1], profile=IMPATIENT).ok
+    assert sum(moment - times[0] < 0.9 for moment in times) == 2
+    assert 8 < seconds_until(formatdate(time.time() + 10, usegmt=True)) <= 10
+    assert seconds_until("soon") == 0
+
+
+@pytest.mark.parametrize("kind", [404, "flip"])
+def test_a_file_that_is_gone_or_corrupt_for_good_drops_its_frame(stocked, tmp_path, kind):
+    place = stocked.places[0]
+    stocked.fault = lambda path, span: (
+        kind if "20230512T103021" in path and "B8A" in path and span[0] else None
+    )
+    output = run(*build_arguments(stocked, tmp_path, tmp_path / "out", [place]))
+    assert "1 frame dropped" in output and TOKEN_SECRET not in output
+    place.assert_optical(sen12builder.open(tmp_path / "out").site("a"), [0, 2, 3, 4, 5])
+    assert "1 file lost" in run("info", tmp_path / "out")
+
+
+def test_a_lost_half_is_never_stored_as_no_data_and_a_lost_partner_is_replaced(provider, tmp_path):
+    place = Place("a", 2, 45, dates=2, days_apart=1)
+    first, second = place.series
+    provider.archive.add_optical(place.area, first.time, first.l2a)
+    last_row = (place.area.top - place.grid.top) // 10 + 59
+    nearly_all = {
+        band: np.where(np.arange(place.area.height)[:, None] < last_row, pixels, 0)
+        for band, pixels in second.l2a.items()
+    }
+    assert 0.9 < (place.cut(nearly_all["B02"]) > 0).mean() < 1
+    provider.archive.add_optical(place.area, second.time, nearly_all)
+    gone = [provider.archive.add_optical(place.area, second.time, second.l2a, baseline="03.01")["id"]]
+    gone += [
+        provider.archive.add_radar(place.area, date.radar_time, date.power)["id"] for date in place.series
+    ][:1]
+    provider.fault = lambda path, span: 404 if any(name in path for name in gone) else None
+    assert build(provider, tmp_path, [place], every="1d").frames_lost == 2
+    site = sen12builder.open(tmp_path / "out").site("a")
+    place.assert_optical(site, [0])
+    np.testing.assert_allclose(site.s1, 10 * np.log10(place.cut([second.power])), atol=0.0051)
+
+
+@pytest.mark.parametrize("status", [503, 403, 404])
+def test_a_failing_site_spares_the_others_and_a_rerun_finishes_it(stocked, tmp_path, status):
+    corner = f"{stocked.places[1].area.left:.0f}"
+    stocked.fault = lambda path, span: status if corner in path and "VV" in path else None
+    summary = build(stocked, tmp_path, profile=IMPATIENT | {"timeout_s": 5})
+    assert (summary.built, list(summary.failed), summary.stopped) == (4, ["b"], None)
+    assert f"HTTP {status}" in summary.failed["b"] and TOKEN_SECRET not in summary.failed["b"]
+    assert "b: " in run("info", tmp_path / "out")
+    stocked.reset()
+    assert build(stocked, tmp_path).built == 1
+    stocked.places[1].assert_stored_in(tmp_path / "out")
+    assert "Failed" not in run("info", tmp_path / "out")
+
+
+def test_a_provider_that_goes_down_stops_the_build(stocked, tmp_path):
+    stocked.fault = lambda path, span: 503 if len(stocked.log) > 8 else None
+    places = [Place(f"p{number}", 1 + number, 47.5) for number in range(60)]
+    summary = build(stocked, tmp_path, places, profile=IMPATIENT)
+    assert "site after site" in summary.stopped
+    assert len(summary.failed) == 3
+
+
+def test_a_file_replaced_in_mid_read_fails_the_site(provider, tmp_path):
+    place = Place("a", 2, 45, dates=1).add_to(provider.archive)
+    provider.fault = lambda path, span: (
+        next(provider.folder.glob("*/B04.tif")).touch() if "B04" in path else None
+    )
+    assert "was replaced" in build(provider, tmp_path, [place]).failed["a"]
+
+
+def test_the_profiles_limit_on_connections_holds(stocked, tmp_path):
+    stocked.latency = 0.003
+    assert build(stocked, tmp_path, stocked.places[:3], profile={"connections": 4}).ok
+    assert 2 <= stocked.counts["most in flight"] <= 4
+
+
+def test_credentials_go_to_the_signed_hosts_only(tmp_path, monkeypatch):
+    monkeypatch.setenv("PC_SDK_SUBSCRIPTION_KEY", "KEY")
+    with Provider(tmp_path / "provider") as server:
+        places = [Place("a", 2, 45, dates=1).add_to(server.archive)]
+        assert build(server, tmp_path, places).ok
+        assert server.counts["ocp-apim-subscription-key"] == server.counts["tokens"] == 2
+        for item in server.archive.items:
+            for asset in item["assets"].values():
+                asset["href"] = asset["href"].replace("127.0.0.1", "localhost")
+        assert "HTTP 409" in build(server, tmp_path, places, tmp_path / "other").failed["a"]
+
+
+def test_a_remote_catalog_cannot_name_local_files(provider, tmp_path):
+    provider.archive.base = f"{provider.folder}/"
+    assert build(provider, tmp_path, [Place("a", 2, 45, dates=1).add_to(provider.archive)]).empty == 1

@@ -1,0 +1,308 @@
+import shutil
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import rasterio
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import sen12builder
+from helpers import SHARED, START, Place, assert_same_datasets, build, needs_shared, run
+from sen12builder.bands import L1C_BANDS, L2A_BANDS, Mask
+from sen12builder.demo.landscape import Landscape
+from sen12builder.demo.simulation import simulate
+from sen12builder.errors import InputError, Sen12Error
+from sen12builder.grid import Grid
+from sen12builder.masks import compute_clear_sky, compute_masks, cube, masker
+from sen12builder.masks.image import box_mean
+from sen12builder.masks.shadows import within_reach
+from sen12builder.masks.ukis import Ukis
+from sen12builder.pipeline import remask as remasking
+from sen12builder.pipeline.remask import remask
+
+
+def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):
+    values = np.asarray(values)
+    axes = {
+        "time": np.datetime64("2023-05-02", "ns") + np.arange(len(values)) * np.timedelta64(days_apart, "D"),
+        "band": list(bands),
+        "y": -metres * np.arange(values.shape[2]),
+        "x": metres * np.arange(values.shape[3]),
+    }
+    return xr.DataArray(values, axes, list(axes))
+
+
+def f1(found, truth):
+    return 2 * (found & truth).sum() / (found.sum() + truth.sum())
+
+
+@pytest.fixture(scope="module")
+def series():
+    dates = list(simulate(Grid(32631, 400_000, 5_000_000, 300, 300), START, 8))
+    return as_cube([[date.bands[band] for band in L2A_BANDS] for date in dates]), np.stack(
+        [date.mask for date in dates]
+    )
+
+
+@dataclass(frozen=True)
+class Bright:
+    """A user's own detector: whatever is bright in blue is cloud."""
+
+    name = "bright"
+    bands = ("B02",)
+    metres = 10
+    version: str = "1"
+
+    def __call__(self, reflectance):
+        cloud = (reflectance[0] > 0.3).astype("float32")
+        return np.stack([1 - cloud, cloud])
+
+
+def test_each_class_is_found_in_a_series_and_targets_are_clear(series):
+    pixels, truth = series
+    found = compute_masks(pixels).values
+    assert found.dtype == np.uint8 and min(f1(found == code, truth == code) for code in range(4)) > 0.75
+    targets = (compute_clear_sky(pixels) < 50).mean(["y", "x"]).values < 0.01
+    assert targets.tolist() == (~truth.any((1, 2))).tolist()
+
+
+def test_one_date_of_four_bands_gets_all_four_classes(series):
+    one = series[0].isel(time=2).sel(band=["B08", "B04", "B03", "B02"]).astype("float32").copy()
+    one[:, :20] = np.nan
+    found = compute_masks(one.transpose("y", "x", "band"))
+    assert (
+        found.dims == ("y", "x") and set(np.unique(found[20:])) == {0, 1, 2, 3} and (found[:20] == 255).all()
+    )
+
+
+def test_a_lazy_cube_stays_lazy_and_ignores_its_chunks(series, monkeypatch):
+    pixels = series[0][:4, :, :255, :201]
+    whole = compute_masks(pixels).values
+    monkeypatch.setattr(cube, "BLOCK_METRES", 1500)
+    monkeypatch.setattr(cube, "MARGIN_METRES", 600)
+    expected = compute_masks(pixels)
+    assert (expected.values == whole).mean() > 0.93
+    for chunks in ({"time": 1}, {"x": 37, "y": 100, "band": 5}):
+        lazy = compute_masks(pixels.chunk(chunks))
+        assert lazy.chunks is not None
+        xr.testing.assert_equal(lazy.compute(), expected)
+    flipped = pixels.isel(time=[2, 0, 3, 1], y=slice(None, None, -1))
+    xr.testing.assert_equal(compute_masks(flipped).reindex_like(expected), expected)
+
+
+def test_windows_of_a_large_image_leave_no_seam(series):
+    image = np.pad(
+        series[0][2].sel(band=list(Ukis().bands)).values[:, :256, ::2],
+        ((0, 0), (0, 0), (0, 750)),
+        "symmetric",
+    )
+    steps = abs(np.diff(Ukis()(image / np.float32(1e4))[1], axis=1)).mean(0)
+    assert steps[400:500].max() < 1.5 * np.delete(steps, range(400, 500)).max()
+
+
+@pytest.mark.parametrize("change", ["snow", "harvest", "flood"])
+@pytest.mark.parametrize("lasting", [False, True])
+def test_a_change_on_the_ground_is_not_cloud(change, lasting):
+    ground = np.delete(Landscape(256, 1).reflectance(150), 10, 0)
+    spectrum = {
+        "snow": np.array([0.8] * 10 + [0.07, 0.06])[:, None, None] * (ground[7] / ground[7].max()) ** 1.5,
+        "harvest": np.array([0.06, 0.08, 0.12, 0.17, 0.2, 0.22, 0.24, 0.25, 0.27, 0.27, 0.37, 0.29])[
+            :, None, None
+        ],
+        "flood": np.array([0.04, 0.05, 0.08, 0.08, 0.07, 0.04, 0.04, 0.03, 0.03, 0.03, 0.01, 0.01])[
+            :, None, None
+        ],
+    }[change]
+    changed = ground.copy()
+    changed[:, 60:190, 50:200] = np.broadcast_to(spectrum, ground.shape)[:, 60:190, 50:200]
+    found = compute_masks(as_cube(1e4 * np.stack([ground, ground, changed, changed if lasting else ground])))
+    assert (found != 0).mean(["y", "x"]).max() < 0.03
+
+
+def test_haze_that_the_detector_misses_is_found_and_fainter_haze_spoils_a_target():
+    ground = np.delete(Landscape(128, 1).reflectance(150), 10, 0)
+    pixels = as_cube(1e4 * np.stack([ground, ground + 0.05, ground, ground + 0.015, ground]))
+    assert (compute_masks(pixels, Bright()) == Mask.THIN).mean(["y", "x"]).round(1).values.tolist() == [
+        0,
+        1,
+        0,
+        0,
+        0,
+    ]
+    assert (compute_clear_sky(pixels, Bright()) < 50).mean(["y", "x"]).round(1).values.tolist() == [
+        0,
+        1,
+        0,
+        1,
+        0,
+    ]
+
+
+def test_a_shadow_falls_away_from_the_sun():
+    cloud = np.zeros((200, 200), bool)
+    cloud[100, 100] = True
+    reach = within_reach(cloud, (135, 45), 20)
+    assert reach[40, 40] and not (reach[160, 160] or reach[40, 160] or reach[160, 40])
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 20))
+def test_box_mean_equals_scipys(height, width, radius):
+    image = np.random.default_rng(0).random((height, width))
+    np.testing.assert_allclose(
+        box_mean(image, radius), ndimage.uniform_filter(image, 2 * radius + 1), rtol=1e-5
+    )
+
+
+def test_scl_maps_to_all_four_classes(series):
+    pixels = series[0][:1, :, :2, :6]
+    scl = pixels.isel(band=0).copy(data=np.arange(12).reshape(1, 2, 6))
+    assert compute_masks(pixels, "scl", scl=scl).values.ravel().tolist() == [
+        0,
+        0,
+        0,
+        3,
+        0,
+        0,
+        0,
+        0,
+        1,
+        1,
+        2,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "message"),
+    [
+        (lambda c: c / 1e4, "ukis", "Multiply it by 10000"),
+        (lambda c: c.drop_sel(band="B08"), "ukis", "needs B08"),
+        (lambda c: c.assign_coords(x=c.x / 1e5, y=c.y / 1e5), "ukis", "degrees"),
+        (lambda c: c, "s2cloudless", "needs B10.*L1C|not installed"),
+        (lambda c: c, "scl", "scene classification"),
+    ],
+)
+def test_an_unfit_cube_is_refused(series, change, name, message):
+    with pytest.raises(InputError, match=message):
+        compute_masks(change(series[0][:1]), name)
+
+
+@needs_shared
+def test_real_clear_scenes_stay_clear():
+    with rasterio.open(SHARED / "data/pixels/cloudsen12-l2a-4band/sample3015.tif") as file:
+        assert (compute_masks(as_cube([file.read()], ["B02", "B03", "B04", "B08"])) != 0).mean() < 0.01
+    for path in (SHARED / "data/pixels/terramesh").glob("*/s2_l2a.tif"):
+        with rasterio.open(path) as file:
+            assert (compute_masks(as_cube([file.read() - 1000 * ("433D" in str(path))])) != 0).mean() < 0.05
+
+
+def test_the_forest_equals_s2cloudless():
+    stock = pytest.importorskip("s2cloudless").S2PixelCloudDetector()
+    from sen12builder.masks.s2cloudless import S2Cloudless, cloud_probability
+
+    images = [np.random.default_rng(0).exponential(0.2, (10, 61, 70)).astype("float32")]
+    for path in sorted((SHARED / "data/pixels/sen12mscr-l1c-pairs").glob("*cloudy.tif")):
+        with rasterio.open(path) as file:
+            images.append(
+                file.read([L1C_BANDS.index(band) + 1 for band in S2Cloudless.bands])[:, ::4, ::4]
+                / np.float32(1e4)
+            )
+    for image in images:
+        np.testing.assert_allclose(
+            cloud_probability(image),
+            stock.get_cloud_probability_maps(np.moveaxis(image, 0, -1)[None])[0],
+            atol=1e-6,
+            rtol=0,
+        )
+
+
+def test_omnicloudmask_is_wired_through_its_own_package(series, tmp_path, monkeypatch):
+    """With untrained weights, so it shows nothing of the masks' quality."""
+    package = pytest.importorskip("omnicloudmask")
+    import csv
+    from pathlib import Path
+
+    from safetensors.torch import save_file
+    from segmentation_models_pytorch import Unet
+
+    monkeypatch.setenv("SEN12BUILDER_OMNICLOUDMASK_WEIGHTS", str(tmp_path))
+    with pytest.raises(InputError, match="weights could not be had"):
+        compute_masks(series[0], "omnicloudmask")
+    for model in csv.DictReader(
+        Path(package.__file__).with_name("model_download_links.csv").read_text().splitlines()
+    ):
+        if model["version"] == "4":
+            save_file(
+                Unet(model["timm_model_name"], encoder_weights=None, classes=4).state_dict(),
+                tmp_path / model["file_name"],
+            )
+    found = compute_masks(series[0][:2], "omnicloudmask")
+    assert found.shape == (2, 300, 300) and set(np.unique(found)) <= {0, 1, 2, 3}
+
+
+def test_a_small_site_is_masked_amid_its_real_surroundings(provider, tmp_path):
+    place = Place("a", 2, 45, dates=3, margin=96).add_to(provider.archive)
+    build(provider, tmp_path, [place], masker="ukis")
+    site = sen12builder.open(tmp_path / "out").site("a")
+    row, column = (
+        round(inset / 10) - 96
+        for inset in (place.area.top - place.grid.top, place.grid.left - place.area.left)
+    )
+    around = as_cube([[date.bands[band] for band in L2A_BANDS] for date in place.series])[
+        ..., row : row + 256, column : column + 256
+    ]
+    assert site.context.shape == (3, 6, 128, 128)
+    assert (site["mask"].values == compute_masks(around).values[:, 96:-96, 96:-96]).mean() > 0.97
+
+
+def test_masking_again_equals_a_fresh_build_and_downloads_nothing(stocked, tmp_path, anywhere):
+    build(stocked, tmp_path, stocked.places[:2], masker="ukis")
+    build(stocked, tmp_path, stocked.places[:2], anywhere)
+    stocked.reset()
+    assert "2 sites masked again" in run("mask", anywhere, "--masker", "ukis")
+    assert not stocked.log and "0 damaged" in run("verify", anywhere)
+    assert_same_datasets(anywhere, tmp_path / "out")
+    assert "already has" in remask(anywhere)
+
+
+def test_an_interrupted_masking_never_serves_a_mix(stocked, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    build(stocked, tmp_path, stocked.places[:3])
+    shutil.copytree(out, tmp_path / "undisturbed")
+    remask(tmp_path / "undisturbed", Bright())
+    stage, moves = remasking._StoredDates.__init__, []
+
+    def fail_on_b(self, job, record):
+        assert record.site["site"] != "b"
+        stage(self, job, record)
+
+    with monkeypatch.context() as patch, pytest.raises(Sen12Error, match="keeps its old masks"):
+        patch.setattr(remasking._StoredDates, "__init__", fail_on_b)
+        remask(out, Bright())
+    assert set(sen12builder.open(out).sites.mask_version) == {"scl 1"}
+
+    def crash_later(self, source, target, move=type(sen12builder.open(out).location).move):
+        moves.append(target)
+        assert len(moves) < 6
+        move(self, source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(AssertionError):
+        patch.setattr("sen12builder.store.location.Folder.move", crash_later)
+        remask(out, Bright())
+    with pytest.raises(InputError, match="changing its masks"):
+        sen12builder.open(out)
+    remask(out, Bright())
+    assert_same_datasets(out, tmp_path / "undisturbed")
+
+
+def test_an_upgrade_in_mid_build_asks_for_new_masks_first(stocked, tmp_path, monkeypatch):
+    build(stocked, tmp_path, stocked.places[:1], masker=Bright())
+    monkeypatch.setattr(masker, "RULES_VERSION", 99)
+    with pytest.raises(InputError, match="sen12builder mask"):
+        build(stocked, tmp_path, stocked.places[:2], masker=Bright())
+    remask(tmp_path / "out", Bright())
+    assert build(stocked, tmp_path, stocked.places[:2], masker=Bright()).built == 1
+    assert set(sen12builder.open(tmp_path / "out").sites.mask_version) == {"bright 1, rules 99"}

@@ -1,0 +1,197 @@
+import numpy as np
+import odc.stac
+import pystac
+import pytest
+import rasterio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from odc.geo.geobox import GeoBox
+
+import sen12builder
+from helpers import QUICK, Place
+from sen12builder.catalog.profile import load_profile
+from sen12builder.catalog.provider import Provider, Share
+from sen12builder.errors import SourceLostError, UnavailableError
+from sen12builder.grid import Grid
+from sen12builder.net import runtime
+from sen12builder.odc import Driver
+from sen12builder.read.cache import TileCache
+from sen12builder.read.opening import Neighbourhood, open_raster
+from sen12builder.read.raster import RemoteFile
+from sen12builder.read.regrid import place
+from sen12builder.read.tiles import TiledRaster
+from sen12builder.sites.mgrs import Tile
+from sen12builder.sites.sampling import write_sites
+from sen12builder.sites.site import Site
+
+GRID = Grid(32633, 500_010, 5_000_040, 0, 0, 20, 20)
+
+
+def write(path, pixels, area_or_point="Area", **options):
+    profile = {
+        "driver": "GTiff",
+        "crs": "EPSG:32633",
+        "transform": GRID.affine,
+        "count": 1,
+        "dtype": pixels.dtype,
+    }
+    with rasterio.open(path, "w", height=len(pixels), width=pixels.shape[1], **profile | options) as file:
+        file.update_tags(AREA_OR_POINT=area_or_point)
+        file.write(pixels, 1)
+
+
+def read(server, name, rows, columns, neighbourhood=None, **settings):
+    provider = Provider(load_profile(server.profile(**settings)), Share("test"))
+    file = RemoteFile(f"{server.url}/blob/{name}", provider.fetcher, provider.signer("c"))
+    raster = runtime.wait(open_raster(file, neighbourhood=neighbourhood))
+    return raster, runtime.wait(raster.read(rows, columns))
+
+
+@st.composite
+def layouts(draw):
+    dtype = draw(st.sampled_from(["uint8", "uint16", "uint16", "int16", "float32", "float64"]))
+    options = {
+        "tiled": True,
+        "blockxsize": draw(st.sampled_from([16, 48, 128])),
+        "blockysize": draw(st.sampled_from([16, 64])),
+        "compress": draw(st.sampled_from(["deflate", "zstd"])),
+        "bigtiff": draw(st.sampled_from(["yes", "no"])),
+        "sparse_ok": draw(st.booleans()),
+        "nodata": draw(
+            st.sampled_from([None, 0, 7, *([np.nan, -32768] if dtype.startswith("float") else [])])
+        ),
+        "area_or_point": draw(st.sampled_from(["Area", "Point"])),
+    }
+    packing = [{"predictor": 1}, {"predictor": 2}, {"predictor": 3} if dtype.startswith("float") else {}]
+    options |= draw(st.sampled_from(packing + [{"nbits": 15}, {"nbits": 12}] * (dtype == "uint16")))
+    return dtype, options
+
+
+@settings(max_examples=120)
+@given(layouts(), st.integers(1, 700), st.integers(1, 700), st.integers(0, 2**32), st.booleans())
+def test_the_fast_reader_equals_rasterio(provider, layout, height, width, seed, shared):
+    (dtype, options), rng = layout, np.random.default_rng(seed)
+    pixels = rng.uniform(
+        0, 255 if dtype == "uint8" else 2 ** options.get("nbits", 15), (height, width)
+    ).astype(dtype)
+    pixels[: height // 2, : width // 2] = options["nodata"] or 0
+    write(provider.folder / "a.tif", pixels, **options)
+    neighbourhood = Neighbourhood() if shared else None
+    for _ in range(2):
+        rows, columns = (range(*np.sort(rng.choice(side + 1, 2, replace=False))) for side in pixels.shape)
+        raster, got = read(provider, "a.tif", rows, columns, neighbourhood)
+        with rasterio.open(provider.folder / "a.tif") as file:
+            np.testing.assert_array_equal(
+                got,
+                file.read(1, window=((rows.start, rows.stop), (columns.start, columns.stop))),
+                strict=True,
+            )
+            assert raster.header.grid.affine == file.transform
+        assert isinstance(raster, TiledRaster)
+
+
+OTHER_LAYOUTS = [
+    {"compress": "lzw", "tiled": True},
+    {"compress": "deflate"},
+    {"compress": "deflate", "tiled": True, "endianness": "big"},
+    {
+        "driver": "JP2OpenJPEG",
+        "codec": "JP2",
+        "reversible": "YES",
+        "quality": 100,
+        "blockxsize": 128,
+        "blockysize": 128,
+    },
+]
+
+
+@pytest.mark.parametrize("options", OTHER_LAYOUTS)
+def test_other_layouts_go_through_gdal_and_fail_loudly(provider, options):
+    pixels = np.random.default_rng(0).integers(1, 9000, (500, 400), "uint16")
+    write(provider.folder / "a", pixels, **options)
+    window = range(260, 480), range(30, 300)
+    provider.fault = lambda path, span: "cut" if len(provider.log) % 3 == 0 else None
+    raster, got = read(provider, "a", *window)
+    np.testing.assert_array_equal(got, pixels[260:480, 30:300])
+    assert not isinstance(raster, TiledRaster) and raster.header.grid.affine == GRID.affine
+    provider.fault = lambda path, span: 503 if span and span[0] else None
+    with pytest.raises(UnavailableError):
+        read(provider, "a", *window, patience_s=0.2)
+
+
+@pytest.mark.parametrize("options", [{"compress": "deflate", "tiled": True}, *OTHER_LAYOUTS[1::2]])
+@pytest.mark.parametrize("kept", [0, 0.0002, 0.7])
+def test_a_truncated_file_is_corrupt_not_empty(provider, options, kept):
+    write(provider.folder / "a", np.random.default_rng(0).integers(1, 9000, (500, 400), "uint16"), **options)
+    data = (provider.folder / "a").read_bytes()
+    (provider.folder / "a").write_bytes(data[: int(len(data) * kept)])
+    with pytest.raises(SourceLostError, match="corrupt"):
+        read(provider, "a", range(500), range(400), patience_s=2)
+
+
+def test_adjacent_tiles_come_in_one_request(provider):
+    write(
+        provider.folder / "a.tif",
+        np.ones((64, 256), "uint16"),
+        tiled=True,
+        blockxsize=32,
+        blockysize=32,
+        compress="deflate",
+    )
+    read(provider, "a.tif", range(32), range(200))
+    assert len([path for path, _ in provider.log if "a.tif" in path]) == 2
+
+
+@given(st.sampled_from([1, 2, 6]), st.integers(-30, 30), st.integers(-30, 30), st.integers(1, 40))
+def test_a_coarse_band_is_repeated_in_place(step, row, column, size):
+    source = Grid(32633, 0, 0, 9, 7, 10 * step, 10 * step)
+    pixels = np.arange(1, 64, dtype="uint16").reshape(7, 9)
+    target, out = Grid(32633, 0, 0, 1, 1).window(row, column, size, size), np.full((size, size), 99, "uint16")
+    place(pixels, source, target, out, "nearest", 0)
+    np.testing.assert_array_equal(
+        out, np.pad(pixels.repeat(step, 0).repeat(step, 1), 80)[80 + row :, 80 + column :][:size, :size]
+    )
+
+
+@given(st.lists(st.integers(1, 40), max_size=40))
+def test_the_tile_cache_gives_a_tile_whole_or_not_at_all(sizes):
+    cache = TileCache(100)
+    for key, size in enumerate(sizes):
+        cache.put(key, np.full((1, size), key, "uint8"))
+        assert key in cache
+        for earlier in range(key + 1):
+            assert (tile := cache.get(earlier)) is None or tile.tolist() == [[earlier] * sizes[earlier]]
+
+
+def test_neighbours_share_one_search_and_fetch_each_tile_once(provider, tmp_path):
+    tile = Tile(32631, 4, 50)
+    around = Place("all", 0, 0, size=128, dates=3)
+    around.grid = tile.cell(9, 9, 128)
+    around.add_to(provider.archive)
+    write_sites(
+        [Site(f"s{r}{c}", tile.cell(r, c, 64)) for r in (18, 19) for c in (18, 19)],
+        tmp_path / "sites.geojson",
+    )
+    summary = sen12builder.build(
+        tmp_path / "sites.geojson", tmp_path / "out", catalog=provider.profile(), **QUICK
+    )
+    assert summary.built == 4 and provider.counts["searches"] == 2
+    reads = [entry for entry in provider.log if entry[1]]
+    assert len(reads) == len(set(reads)) == 2 * 3 * 15
+    np.testing.assert_array_equal(
+        sen12builder.open(tmp_path / "out").site("s1919").s2.sel(band="B11")[2],
+        around.cut(around.series[2].bands["B11"])[64:, 64:],
+    )
+
+
+def test_the_reader_is_a_driver_for_odc_stac(stocked):
+    site = stocked.places[0]
+    items = [pystac.Item.from_dict(item) for item in stocked.archive.items[2:12:4]]
+    for item in items:
+        for asset in item.assets.values():
+            asset.media_type = pystac.MediaType.COG
+    cube = odc.stac.load(
+        items, ["B04", "B11"], geobox=GeoBox(site.grid.shape, site.grid.affine, site.grid.epsg), dtype="uint16", chunks={},
+        driver=Driver("sentinel-2-l2a", stocked.profile()),
+    )  # fmt: skip
+    np.testing.assert_array_equal(cube.B11, site.cut([date.bands["B11"] for date in site.series[1::2]]))
