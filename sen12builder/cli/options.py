@@ -36,6 +36,7 @@ Masker = Annotated[str | None, _option(_DATA, "ukis, scl, s2cloudless or omniclo
 Product = Annotated[str | None, _option(_DATA, "The optical level: l2a or l1c.", "l2a", "LEVEL")]
 Radar = Annotated[str | None, _option(_DATA, "Ready-made rtc, or raw grd.", "rtc where offered", "KIND")]
 Backscatter = Annotated[str | None, _option(_DATA, "gamma0, or sigma0 from raw GRD.", "gamma0", "KIND")]
+Geoid = Annotated[str | None, _option(_DATA, "The geoid grid, for raw GRD.", "EGM2008 from PROJ", "FILE")]
 MaxGap = Annotated[float | None, _option(_DATA, "From an optical date to its radar.", "3", "DAYS")]
 MinCoverage = Annotated[
     float | None, _option(_DATA, "The share of a site that a frame covers.", "0.9", "SHARE")

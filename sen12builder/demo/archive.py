@@ -47,7 +47,7 @@ class Archive:
         )
         level = "L2A" if "SCL" in layers else "L1C"
         shifted = float(baseline) >= FIRST_BASELINE_WITH_OFFSET
-        item = self._item(f"S2A_{level}_{time:%Y%m%dT%H%M%S}_T{tile.name}_N{baseline}", name, grid, time)
+        item = self.add_item(f"S2A_{level}_{time:%Y%m%dT%H%M%S}_T{tile.name}_N{baseline}", name, grid, time)
         item["properties"] |= {
             "platform": "sentinel-2a",
             "s2:datatake_id": f"GS2A_{time:%Y%m%dT%H%M%S}_000001_N{baseline}",
@@ -84,7 +84,7 @@ class Archive:
             int(time.timestamp() // 5925),
         )
         name = f"S1A_IW_GRDH_1SDV_{start:%Y%m%dT%H%M%S}_{end:%Y%m%dT%H%M%S}_{number:06}_{number:06X}"
-        item = self._item(name, collection, grid, time)
+        item = self.add_item(name, collection, grid, time)
         item["properties"] |= {
             "platform": "sentinel-1a",
             "sar:instrument_mode": "IW",
@@ -137,7 +137,8 @@ class Archive:
         (self.folder / "catalog.json").write_text(json.dumps(described | {"links": links}))
         return self.folder / "catalog.json"
 
-    def _item(self, name: str, collection: str, grid: Grid, time: datetime) -> dict[str, Any]:
+    def add_item(self, name: str, collection: str, grid: Grid, time: datetime) -> dict[str, Any]:
+        """Add an item over `grid` that has no files yet."""
         ring = grid.outline()
         item: dict[str, Any] = {
             "type": "Feature",

@@ -1,6 +1,7 @@
 """A site being written: frames go in one at a time, and a whole Zarr group comes out."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sen12builder import __version__
-from sen12builder.bands import POLARISATIONS, Array, Scl
+from sen12builder import __version__, registration
+from sen12builder.bands import L2A_BANDS, POLARISATIONS, Array, Scl
 from sen12builder.masks.masker import Date, Observation
 from sen12builder.pipeline.job import Job
 from sen12builder.pipeline.masking import CONTEXT_BANDS, SiteMasks, stored_context
@@ -25,6 +26,7 @@ from sen12builder.store.record import Record
 from sen12builder.store.shards import ShardWriter, encode
 
 _HIDING = np.isin(np.arange(256), (Scl.NO_DATA, Scl.SHADOW, Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS))
+_RED_AND_NIR = L2A_BANDS.index("B04"), L2A_BANDS.index("B08")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Step:
     items: str
     moments: Array
     layers: Mapping[str, _Encoded]
+    edges: Array | None = None
     slot: int = -1
 
 
@@ -68,8 +71,10 @@ def hidden_share(scl: Array) -> float:
 class Draft:
     """`prepare_*` may run on many threads at once, and `add_*` on one for each sensor."""
 
-    def __init__(self, job: Job, site: Site, folder: Path, observations: Spool[Observation]) -> None:
-        self.site, self._job, self._folder, self._observations = site, job, folder, observations
+    def __init__(self, job: Job, site: Site, folder: Path, spools: ExitStack) -> None:
+        self.site, self._job, self._folder = site, job, folder
+        self._observations = spools.enter_context(Spool[Observation]())
+        self._optical_edges, self._radar_edges = (spools.enter_context(Spool[Any]()) for _ in range(2))
         self.optical: dict[Overpass, OpticalStep] = {}
         self.radar: dict[Overpass, RadarStep] = {}
         self._masks = SiteMasks(job.masker, site.grid.width, folder)
@@ -83,8 +88,13 @@ class Draft:
         }
         if context is not None:
             layers["context"] = stored_context(context)
+        # By SCL and not by the masks, so that masking again changes no shift.
+        usable = registration.middle(frame.valid)
+        if date.scl is not None:
+            usable = usable & ~_HIDING.take(registration.middle(date.scl))
         return OpticalStep(
             _items(frame), optical_moments(frame.pixels, frame.valid), _encoded(layers),
+            edges=registration.optical_edges([frame.pixels[n] for n in _RED_AND_NIR], usable),
             observation=self._masks.observe(date, layers.get("context")),
             scl_cloud=None if date.scl is None else hidden_share(date.scl),
         )  # fmt: skip
@@ -98,6 +108,7 @@ class Draft:
             _items(frame),
             moments,
             _encoded(layers),
+            edges=registration.radar_edges(backscatter, frame.valid),
             percentiles=percentiles,
             absent_cells=count_cells(~frame.valid),
         )
@@ -106,16 +117,26 @@ class Draft:
         """Write a prepared frame."""
         assert step.observation is not None
         self._observations.append(step.observation)
-        self.optical[overpass] = replace(step, slot=self._write(step), layers={}, observation=None)
+        self._optical_edges.append(step.edges)
+        self.optical[overpass] = replace(
+            step, slot=self._write(step), layers={}, edges=None, observation=None
+        )
 
     def add_radar(self, overpass: Overpass, step: RadarStep) -> None:
         """Write a prepared frame."""
-        self.radar[overpass] = replace(step, slot=self._write(step), layers={})
+        self._radar_edges.append(step.edges)
+        self.radar[overpass] = replace(step, slot=self._write(step), layers={}, edges=None)
 
     def finish(self, plan: Plan, left_out: Sequence[LeftOut], files: Mapping[str, bytes]) -> Record:
         """Mask the planned frames, and write everything else that the site consists of."""
         optical, radar = [self.optical[o] for o in plan.optical], [self.radar[r] for r in plan.radar]
-        self._observations.keep([step.slot for step in optical])
+        for spool, steps in (
+            (self._observations, optical),
+            (self._optical_edges, optical),
+            (self._radar_edges, radar),
+        ):
+            spool.keep([step.slot for step in steps])
+        shifts = registration.measure_site(self._optical_edges, self._radar_edges)
         self._masks.write(self._observations)
         shards = {
             name: writer.finish([step.slot for step in (radar if name.startswith("s1") else optical)])
@@ -127,16 +148,16 @@ class Draft:
             "backscatter": recipe.backscatter, "radar": recipe.radar, "mask_version": self._job.masker.version,
             "software": f"sen12builder {__version__}",
         }  # fmt: skip
-        variables = self._variables(plan)
+        variables = self._variables(plan) | _shift_variables(shifts)
         ((lon, lat),) = centres([site]).round(6).tolist()
         row = site.to_json() | {
             "lon": lon, "lat": lat, "geometry": _outline(site), "mask_version": self._job.masker.version,
             "s2_moments": np.sum([step.moments for step in optical], 0).tolist(),
             "s1_moments": np.sum([step.moments for step in radar], 0).tolist(),
-            "sensor_shift": None,
+            "sensor_shift": list(shifts.between) if shifts.between.confidence else None,
         }  # fmt: skip
         record = Record(
-            row, self._columns(plan) | self._masks.columns, [asdict(entry) for entry in left_out], shards,
+            row, self._columns(plan, shifts) | self._masks.columns, [asdict(entry) for entry in left_out], shards,
             {name: writer.fingerprint for name, writer in sorted((self._writers | self._masks.writers).items())},
         )  # fmt: skip
         return record.saved(
@@ -187,7 +208,7 @@ class Draft:
             },
         }
 
-    def _columns(self, plan: Plan) -> dict[str, list[Any]]:
+    def _columns(self, plan: Plan, shifts: registration.SiteShifts) -> dict[str, list[Any]]:
         partners = [plan.partners.get(overpass) for overpass in plan.optical]
         all_absent = count_cells(np.ones(self.site.grid.shape, bool))
         return {
@@ -198,9 +219,22 @@ class Draft:
             "s1_orbit": [radar.first.relative_orbit if radar else -1 for radar in partners],
             "s1_percentiles": [self.radar[radar].percentiles if radar else [0] * 4 for radar in partners],
             "cells_no_radar": [self.radar[radar].absent_cells if radar else all_absent for radar in partners],
-            "shift": [None] * len(partners),
-            "s1_shift": [None] * len(partners),
+            "shift": [shift.length for shift in shifts.optical],
+            "s1_shift": [shifts.radar[n].length if n >= 0 else None for n in _partner_numbers(plan)],
         }
+
+
+def _shift_variables(shifts: registration.SiteShifts) -> dict[str, Variable]:
+    measured = {
+        "s2_shift": (("time",), shifts.optical),
+        "s1_shift": (("s1_time",), shifts.radar),
+        "sensor_shift": ((), shifts.between),
+    }
+    parts = {"shift_part": Variable(("shift_part",), np.array(registration.Shift._fields))}
+    return parts | {
+        name: Variable((*axes, "shift_part"), np.array(values, np.float32))
+        for name, (axes, values) in measured.items()
+    }
 
 
 def _partner_numbers(plan: Plan) -> list[int]:

@@ -14,6 +14,7 @@ from sen12builder.sites.mgrs import tile_at
 # Compressed bytes for a pixel of real imagery: in a provider's file, and for all layers of a stored frame.
 SOURCE_BYTES = {"l2a": 1.45, "l1c": 1.45, "rtc": 3.3, "grd": 1.3}
 STORED_OPTICAL_BYTES, STORED_RADAR_BYTES, STORED_CONTEXT_BYTES = 11.5, 3.4, 150_000
+ANNOTATION_BYTES = 4.7e6
 # A window often adds a clear date to its cloudy one.
 STEPS_PER_WINDOW = 1.3
 OPTICAL_REVISIT_DAYS, RADAR_REVISIT_DAYS = 4, 5
@@ -81,7 +82,8 @@ def radar_bytes(job: Job, grids: Sequence[Grid]) -> float:
         len({tile for grid in grids for tile in _source_tiles(grid, side, offset * side)})
         for offset in offsets
     )
-    return 2 * tiles / len(offsets) * tile_px**2 * SOURCE_BYTES[job.recipe.radar]
+    annotation = ANNOTATION_BYTES * (job.recipe.radar == "grd")
+    return annotation + 2 * tiles / len(offsets) * tile_px**2 * SOURCE_BYTES[job.recipe.radar]
 
 
 def _tile_px(job: Job, product: str) -> int:

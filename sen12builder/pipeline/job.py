@@ -1,6 +1,7 @@
 """What a worker is told, and what it answers. Both are small: no pixel passes through Dask."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from sen12builder.catalog.provider import Provider, Share
@@ -21,6 +22,7 @@ class Job:
     masker: Masker
     location: Location
     frozen: Location | None = None
+    geoid: Path | None = None
     export_to: Location | None = None
 
     def providers(self, share: Share) -> dict[str, Provider]:

@@ -11,6 +11,7 @@ from typing import Any
 from sen12builder.catalog.profile import DEFAULT_CATALOG, load_profile
 from sen12builder.catalog.sources import Catalogs, require_access, rules
 from sen12builder.errors import InputError
+from sen12builder.grd.geoid import find_geoid, geoid_name
 from sen12builder.masks.masker import Masker
 from sen12builder.pipeline.job import Job
 from sen12builder.progress import Progress, counted
@@ -34,6 +35,7 @@ class Options(Settings):
     frozen: str | None = None
     catalog: str = DEFAULT_CATALOG
     radar_catalog: str | None = None
+    geoid: str | None = None
     sites: int | None = None
     limit: int | None = None
     shard: str = "0/1"
@@ -122,7 +124,7 @@ def _settings(regions: Any, given: Mapping[str, Any]) -> tuple[Any, Options, dic
     values = {key: value for key, value in values.items() if value is not None}
     if config := values.pop("config", None):
         saved = {key.replace("-", "_"): value for key, value in read_toml(Path(config)).items()}
-        for key in ("regions", "catalog", "radar_catalog", "out", "frozen"):
+        for key in ("regions", "catalog", "radar_catalog", "out", "frozen", "geoid"):
             # A path in the file is relative to the file; a name such as `world` stays a name.
             if isinstance(text := saved.get(key), str) and "://" not in text:
                 beside = Path(config).parent / Path(text).expanduser()
@@ -171,8 +173,16 @@ def _job(
         for product, profile in sources.items()
         if product in (recipe.product, recipe.radar, "dem")
     }
-    recipe = recipe.model_copy(update={"masker": masker.name, "sources": rules(deciding)})
-    job = Job(recipe, sources, masker, location, frozen)
+    geoid = find_geoid(options.geoid) if recipe.radar == "grd" else None
+    stated = rules(deciding) | ({"geoid": geoid_name(geoid)} if geoid else {})
+    job = Job(
+        recipe.model_copy(update={"masker": masker.name, "sources": stated}),
+        sources,
+        masker,
+        location,
+        frozen,
+        geoid,
+    )
     return replace(job, export_to=locate(f"{location}/geotiff")) if options.format == "geotiff" else job
 
 

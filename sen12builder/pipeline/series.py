@@ -11,12 +11,13 @@ import numpy as np
 from sen12builder import plan
 from sen12builder.bands import Array
 from sen12builder.errors import SourceLostError
+from sen12builder.grd.reading import GrdReader
 from sen12builder.masks.masker import Date
 from sen12builder.net import runtime
 from sen12builder.pipeline.draft import Draft, OpticalStep, RadarStep, hidden_share
 from sen12builder.pipeline.job import Job
 from sen12builder.pipeline.masking import CONTEXT_BANDS, context_margin
-from sen12builder.read.frames import Frame, Reader
+from sen12builder.read.frames import Reader
 from sen12builder.scene import LeftOut, Overpass
 
 T = TypeVar("T")
@@ -37,13 +38,17 @@ class Series:
         self._ahead = min(max(MAX_PIXELS_AHEAD // self._grid.width**2, 1), MAX_FRAMES_AHEAD)
         self._cloud: dict[Overpass, float] = {}
         self._dropped: dict[Overpass, LeftOut] = {}
-        self._candidates: plan.Candidates
+        self._grd: GrdReader | None = None
 
     async def read(self, candidates: plan.Candidates) -> tuple[plan.Plan, plan.Candidates]:
         """Plan and read until no frame drops out, because a dropped one may change the choice of others."""
         recipe, draft = self._job.recipe, self._draft
+        if self._job.geoid:
+            self._grd = GrdReader(
+                self._reader, self._grid, candidates.terrain, self._job.geoid, recipe.backscatter
+            )
         while True:
-            self._candidates = candidates = candidates.without(self._dropped)
+            candidates = candidates.without(self._dropped)
             self._dropped = {}
             if not plan.choose(candidates, recipe, {}).radar:
                 return plan.Plan((), (), {}), candidates
@@ -110,16 +115,14 @@ class Series:
         return await runtime.compute(prepare)
 
     async def _radar(self, overpass: Overpass) -> RadarStep:
-        frame = await self._radar_frame(overpass)
+        scenes = overpass.scenes
+        frame = await (self._grd.frame(scenes) if self._grd else self._reader.radar(scenes, self._grid))
 
         def prepare() -> RadarStep:
             self._require_coverage(frame.valid)
             return self._draft.prepare_radar(frame)
 
         return await runtime.compute(prepare)
-
-    async def _radar_frame(self, overpass: Overpass) -> Frame:
-        return await self._reader.radar(overpass.scenes, self._grid)
 
     def _require_coverage(self, valid: Array) -> None:
         coverage = np.count_nonzero(valid) / valid.size

@@ -1,11 +1,11 @@
 """Builds one site, on a worker, from its search to the moment when it appears."""
 
 import asyncio
+from contextlib import ExitStack
 from dataclasses import replace
 
 from sen12builder.catalog.provider import Share
 from sen12builder.errors import RefusedError, Sen12Error, StorageError, UnavailableError
-from sen12builder.masks.masker import Observation
 from sen12builder.net import runtime
 from sen12builder.pipeline.draft import Draft
 from sen12builder.pipeline.finding import find_candidates, frozen_file
@@ -15,7 +15,6 @@ from sen12builder.pipeline.series import Series
 from sen12builder.plan import Candidates, why_empty
 from sen12builder.read.frames import Reader
 from sen12builder.read.opening import Neighbourhood
-from sen12builder.spool import Spool
 from sen12builder.store.location import explained, workspace
 from sen12builder.store.manifest import KEY, find_manifest
 from sen12builder.store.outcomes import Unbuilt, note_key
@@ -56,8 +55,8 @@ async def _build(job: Job, task: Task, share: Share) -> Outcome:
     if sharing and share.run not in _neighbourhoods:
         _neighbourhoods[share.run] = Neighbourhood()
     reader = Reader(providers, _neighbourhoods[share.run] if sharing else None)
-    with workspace(location) as folder, Spool[Observation]() as observations:
-        draft = Draft(job, site, folder / "site", observations)
+    with workspace(location) as folder, ExitStack() as spools:
+        draft = Draft(job, site, folder / "site", spools)
         plan, usable = await Series(job, reader, draft).read(found)
         dropped = sum(entry.reason in LOSSES for entry in usable.left_out)
         if not plan.optical or not plan.radar:

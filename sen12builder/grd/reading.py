@@ -1,0 +1,126 @@
+"""Fetches what a site needs of GRD products and of the DEM."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from sen12builder.bands import POLARISATIONS, Array
+from sen12builder.errors import Sen12Error, SourceLostError
+from sen12builder.grd.annotation import parse_calibration, parse_noise, parse_product
+from sen12builder.grd.backscatter import CALIBRATION_TABLES, Product, calibrated, geocoded, window_under
+from sen12builder.grd.geoid import geoid_heights
+from sen12builder.grd.terrain import MAX_MARGIN_PX, Terrain, View, blocks
+from sen12builder.grid import LONLAT, Grid
+from sen12builder.net import runtime
+from sen12builder.read.frames import Frame, Reader, backscatter_frame, mosaic
+from sen12builder.read.regrid import Piece, place
+from sen12builder.resample import NODE_SPACING_PX, from_nodes, node_coordinates
+from sen12builder.scene import Scene, cut_footprint
+
+# A parsed product takes about 0.4 MB. This holds a long series for the next site.
+_products: runtime.Shared[Product] = runtime.Shared(400)
+
+
+class GrdReader:
+    """Reads one site's GRD frames. Its terrain is fetched once, for all dates."""
+
+    def __init__(
+        self, reader: Reader, grid: Grid, dem: Sequence[Scene], geoid: Path, backscatter: str
+    ) -> None:
+        self._reader, self._grid, self._dem, self._geoid, self._backscatter = (
+            reader,
+            grid,
+            dem,
+            geoid,
+            backscatter,
+        )
+        self._terrain: runtime.Shared[list[tuple[tuple[slice, slice], Terrain]]] = runtime.Shared(1)
+
+    async def frame(self, scenes: Sequence[Scene]) -> Frame:
+        """VV and VH as int16 hundredths of a dB, and the terrain's flags as a third layer."""
+        return await mosaic(scenes, self._scene)
+
+    async def _scene(self, scene: Scene) -> Frame:
+        key = scene.hrefs["product"], self._backscatter
+        parts: list[Any] = [
+            self._terrain.get(None, self._read_terrain),
+            _products.get(key, lambda: self._annotation(scene)),
+            *(self._reader.open(scene, pol) for pol in POLARISATIONS),
+        ]
+        terrains, product, *rasters = await runtime.together(parts)
+        if any(raster.header.shape != product.geometry.shape for raster in rasters):
+            raise SourceLostError(f"The images of {scene.id} are not of the size that its annotation gives")
+        power, flags = (
+            np.zeros((2, *self._grid.shape), np.float32),
+            np.zeros((1, *self._grid.shape), np.int16),
+        )
+
+        def put(where: tuple[slice, slice], view: View, numbers: list[Array], window: Any) -> None:
+            flatten = self._backscatter == "gamma0"
+            power[:, *where] = geocoded(calibrated(numbers, product, window), view, window, flatten=flatten)
+            flags[0, *where] = view.flags[view.terrain.inner]
+
+        for where, terrain in terrains:
+            view = await runtime.compute(View, terrain, product.geometry)
+            if window := window_under(view, product.geometry.shape):
+                await runtime.compute(
+                    put, where, view, await runtime.together(r.read(*window) for r in rasters), window
+                )
+        frame = await runtime.compute(backscatter_frame, power, scene)
+        frame.pixels = np.concatenate([frame.pixels, flags])
+        return frame
+
+    async def _annotation(self, scene: Scene) -> Product:
+        async def parsed(name: str, parse: Callable[[bytes], Any]) -> Any:
+            return await self._reader.file(scene, name).fetch(lambda body: runtime.compute(parse, body.data))
+
+        calibration = functools.partial(parse_calibration, table=CALIBRATION_TABLES[self._backscatter])
+        geometry, *tables = await runtime.together([
+            parsed("product", parse_product),
+            *(parsed(f"calibration-{pol}", calibration) for pol in POLARISATIONS),
+            *(parsed(f"noise-{pol}", parse_noise) for pol in POLARISATIONS),
+        ])  # fmt: skip
+        return Product(geometry, tables[:2], tables[2:])
+
+    async def _read_terrain(self) -> list[tuple[tuple[slice, slice], Terrain]]:
+        wide = self._grid.padded(MAX_MARGIN_PX)
+        area = shapely.Polygon(wide.outline())
+        tiles = [scene for scene in self._dem if not cut_footprint(scene.footprint, area).is_empty]
+        try:
+            pieces = await runtime.together(self._reader.piece(tile, "height", wide) for tile in tiles)
+        except SourceLostError as error:
+            # It must not drop frame after frame, nor pass for the sea.
+            raise Sen12Error(f"The DEM cannot be read: {error}. Try another --radar-catalog.") from None
+        return await runtime.compute(
+            lambda: list(blocks(self._grid, ellipsoid_heights(pieces, wide, self._geoid)))
+        )
+
+
+def ellipsoid_heights(pieces: Sequence[Piece | None], grid: Grid, geoid: Path) -> Array:
+    """float32 heights on `grid` from pieces of a DEM above the geoid. Where it has no tile, there is sea."""
+    sums, part = np.zeros((2, *grid.shape), np.float32), np.empty(grid.shape, np.float32)
+    for piece in filter(None, pieces):
+        # Each tile fades out over its last pixel as the next fades in, so that no step shows where they meet.
+        known = np.isfinite(piece.pixels) & (piece.pixels != piece.no_data)
+        for total, values in zip(sums, (np.where(known, piece.pixels, 0), known), strict=True):
+            place(np.pad(values.astype(np.float32), 1), piece.grid.padded(1), grid, part, "bilinear", np.nan)
+            total += np.nan_to_num(part, copy=False)
+    heights = sums[0] / sums[1].clip(1e-6)
+    lon, lat = node_coordinates(grid, LONLAT)
+    if (absent := sums[1] < 0.01).any():
+        _require_sea(absent[::NODE_SPACING_PX, ::NODE_SPACING_PX], lon, lat)
+        heights[absent] = 0
+    return np.asarray(heights + from_nodes(geoid_heights(geoid, lon, lat).astype(np.float32), grid.shape))
+
+
+def _require_sea(absent: Array, lon: Array, lat: Array) -> None:
+    """Public copies of the DEM also lack a few countries."""
+    from sen12builder.sites.strata import load_strata
+
+    places = np.dstack([lon, lat])[: absent.shape[0], : absent.shape[1]][absent]
+    if (load_strata().at(places) >= 0).sum() > 0.05 * absent.size:
+        raise Sen12Error("The DEM has no tile for this land. Use --radar rtc, or another --radar-catalog.")

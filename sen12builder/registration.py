@@ -1,0 +1,134 @@
+"""Measures sub-pixel shifts: of each frame against its own sensor's series, and of radar against optical.
+
+Images are compared by the direction of their edges alone. That is the same in any season and in both
+sensors, whichever side of an edge is the brighter.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sen12builder.bands import Array
+from sen12builder.masks.image import box_mean
+
+# The middle of a site stands for all of it: these shifts are those of whole scenes.
+CROP_PX = 224
+REACH_PX, PEAK_PX = 6, 3
+# How many deviations a peak must stand above all other shifts to count, and to be certain.
+LEAST_PROMINENCE, SURE_PROMINENCE = 7.0, 15.0
+# Weaker edges than these, as a share of the brightness, are noise.
+OPTICAL_NOISE, RADAR_NOISE = 0.01, 0.03
+
+
+class Shift(NamedTuple):
+    """How far an image's content lies east and north of the reference's, in pixels; NaN if unknown."""
+
+    east: float
+    north: float
+    confidence: float
+
+    @property
+    def length(self) -> float | None:
+        """In pixels, or None if unknown."""
+        return round(float(np.hypot(self.east, self.north)), 3) if self.confidence else None
+
+
+class SiteShifts(NamedTuple):
+    """Each frame's shift against its own series, and that of all radar against all optical."""
+
+    optical: list[Shift]
+    radar: list[Shift]
+    between: Shift
+
+
+UNKNOWN = Shift(np.nan, np.nan, 0)
+
+
+def middle(image: Array) -> Array:
+    """The part of (..., y, x) that is measured."""
+    top, left = (max(side - CROP_PX, 0) // 2 for side in image.shape[-2:])
+    return image[..., top : top + CROP_PX, left : left + CROP_PX]
+
+
+def optical_edges(bands: Sequence[Array], usable: Array) -> Array:
+    """The spectrum of the edges in some bands of reflectance x 10000, where they are `usable`."""
+    return _edges(
+        [np.log(middle(band) + np.float32(200)) for band in bands], middle(usable), OPTICAL_NOISE, 2
+    )
+
+
+def radar_edges(decibel_hundredths: Array, usable: Array) -> Array:
+    """The spectrum of the edges in (2, y, x) backscatter, with its speckle smoothed."""
+    log_power = middle(decibel_hundredths).sum(0, dtype=np.float32) * np.float32(np.log(10) / 2000)
+    return _edges([box_mean(log_power, 1)], middle(usable), RADAR_NOISE, 3)
+
+
+def _edges(images: Sequence[Array], usable: Array, noise: float, reach: int) -> Array:
+    doubled = np.zeros(usable.shape, np.complex64)
+    strength = np.full(np.subtract(usable.shape, 2), noise**2, np.float32)
+    for image in images:
+        sideways, upright = image[:, 2:] - image[:, :-2], image[2:] - image[:-2]
+        across = (sideways[:-2] + sideways[2:]) * np.float32(0.125) + sideways[1:-1] * np.float32(0.25)
+        down = (upright[:, :-2] + upright[:, 2:]) * np.float32(0.125) + upright[:, 1:-1] * np.float32(0.25)
+        # Doubling an edge's angle makes opposite gradients alike.
+        doubled.real[1:-1, 1:-1] += across**2 - down**2
+        doubled.imag[1:-1, 1:-1] += 2 * across * down
+        strength += across**2 + down**2
+    weight = strength**-0.75
+    if not usable.all():
+        weight *= box_mean(usable, reach)[1:-1, 1:-1] > 0.99
+    doubled[1:-1, 1:-1] *= weight
+    spectrum = np.fft.fft2(doubled)
+    return np.asarray(
+        spectrum
+        * (_band_pass(spectrum.shape) / max(float(np.sqrt(np.square(doubled.view(np.float32)).sum())), 1e-6))
+    )
+
+
+@functools.cache
+def _band_pass(shape: tuple[int, int]) -> Array:
+    """Broad patterns would widen the peak and say nothing of a pixel's shift."""
+    frequency = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.fftfreq(shape[1]))
+    return np.asarray(1 - np.exp(-((frequency / 0.04) ** 2)), np.float32)
+
+
+def measure(edges: Array, reference: Array) -> Shift:
+    """The shift of one spectrum of edges against another."""
+    agreement = np.fft.ifft2(edges * reference.conj()).real
+    reach = REACH_PX + PEAK_PX
+    near = agreement[np.ix_(*(np.arange(-reach, reach + 1) % side for side in agreement.shape))]
+    searched = near[PEAK_PX:-PEAK_PX, PEAK_PX:-PEAK_PX]
+    row, column = (int(number) + PEAK_PX for number in np.unravel_index(searched.argmax(), searched.shape))
+    peak, elsewhere = float(near[row, column]), np.ones(near.shape, bool)
+    elsewhere[row - PEAK_PX : row + PEAK_PX + 1, column - PEAK_PX : column + PEAK_PX + 1] = False
+    prominence = (peak - near[elsewhere].mean()) / max(near[elsewhere].std(), agreement.std(), 1e-12)
+    # Along one straight edge, or among rows of crops, other shifts fit as well.
+    if (
+        prominence < LEAST_PROMINENCE
+        or near[elsewhere].max() > 0.7 * peak
+        or peak < near[row - 1 : row + 2, column - 1 : column + 2].max()
+    ):
+        return UNKNOWN
+    down, across = _vertex(near[row - 1 : row + 2, column]), _vertex(near[row, column - 1 : column + 2])
+    confidence = min(float(prominence) / SURE_PROMINENCE, 1)
+    return Shift(round(column + across - reach, 3), round(reach - row - down, 3), round(confidence, 3))
+
+
+def _vertex(values: Array) -> float:
+    """Where a bell through three values has its top, from the middle one."""
+    before, at, after = np.log(values.clip(0.02 * values[1])).tolist()
+    return float((after - before) / max(2 * (2 * at - before - after), 1e-9))
+
+
+def measure_series(spectra: Sequence[Array]) -> tuple[list[Shift], Array]:
+    """Each frame's shift against all the others, and the edges of the whole series."""
+    total = functools.reduce(np.add, spectra)
+    return [measure(own, total - own) if len(spectra) > 1 else UNKNOWN for own in spectra], total
+
+
+def measure_site(optical: Sequence[Array], radar: Sequence[Array]) -> SiteShifts:
+    """From the spectra of both sensors' frames."""
+    (optical_shifts, all_optical), (radar_shifts, all_radar) = measure_series(optical), measure_series(radar)
+    return SiteShifts(optical_shifts, radar_shifts, measure(all_radar, all_optical))
