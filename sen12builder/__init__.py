@@ -5,18 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sen12builder import masks
-    from sen12builder.errors import Sen12Error
+    from sen12builder.errors import InputError, Sen12Error
     from sen12builder.pipeline.build import build
+    from sen12builder.pipeline.remask import remask
+    from sen12builder.pipeline.survey import survey
     from sen12builder.store.dataset import open
+    from sen12builder.store.verify import verify
 
 __version__ = "0.1.0"
-__all__ = ["Sen12Error", "build", "masks", "open"]
+__all__ = ["InputError", "Sen12Error", "build", "masks", "open", "remask", "survey", "verify"]
 
 # Imported on first use: loading must not pay for the STAC stack, nor `--help` for anything.
 _HOMES = {
+    "InputError": "errors",
     "Sen12Error": "errors",
     "build": "pipeline.build",
     "open": "store.dataset",
+    "remask": "pipeline.remask",
+    "survey": "pipeline.survey",
+    "verify": "store.verify",
 }
 
 

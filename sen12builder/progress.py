@@ -28,7 +28,7 @@ class Progress:
             sys.stderr.flush()
 
     @contextmanager
-    def counting(self, verb: str, total: int) -> Iterator[None]:
+    def counting(self, verb: str, total: int, noun: str = "sites") -> Iterator[None]:
         """Count up to `total` sites during the block."""
         self._done, self._total, self._written_at = 0, total, time.monotonic()
         if self._quiet or not sys.stderr.isatty():
@@ -40,7 +40,7 @@ class Progress:
             verb,
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
-            "sites",
+            noun,
             progress.TimeElapsedColumn(),
         )
         with progress.Progress(*columns, "left:", progress.TimeRemainingColumn(), console=console.Console(stderr=True),

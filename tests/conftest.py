@@ -6,10 +6,10 @@ from pathlib import Path
 
 import boto3
 import pytest
-from hypothesis import HealthCheck, settings
-
 from helpers import Place, free_port, wait_until_listening
+from hypothesis import HealthCheck, settings
 from provider import Provider
+
 from sen12builder.catalog import credentials
 
 OFFLINE = Path(__file__).with_name("offline")

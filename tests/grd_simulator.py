@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import numpy as np
 import rasterio
+from helpers import START
 from pyproj import Geod, Transformer
 
-from helpers import START
 from sen12builder.grid import Grid
 
 GEOID_METRES, SIDE_PX, LINE_S, INCIDENCE = 48, 1200, 0.0015, np.radians(38)

@@ -9,8 +9,6 @@ import geopandas
 import numpy as np
 import pytest
 import xarray as xr
-
-import sen12builder
 from helpers import (
     QUICK,
     START,
@@ -23,6 +21,8 @@ from helpers import (
     wait_until_listening,
     write_regions,
 )
+
+import sen12builder
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.store.record import read_record

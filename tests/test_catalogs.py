@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 import shapely
-
-import sen12builder
 from helpers import SHARED, Place, build, needs_shared, run
 from provider import S3_KEY, S3_SECRET, Provider
+
+import sen12builder
 from sen12builder import plan
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import load_profile

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 import torch
 from distributed import Client
+from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
 from torch.utils.data import DataLoader
 
 import sen12builder
-from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
 from sen12builder.errors import InputError, StorageError
 from sen12builder.pipeline import cluster
 from sen12builder.store import bucket as buckets

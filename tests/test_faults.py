@@ -6,10 +6,10 @@ from email.utils import formatdate
 
 import numpy as np
 import pytest
-
-import sen12builder
 from helpers import Place, build, build_arguments, run
 from provider import TOKEN_SECRET, Provider
+
+import sen12builder
 from sen12builder.net.retry import seconds_until
 
 IMPATIENT = {"patience_s": 0.6, "timeout_s": 0.3}

@@ -4,12 +4,12 @@ from xml.etree.ElementTree import fromstring
 
 import numpy as np
 import pytest
-from scipy import ndimage
-
-import sen12builder
 from grd_simulator import INCIDENCE, SIDE_PX, Pass, add_dem, write_geoid
 from helpers import SHARED, START, Place, build, needs_shared
 from provider import S3_KEY, S3_SECRET, Provider
+from scipy import ndimage
+
+import sen12builder
 from sen12builder.errors import InputError
 from sen12builder.grd import terrain
 from sen12builder.grd.annotation import parse_calibration, parse_noise, parse_product

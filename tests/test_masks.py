@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
+from helpers import SHARED, START, Place, assert_same_datasets, build, needs_shared, run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import sen12builder
-from helpers import SHARED, START, Place, assert_same_datasets, build, needs_shared, run
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, Mask
 from sen12builder.demo.landscape import Landscape
 from sen12builder.demo.simulation import simulate
@@ -279,7 +279,7 @@ def test_an_interrupted_masking_never_serves_a_mix(stocked, tmp_path, monkeypatc
         assert record.site["site"] != "b"
         stage(self, job, record)
 
-    with monkeypatch.context() as patch, pytest.raises(Sen12Error, match="keeps its old masks"):
+    with monkeypatch.context() as patch, pytest.raises(Sen12Error, match="Masking failed for 1 site"):
         patch.setattr(remasking._StoredDates, "__init__", fail_on_b)
         remask(out, Bright())
     assert set(sen12builder.open(out).sites.mask_version) == {"scl 1"}

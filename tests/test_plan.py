@@ -2,11 +2,11 @@ import json
 from datetime import timedelta
 
 import shapely
+from helpers import QUICK, START, Place, build_arguments, run
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sen12builder
-from helpers import QUICK, START, Place, build_arguments, run
 from sen12builder.plan import Candidates, choose
 from sen12builder.recipe import Recipe
 from sen12builder.scene import Overpass, Scene

@@ -3,12 +3,12 @@ import odc.stac
 import pystac
 import pytest
 import rasterio
+from helpers import QUICK, Place
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from odc.geo.geobox import GeoBox
 
 import sen12builder
-from helpers import QUICK, Place
 from sen12builder.catalog.profile import load_profile
 from sen12builder.catalog.provider import Provider, Share
 from sen12builder.errors import SourceLostError, UnavailableError

@@ -5,12 +5,12 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
+from helpers import QUICK, run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 import sen12builder
-from helpers import QUICK, run
 from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe

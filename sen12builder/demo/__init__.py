@@ -12,6 +12,7 @@ from sen12builder.demo.simulation import simulate
 from sen12builder.errors import InputError, Sen12Error
 from sen12builder.pipeline.build import build
 from sen12builder.progress import Progress
+from sen12builder.report import report
 from sen12builder.sites.mgrs import tile_at, to_utm
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
@@ -66,8 +67,11 @@ def run_demo(folder: Path) -> str:
     quoted = shlex.quote(str(dataset))
     return f"""{summary}
 
+Look at it: {report(dataset)}
+
 Try next:
   sen12builder info {quoted}
+  sen12builder export {quoted} --out {shlex.quote(str(folder / "geotiff"))}
 
   from sen12builder.torch import Sen12Dataset
   sample = Sen12Dataset({str(dataset)!r}, split="train", task="multitemporal")[0]

@@ -76,8 +76,9 @@ class _Date:
         is_shadow &= (dim | ~self.known) & ~self.flooded
         is_shadow |= self.darkened & within_reach(is_cloud, self.look.sun, self.metres)
         haze = self.hazy | self.cirrus
-        if self.whited_out.any() and is_cloud.any():
-            haze |= self.whited_out & (box_mean(is_cloud, _radius(4 * WIDE_METRES, self.metres)) > 0)
+        if self.passing_snow.any() and is_cloud.any():
+            cloud_nearby = box_mean(is_cloud, _radius(4 * WIDE_METRES, self.metres))
+            haze |= (self.whited_out & (cloud_nearby > 0)) | (self.passing_snow & (cloud_nearby > 0.5))
         thin = others[1] > others[0] if len(others) == 3 else self.shows_ground
         thin = np.where(is_cloud, thin, self.shows_ground)
         mask = np.zeros(cloud.shape, np.uint8)
@@ -146,9 +147,14 @@ class _Date:
         )
 
     @functools.cached_property
+    def passing_snow(self) -> Array:
+        """Like snow, but on this date only. Ice cloud looks so."""
+        return np.asarray(self.known & self.snow & ~_snow(self.earlier) & ~_snow(self.later))
+
+    @functools.cached_property
     def whited_out(self) -> Array:
-        """Like snow, but for one date only and with no tree or roof showing. Ice cloud looks so."""
-        passing = self.known & self.snow & ~_snow(self.earlier) & ~_snow(self.later)
+        """Passing snow with no tree or roof showing."""
+        passing = self.passing_snow
         if not passing.any():
             return np.asarray(passing)
         detail = abs(self.ground[BLUE] - box_mean(self.ground[BLUE], 2))

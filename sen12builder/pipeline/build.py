@@ -20,6 +20,8 @@ from sen12builder.pipeline.job import Job, Outcome, Task
 from sen12builder.pipeline.request import Request, resolve
 from sen12builder.pipeline.site import build_site
 from sen12builder.progress import Progress, amount, counted
+from sen12builder.store.card import write_card
+from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import refresh
 from sen12builder.store.location import Folder, Location, explained, sweep
 from sen12builder.store.manifest import KEY, read_manifest
@@ -98,7 +100,7 @@ def build(
         try_catalogs(job, groups[0][0], share)
         _run(request, groups, share, client, progress, summary)
     if groups or not request.is_new:
-        _finish(job, summary)
+        _finish(request, client, summary, progress)
     return summary
 
 
@@ -183,6 +185,11 @@ def _begin(request: Request, client: "Client") -> None:
                 f"The worker at {worker} cannot reach the output ({answer}) "
                 "Give an --out on a shared file system or in a bucket, and the workers its credentials."
             )
+    if request.job.export_to:
+        from sen12builder.export.run import claim
+        from sen12builder.export.site import Export
+
+        claim(Export(location, request.job.export_to, request.job.recipe.bands))
 
 
 def _why_unreachable(location: Location) -> str | None:
@@ -205,9 +212,22 @@ def _count(outcome: Outcome, task: Task, job: Job, summary: Summary, progress: P
     progress.advance(": ".join(words), important=outcome.status == "failed")
 
 
-def _finish(job: Job, summary: Summary) -> None:
+def _finish(request: Request, client: "Client | None", summary: Summary, progress: Progress) -> None:
+    """Bring the indexes, the card and any GeoTIFFs up to date with the sites."""
+    location, export_to = request.job.location, request.job.export_to
     try:
-        with explained(job.location):
-            refresh(job.location)
-    except StorageError as error:
+        with explained(location):
+            refresh(location)
+            write_card(dataset := Dataset(str(location)))
+    except (InputError, StorageError) as error:
         summary.stopped = summary.stopped or str(error)
+        return
+    # The parts of a job array would each export what the others are still exporting.
+    if export_to and len(dataset) and (request.options.part[1] == 1 or not summary.built):
+        from sen12builder.export import export
+
+        progress.note(
+            export(
+                str(location), str(export_to), client=client, scheduler=request.options.scheduler, quiet=True
+            )
+        )

@@ -8,21 +8,22 @@ import asyncio
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sen12builder.catalog.provider import Share
-from sen12builder.errors import InputError, Sen12Error
+from sen12builder.errors import InputError
 from sen12builder.masks.masker import Date, Masker, MaskerLike, Observation
 from sen12builder.net import runtime
+from sen12builder.pipeline.each import for_each_site
 from sen12builder.pipeline.masking import SiteMasks
 from sen12builder.progress import Progress, counted
 from sen12builder.spool import Spool
+from sen12builder.store.card import write_card
+from sen12builder.store.dataset import Dataset
 from sen12builder.store.hierarchy import ROOT, to_json
 from sen12builder.store.index import FRAMES_KEY, SITES_KEY, Index
 from sen12builder.store.location import Location, explained, in_threads, locate, workspace
@@ -69,14 +70,16 @@ def remask(
                 f"Build anew with --masker {chosen.name}, or choose another masker."
             )
         staged = set(in_threads(location, lambda site: _if_staged(location, chosen.version, site), outdated))
-        if todo := [site for site in outdated if site not in staged]:
-            _stage_all(_Job(location, chosen, recipe.bands), todo, client, scheduler, Progress(quiet=quiet))
+        todo = {site: site for site in outdated if site not in staged}
+        job = _Job(location, chosen, recipe.bands)
+        for_each_site(_stage, job, todo, "Masking", client, scheduler, Progress(quiet=quiet))
         renamed = recipe.model_copy(update={"masker": chosen.name})
         manifest = replace(manifest, recipe=renamed, mask_version=chosen.version, switching_masks=True)
         manifest.save(location)
         _switch(location, manifest)
         # A build that was running may have added a site meanwhile.
         remask(dataset, chosen.detector or chosen.name, client=client, scheduler=scheduler, quiet=quiet)
+        write_card(Dataset(dataset))
     return f"{location}: {counted(len(outdated), 'site')} masked again with {chosen.version!r}."
 
 
@@ -100,30 +103,7 @@ def _if_staged(location: Location, version: str, site: str) -> str | None:
     return None
 
 
-def _stage_all(
-    job: _Job, sites: list[str], given: "Client | None", scheduler: str | None, progress: Progress
-) -> None:
-    from sen12builder.pipeline.cluster import connected, require_same_version
-    from sen12builder.pipeline.run import run_tasks
-
-    failures = []
-    with connected(given, scheduler) as client:
-        require_same_version(client)
-        results = run_tasks(
-            client, _stage, job, [[site] for site in sites], Share(uuid.uuid4().hex), progress
-        )
-        with closing(results), progress.counting("Masking", len(sites)):
-            for site, error in results:
-                failures += [error] if error else []
-                progress.advance(f"{site}: {error or 'masked'}", important=bool(error))
-    if failures:
-        raise Sen12Error(
-            f"{counted(len(failures), 'site')} could not be masked, so the dataset keeps its old masks. "
-            f"The first: {failures[0]} Then run this again."
-        )
-
-
-async def _stage(job: _Job, site: str, _: Share) -> None:
+async def _stage(job: _Job, site: str, _: object) -> None:
     location = job.location
     record = await asyncio.to_thread(read_record, location, site)
     if record is None:

@@ -71,6 +71,10 @@ async def _build(job: Job, task: Task, share: Share) -> Outcome:
             location.remove(note_key("failed", site.id))
 
         await asyncio.to_thread(publish)
+    if job.export_to:
+        from sen12builder.export.site import Export, SiteTask, export_site
+
+        await export_site(Export(location, job.export_to, job.recipe.bands), SiteTask(site.id))
     return Outcome(site.id, "built", f"{len(plan.optical)} optical, {len(plan.radar)} radar", dropped)
 
 

@@ -9,6 +9,7 @@ import torch
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, PIXEL_METRES, Mask
 from sen12builder.grid import LONLAT, transformer
 from sen12builder.samples.frames import DAY_S
+from sen12builder.samples.names import sample_name, stamp
 from sen12builder.samples.sampler import DEFAULT_PATCH
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.stacking import Sample
@@ -120,7 +121,7 @@ class CrTsNet(Contract):
             "B": self._13_bands(sample["target"]),
             "B_S1": sample["target_s1"],
             "B_mask": _flags(sample["target_mask"], _CLOUD)[None],
-            "image_path": sample_name(sample),
+            "image_path": _name(sample),
             "coverage_bin": True,
         }
 
@@ -148,7 +149,7 @@ class AllClear(Contract):
             "timestamps": time,
             "target_timestamps": sample["target_time"].double(),
             "time_differences": ((time - time[0]) / DAY_S).round().float(),
-            "data_id": sample_name(sample),
+            "data_id": _name(sample),
             "roi": sample["site"],
             "latlong": (lat, lon),
         }
@@ -171,7 +172,7 @@ class GlfCr(Contract):
             "cloudfree_data": self._13_bands(sample["target"]),
             "SAR_data": sample["s1"][0],
             "cloud_mask": _flags(sample["mask"][0], _CLOUD + _SHADOW),
-            "file_name": f"{sample_name(sample)}.tif",
+            "file_name": f"{_name(sample)}.tif",
         }
 
 
@@ -216,12 +217,12 @@ class Pix2Pix(Contract):
 
     def convert(self, sample: Sample) -> Any:
         """`B` has the dataset's own bands."""
-        radar_name = f"{sample.get('s1_site', sample['site'])}_{_stamp(sample['s1_time'][0])}"
+        radar_name = f"{sample.get('s1_site', sample['site'])}_{stamp(sample['s1_time'][0])}"
         return {
             "A": sample["s1"][0],
             "B": sample["target"],
             "A_paths": radar_name,
-            "B_paths": sample_name(sample),
+            "B_paths": _name(sample),
         }
 
 
@@ -255,18 +256,10 @@ class TorchGeo(Contract):
         return converted | ({"target": (sample["target"] * 10_000).round()} if "target" in sample else {})
 
 
-def sample_name(sample: Sample) -> str:
-    """Site, window and target time, fit for a file's name."""
-    return _name(sample, sample["target_time"])
-
-
-def _name(sample: Sample, seconds: Any) -> str:
-    row, column = sample["window"].tolist()
-    return f"{sample['site']}_{row}_{column}_{_stamp(seconds)}"
-
-
-def _stamp(seconds: Any) -> str:
-    return str(np.datetime64(int(seconds), "s")).replace("-", "").replace(":", "")
+def _name(sample: Sample, seconds: Any = None) -> str:
+    return sample_name(
+        sample["site"], sample["window"].tolist(), sample["target_time"] if seconds is None else seconds
+    )
 
 
 def _flags(mask: torch.Tensor, kinds: tuple[Mask, ...]) -> torch.Tensor:

@@ -1,0 +1,78 @@
+"""Trains a reference model: python train.py DATASET residual --out residual.pt"""
+
+import argparse
+import itertools
+
+import torch
+from models import MODELS
+from torch.utils.data import DataLoader
+
+from sen12builder.torch import Sen12Dataset
+
+
+def batches(data, batch_size):
+    for epoch in itertools.count():
+        data.set_epoch(epoch)
+        yield from DataLoader(data, batch_size, shuffle=True)
+
+
+def train(model, stream, steps, learning_rate=None, device="cpu"):
+    """The loop that all the models share. Returns each step's loss."""
+    model.to(device).train()
+    rate, momentum = learning_rate or model.learning_rate, 0.5 if model.critics else 0.9
+    optimisers = [
+        torch.optim.Adam(part.parameters(), rate, (momentum, 0.999))
+        for part in (model.generators, model.critics)
+        if part
+    ]
+    losses = []
+    for step, batch in enumerate(itertools.islice(stream, steps)):
+        loss, judged = model.loss(
+            {key: value.to(device) for key, value in batch.items() if torch.is_tensor(value)}
+        )
+        descend(optimisers[0], loss + model.fooling_loss(judged))
+        if judged:
+            descend(optimisers[1], model.critic_loss(judged))
+        losses.append(loss.item())
+        if step % 100 == 0:
+            print(f"step {step}: loss {losses[-1]:.4f}")
+    return losses
+
+
+def descend(optimiser, loss):
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset")
+    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("--out", default="model.pt")
+    parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--batch-size", type=int, default=4)
+    parser.add_argument("--learning-rate", type=float)
+    parser.add_argument("--ssim-weight", type=float, help="for the conditional GANs")
+    for name in ("--patch", "--width", "--blocks"):
+        parser.add_argument(name, type=int, help="by default the model's own")
+    given = parser.parse_args(argv)
+
+    torch.manual_seed(0)
+    options = MODELS[given.model].data | ({"patch": given.patch} if given.patch else {})
+    data = Sen12Dataset(given.dataset, "train", random_crops=True, **options)
+    arguments = {"bands": len(data.bands)} | {
+        key: vars(given)[key] for key in ("width", "blocks", "ssim_weight") if vars(given)[key]
+    }
+    model = MODELS[given.model](**arguments)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    losses = train(model, batches(data, given.batch_size), given.steps, given.learning_rate, device)
+    torch.save(
+        {"model": given.model, "arguments": arguments, "data": options, "weights": model.state_dict()},
+        given.out,
+    )
+    return losses
+
+
+if __name__ == "__main__":
+    main()

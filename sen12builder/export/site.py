@@ -1,0 +1,141 @@
+"""Exports one site, on a worker."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sen12builder.bands import L1C_BANDS
+from sen12builder.errors import DamagedError
+from sen12builder.export import stac
+from sen12builder.export.cog import mask_cog, optical_cog, radar_cog
+from sen12builder.net import runtime
+from sen12builder.samples.names import sample_name, stamp
+from sen12builder.samples.sampler import Pick
+from sen12builder.sites.site import Site
+from sen12builder.store.location import Location
+from sen12builder.store.record import Record, fingerprint, read_record
+
+DONE = ".done"
+TRIPLET_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
+File = tuple[str, Callable[[], bytes]]
+
+
+@dataclass(frozen=True)
+class Export:
+    """What all the sites of an export share. `period` is in seconds, without its end."""
+
+    dataset: Location
+    out: Location
+    bands: Sequence[str]
+    period: tuple[float, float] = (0, np.inf)
+    patch: int | None = None
+
+    def receipt(self, site: str, digest: str) -> str:
+        """The file that says that this very site has been exported."""
+        return f"{DONE}/{site}.{fingerprint(f'{digest} {self.period} {self.patch}'.encode())}"
+
+
+@dataclass(frozen=True)
+class SiteTask:
+    """A site, with its triplets' frames; or with None, for its whole series."""
+
+    site: str
+    picks: Sequence[Pick] | None = None
+
+
+async def export_site(export: Export, task: SiteTask, _: object = None) -> None:
+    """Write a site's files, and last its receipt."""
+    record = await asyncio.to_thread(read_record, export.dataset, task.site)
+    if record is None:
+        raise DamagedError(f"Site {task.site} is gone. Run: sen12builder verify {export.dataset}")
+    files = await asyncio.to_thread(
+        lambda: list(_series(export, record) if task.picks is None else _triplets(export, record, task.picks))
+    )
+    waiting = iter(files)
+
+    async def write() -> None:
+        for key, make in waiting:
+            await asyncio.to_thread(export.out.write, key, await runtime.compute(make))
+
+    await runtime.together(write() for _ in range(4 if record.site["size"] <= 1024 else 1))
+    await asyncio.to_thread(export.out.write, export.receipt(task.site, record.digest), b"")
+
+
+def _series(export: Export, record: Record) -> Iterator[File]:
+    site, frames = Site.from_json(record.site), record.frames
+    s2, s1, mask = (record.reader(export.dataset, name) for name in ("s2", "s1", "mask"))
+    times, radar_times = (
+        record.small_array(export.dataset, axis, np.int64).tolist() for axis in ("time", "s1_time")
+    )
+    start, stop = export.period
+    dates = [number for number, time in enumerate(times) if start <= time < stop]
+    partners = {frames["s1_index"][number] for number in dates}
+    makers: dict[str, Callable[[int], bytes]] = {
+        "s2": lambda number: optical_cog(s2.frame(number), export.bands, site.grid),
+        "mask": lambda number: mask_cog(mask.frame(number), site.grid),
+        "s1": lambda number: radar_cog(s1.frame(number), site.grid),
+    }
+    steps = [(n, times[n], ("s2", "mask")) for n in dates] + [
+        (n, time, ("s1",)) for n, time in enumerate(radar_times) if start <= time < stop or n in partners
+    ]
+    items = []
+    for number, time, layers in steps:
+        files = {layer: f"{site.id}_{stamp(time)}_{layer}.tif" for layer in layers}
+        yield from (
+            (f"{site.id}/{file}", functools.partial(makers[layer], number)) for layer, file in files.items()
+        )
+        properties = {}
+        if "s2" in layers:
+            partner, cloud = (
+                frames["s1_index"][number],
+                sum(frames["cells_thick"][number] + frames["cells_thin"][number]),
+            )
+            properties = {"eo:cloud_cover": round(100 * cloud / site.grid.width**2, 2)}
+            properties |= (
+                {"radar_partner": f"{site.id}_{stamp(radar_times[partner])}_s1"} if partner >= 0 else {}
+            )
+        items.append(files[layers[0]].removesuffix(".tif"))
+        yield (
+            f"{site.id}/{items[-1]}.json",
+            functools.partial(stac.item, items[-1], record.site, time, files, export.bands, **properties),
+        )
+    yield f"{site.id}/catalog.json", functools.partial(stac.site_catalog, site.id, items)
+
+
+def _triplets(export: Export, record: Record, picks: Sequence[Pick]) -> Iterator[File]:
+    site, patch = Site.from_json(record.site), export.patch
+    readers = {name: record.reader(export.dataset, name) for name in ("s2", "s1", "mask")}
+    assert patch is not None
+
+    def make(name: str, frame: int, row: int, column: int) -> bytes:
+        pixels, grid = (
+            readers[name].window(frame, row, column, patch, patch),
+            site.grid.window(row, column, patch, patch),
+        )
+        if name != "s2":
+            return radar_cog(pixels, grid, as_float=True) if name == "s1" else mask_cog(pixels, grid)
+        # These models take 13 bands, and L2A has no B10.
+        return optical_cog(
+            pixels if "B10" in export.bands else np.insert(pixels, L1C_BANDS.index("B10"), 0, 0),
+            L1C_BANDS,
+            grid,
+        )
+
+    for pick in picks:
+        (cloudy,), clear = pick.inputs, pick.target
+        assert clear is not None
+        layers = ("s1", cloudy.s1_index), ("s2", clear.frame), ("s2", cloudy.frame), ("mask", cloudy.frame)
+        for folder, layer in zip((*TRIPLET_FOLDERS, "mask"), layers, strict=True):
+            yield (
+                f"{folder}/{triplet_name(site.id, pick)}",
+                functools.partial(make, *layer, clear.row, clear.column),
+            )
+
+
+def triplet_name(site: str, pick: Pick) -> str:
+    """The file that a triplet has in each folder."""
+    assert pick.target is not None
+    return f"{sample_name(site, (pick.target.row, pick.target.column), pick.target.time)}.tif"

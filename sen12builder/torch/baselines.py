@@ -1,0 +1,45 @@
+"""What a model has to beat. Each takes a batch of `Sen12Dataset` and gives (B, C, H, W) in its scaling."""
+
+import torch
+from torch import Tensor
+
+from sen12builder.bands import Mask
+from sen12builder.torch.stacking import Sample
+
+__all__ = ["BASELINES", "interpolation", "least_cloudy", "mosaic"]
+
+
+def least_cloudy(batch: Sample) -> Tensor:
+    """The input with the fewest masked pixels."""
+    best = (batch["mask"] != Mask.CLEAR).flatten(2).sum(2).argmin(1)
+    chosen: Tensor = batch["s2"][torch.arange(len(best)), best]
+    return chosen
+
+
+def mosaic(batch: Sample) -> Tensor:
+    """The mean of each pixel's clear views, and the least cloudy input where it has none."""
+    return _weighted(batch, (batch["mask"] == Mask.CLEAR).float())
+
+
+def interpolation(batch: Sample) -> Tensor:
+    """A straight line in time between each pixel's nearest clear views before and after the target.
+
+    With a view on one side only it is that, and with none the least cloudy input.
+    """
+    days, clear = batch["days"][..., None, None], batch["mask"] == Mask.CLEAR
+    weights = torch.zeros_like(clear, dtype=torch.float32)
+    for side in (days < 0, days >= 0):
+        nearest, which = days.abs().where(clear & side, torch.inf).min(1, keepdim=True)
+        weights.scatter_add_(1, which, 1 / nearest.clamp(min=1e-6))
+    return _weighted(batch, weights)
+
+
+def _weighted(batch: Sample, weights: Tensor) -> Tensor:
+    total = weights.sum(1, keepdim=True)
+    result = least_cloudy(batch).mul_(total == 0)
+    for date, share in enumerate((weights / total.clamp(min=1e-12)).split(1, 1)):
+        result.addcmul_(batch["s2"][:, date], share)
+    return result
+
+
+BASELINES = {"least-cloudy": least_cloudy, "mosaic": mosaic, "interpolation": interpolation}

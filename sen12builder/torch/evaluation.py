@@ -1,0 +1,208 @@
+"""`evaluate`: scores methods on a split's fixed samples, with intervals from resampling sites."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sen12builder.bands import Array, Mask
+from sen12builder.errors import InputError
+from sen12builder.progress import Progress, counted
+from sen12builder.settings import unknown
+from sen12builder.store.dataset import Dataset
+from sen12builder.torch.baselines import BASELINES
+from sen12builder.torch.dataset import Sen12Dataset
+from sen12builder.torch.predictions import read_predictions
+from sen12builder.torch.regions import REGIONS
+from sen12builder.torch.scoring import MAIN_METRICS, require_known, scores
+from sen12builder.torch.stacking import Sample
+
+Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
+RESAMPLES, INTERVAL = 1000, (0.025, 0.975)
+COVER_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`results[method][group][region][metric]` has the `mean`, its 95% interval from `low` to `high`, and `samples`.
+
+    The groups are `all`, and the samples of each cloud cover, climate and land cover.
+    """
+
+    split: str
+    samples: int
+    sites: int
+    results: dict[str, dict[str, dict[str, dict[str, dict[str, Any]]]]]
+
+    def __str__(self) -> str:
+        spread = "95% intervals from resampling sites" if self.sites > 1 else "intervals need two sites"
+        lines = [
+            f"Split {self.split}: {counted(self.samples, 'sample')} of {counted(self.sites, 'site')}; {spread}."
+        ]
+        for method, groups in self.results.items():
+            rows = {region.replace("all", "whole image"): values for region, values in groups["all"].items()}
+            rows |= {
+                group: by_region["all"]
+                for group, by_region in groups.items()
+                if group != "all" and "all" in by_region
+            }
+            metrics = list(dict.fromkeys(metric for values in rows.values() for metric in values))
+            table = [[method, "samples", *(metric.upper() for metric in metrics)]]
+            for label, values in rows.items():
+                table.append(
+                    [
+                        f"  {label}",
+                        f"{max(v['samples'] for v in values.values()):,}",
+                        *(_cell(m, values.get(m)) for m in metrics),
+                    ]
+                )
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
+        return "\n".join(lines)
+
+
+def evaluate(
+    root: str | os.PathLike[str],
+    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(BASELINES),
+    *,
+    split: str = "test",
+    metrics: Sequence[str] = MAIN_METRICS,
+    batch_size: int = 4,
+    device: str | torch.device = "cpu",
+    quiet: bool = False,
+    **options: Any,
+) -> Evaluation:
+    """Score baselines by name, folders of predictions, or callables.
+
+    A callable takes a batch of `Sen12Dataset(root, split, **options)` on `device`, and gives (B, C, H, W)
+    in the batch's own scaling. Prediction and target are turned into reflectance and clipped to 0 to 1.
+    """
+    require_known(metrics)
+    data = Sen12Dataset(root, split, **options | {"varies": False, "raw": False})
+    if data.selection.task in ("sequence", "unpaired"):
+        raise InputError(
+            f"The task {data.selection.task} has no paired target to score. Choose another task."
+        )
+    predictors = {name: _predictor(method, data) for name, method in _named(methods).items()}
+    found: dict[str, dict[str, list[Tensor]]] = {name: defaultdict(list) for name in predictors}
+    sites, covers, progress = list[str](), list[float](), Progress(quiet=quiet)
+    with torch.no_grad(), progress.counting("Scoring", -(-len(data) // batch_size), "batches"):
+        for batch in torch.utils.data.DataLoader(data, batch_size):
+            batch = {
+                key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()
+            }
+            target, mask = data.scaling.reflectance(batch["target"]).clamp_(0, 1), batch.get("mask")
+            for name, predict in predictors.items():
+                prediction = predict(batch).to(device).clamp(0, 1)
+                if prediction.sum().isnan():
+                    raise InputError(
+                        f"{name} predicts NaN for a sample of {', '.join(sorted(set(batch['site'])))}."
+                    )
+                for key, values in scores(prediction, target, mask, batch["target_mask"], metrics).items():
+                    found[name][key].append(values.cpu())
+            sites += batch["site"]
+            covers += (
+                []
+                if mask is None
+                else ((mask != Mask.CLEAR) & (mask != Mask.NO_DATA))
+                .flatten(1)
+                .sum(1)
+                .div(mask[0].numel())
+                .tolist()
+            )
+            progress.advance("scored", rarely=True)
+    groups = _groups(Dataset(root), sites, covers)
+    results = {
+        name: _summary({k: torch.cat(v).numpy() for k, v in own.items()}, sites, groups)
+        for name, own in found.items()
+    }
+    return Evaluation(split, len(sites), len(set(sites)), results)
+
+
+def _named(methods: Method | Sequence[Method] | Mapping[str, Method]) -> Mapping[str, Method]:
+    if isinstance(methods, Mapping):
+        return methods
+    listed = [methods] if isinstance(methods, str | Path) or callable(methods) else methods
+    names = [
+        getattr(method, "__name__", type(method).__name__) if callable(method) else str(method)
+        for method in listed
+    ]
+    return {name if names.count(name) == 1 else f"{name} {n + 1}": listed[n] for n, name in enumerate(names)}
+
+
+def _predictor(method: Method, data: Sen12Dataset) -> Callable[[Sample], Tensor]:
+    """What gives a batch's predicted reflectance."""
+    if isinstance(method, str) and method in BASELINES:
+        if not data.selection.input_count:
+            raise InputError(
+                f"The baseline {method} needs optical inputs, which {data.selection.task} lacks. Give a folder."
+            )
+        method = BASELINES[method]
+    if callable(method):
+        return lambda batch: data.scaling.reflectance(method(batch).float())
+    if not Path(method).is_dir():
+        raise InputError(
+            f"{unknown('baseline or folder', str(method), BASELINES)} A folder of predictions also works."
+        )
+    return lambda batch: read_predictions(Path(method), batch)
+
+
+def _groups(dataset: Dataset, sites: Sequence[str], covers: Sequence[float]) -> dict[str, Array]:
+    groups = {"all": np.ones(len(sites), bool)}
+    steps = np.minimum(np.array(covers) * COVER_STEPS, COVER_STEPS - 1).astype(int)
+    for step in np.unique(steps):
+        groups[f"cloud cover {100 * step // COVER_STEPS}-{100 * (step + 1) // COVER_STEPS}%"] = steps == step
+    for stratum in ("climate", "land_cover"):
+        of_site = dict(zip(dataset.site_ids, dataset.index.sites[stratum].to_pylist(), strict=True))
+        own = np.array([of_site[site] or "" for site in sites])
+        groups |= {f"{stratum.replace('_', ' ')} {name}": own == name for name in np.unique(own) if name}
+    return groups
+
+
+def _summary(
+    values: Mapping[str, Array], sites: Sequence[str], groups: Mapping[str, Array]
+) -> dict[str, Any]:
+    """Samples of one site are alike, so it is whole sites that are drawn."""
+    names, site = np.unique(sites, return_inverse=True)
+    draws = (
+        np.random.default_rng(0)
+        .multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
+        .astype(float)
+    )
+    summary: dict[str, Any] = {}
+    for group, members in groups.items():
+        for key in sorted(values, key=lambda key: REGIONS.index(key.partition("/")[2])):
+            if not (scored := members & ~np.isnan(values[key])).any():
+                continue
+            totals, counts = (
+                np.bincount(site[scored], weights, len(names)) for weights in (values[key][scored], None)
+            )
+            drawn_totals, drawn_counts = draws @ totals, draws @ counts
+            means = drawn_totals[drawn_counts > 0] / drawn_counts[drawn_counts > 0]
+            low, high = (
+                np.quantile(means, INTERVAL).tolist() if np.count_nonzero(counts) > 1 else (None, None)
+            )
+            metric, _, region = key.partition("/")
+            entry = {
+                "mean": float(totals.sum() / counts.sum()),
+                "low": low,
+                "high": high,
+                "samples": int(counts.sum()),
+            }
+            summary.setdefault(group, {}).setdefault(region, {})[metric] = entry
+    return summary
+
+
+def _cell(metric: str, entry: Mapping[str, Any] | None) -> str:
+    if entry is None:
+        return "-"
+    digits = 2 if metric in ("psnr", "sam") else 4
+    return f"{entry['mean']:.{digits}f}" + (
+        "" if entry["low"] is None else f" ({entry['low']:.{digits}f}-{entry['high']:.{digits}f})"
+    )

@@ -1,0 +1,161 @@
+"""Scores of cloud removal, over the whole image and under each kind of cloud."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from sen12builder.errors import InputError
+from sen12builder.settings import unknown
+from sen12builder.torch.fsim import feature_maps
+from sen12builder.torch.maps import WINDOW_PX, angle_map, similarity_map
+from sen12builder.torch.regions import regions
+
+METRICS = ("ssim", "psnr", "sam", "rmse", "cc", "fsim", "uiqi", "mae", "mse", "dd", "r2", "kge")
+MAIN_METRICS = METRICS[:4]
+# A perfect match would make every mean infinite.
+MAX_PSNR_DB = 100
+# On a processor, an image of about this many values stays in the cache through all the steps.
+_VALUES_AT_ONCE = 1 << 20
+
+
+@torch.no_grad()
+def scores(
+    prediction: Tensor,
+    target: Tensor,
+    mask: Tensor | None = None,
+    target_mask: Tensor | None = None,
+    metrics: Sequence[str] = MAIN_METRICS,
+) -> dict[str, Tensor]:
+    """One value an image under keys such as `ssim/thick`; NaN where the region is empty.
+
+    `prediction` and `target` are (B, C, H, W) reflectance from 0 to 1. `mask` is the inputs', (B, H, W) or
+    (B, T, H, W). Without it there is only the region `all`.
+    """
+    require_known(metrics)
+    if prediction.shape != target.shape or target.ndim != 4:
+        raise InputError(
+            f"Give two (B, C, H, W) images, not {tuple(prediction.shape)} and {tuple(target.shape)}."
+        )
+    named = regions(target, mask, target_mask)
+    flags = torch.stack(list(named.values()), 1)
+    step = max(_VALUES_AT_ONCE // target[0].numel(), 1) if target.is_cpu else len(target)
+    parts = []
+    with torch.autocast(target.device.type, enabled=False):
+        for images in zip(prediction.split(step), target.split(step), flags.split(step), strict=True):
+            pair = _Pair(*images)
+            parts.append(torch.stack([getattr(pair, name) for name in metrics]))
+    values = torch.cat(parts, 1).float()
+    return {
+        f"{name}/{region}": values[m, :, r]
+        for m, name in enumerate(metrics)
+        for r, region in enumerate(named)
+    }
+
+
+def require_known(metrics: Sequence[str]) -> None:
+    """Refuse a name that is no metric."""
+    if strays := [name for name in metrics or [""] if name not in METRICS]:
+        raise InputError(unknown("metric", strays[0], METRICS))
+
+
+class _Pair:
+    """Each metric is (image, region)."""
+
+    def __init__(self, prediction: Tensor, target: Tensor, flags: Tensor) -> None:
+        self.prediction, self.target, self._weights = (
+            prediction.float(),
+            target.float(),
+            flags.flatten(2).float(),
+        )
+        if not flags[:, 0].all():
+            # What does not count must not reach its neighbours through a window either.
+            self.prediction, self.target = (
+                image.where(flags[:, :1], 0) for image in (self.prediction, self.target)
+            )
+
+    def _mean(self, values: Tensor, counted: Tensor | None = None) -> Tensor:
+        """Of (B, H, W) values. `counted` weighs the pixels."""
+        weights = self._weights if counted is None else self._weights * counted.flatten(1)[:, None]
+        return (weights * values.flatten(1)[:, None]).sum(2) / weights.sum(2)
+
+    @functools.cached_property
+    def mse(self) -> Tensor:
+        return self._mean((self.prediction - self.target).square_().mean(1))
+
+    @property
+    def rmse(self) -> Tensor:
+        return self.mse.sqrt()
+
+    @property
+    def psnr(self) -> Tensor:
+        return (-10 * self.mse.log10()).clamp(max=MAX_PSNR_DB)
+
+    @functools.cached_property
+    def mae(self) -> Tensor:
+        return self._mean((self.prediction - self.target).abs_().mean(1))
+
+    @property
+    def dd(self) -> Tensor:
+        return self.mae
+
+    @property
+    def sam(self) -> Tensor:
+        return self._mean(angle_map(self.prediction, self.target)).rad2deg()
+
+    @property
+    def ssim(self) -> Tensor:
+        return self._mean(similarity_map(self.prediction, self.target).mean(1))
+
+    @property
+    def uiqi(self) -> Tensor:
+        # With no constants to steady it, it needs the digits, and only windows that lie in the image.
+        values = similarity_map(self.prediction.double(), self.target.double(), 1e-15, 1e-15).mean(1).float()
+        reach = WINDOW_PX // 2
+        inside = torch.zeros_like(values)
+        inside[:, reach:-reach, reach:-reach] = 1
+        return self._mean(values, inside)
+
+    @property
+    def fsim(self) -> Tensor:
+        similarity, weight = feature_maps(self.prediction, self.target)
+        return torch.stack(
+            [self._mean(*band) for band in zip(similarity.unbind(1), weight.unbind(1), strict=True)]
+        ).mean(0)
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Tensor, ...]:
+        """The two means, the two variances and the covariance, over bands and pixels together."""
+        one, other = self.prediction.double(), self.target.double()
+        mean, target_mean, square, target_square, product = (
+            self._mean(values.mean(1)) for values in (one, other, one * one, other * other, one * other)
+        )
+        variance, target_variance = (square - mean**2).clamp(min=1e-12), target_square - target_mean**2
+        return (
+            mean,
+            target_mean,
+            variance,
+            target_variance.where(target_variance > 1e-12, torch.nan),
+            product - mean * target_mean,
+        )
+
+    @property
+    def cc(self) -> Tensor:
+        _, _, variance, target_variance, covariance = self._moments
+        return covariance / (variance * target_variance).sqrt()
+
+    @property
+    def r2(self) -> Tensor:
+        return 1 - self.mse / self._moments[3]
+
+    @property
+    def kge(self) -> Tensor:
+        mean, target_mean, variance, target_variance, _ = self._moments
+        return (
+            1
+            - (torch.stack([self.cc, (variance / target_variance).sqrt(), mean / target_mean]) - 1)
+            .square()
+            .sum(0)
+            .sqrt()
+        )

@@ -1,0 +1,67 @@
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import torch
+
+import sen12builder
+from sen12builder.torch import evaluate
+
+
+@pytest.fixture
+def example(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "docs/examples")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize("name", ["residual", "radar-gan", "series-gan", "hybrid", "cyclegan"])
+def test_each_model_learns_and_paints_a_whole_site(example, dataset, tmp_path, name):
+    saved, small = (
+        tmp_path / "model.pt",
+        "--patch 64 --width 8 --blocks 1 --steps 24 --batch-size 2 --learning-rate 0.005",
+    )
+    losses = example("train").main(
+        [str(dataset), name, f"--out={saved}", *small.split(), *["--ssim-weight=5"] * ("-" in name)]
+    )
+    assert np.mean(losses[-6:]) < np.mean(losses[:6])
+    example("predict").main([str(saved), str(dataset), "loire", "2023-06-14", str(tmp_path / "clear.tif")])
+    site = sen12builder.open(dataset).site("loire")
+    with rasterio.open(tmp_path / "clear.tif") as file:
+        assert (file.crs, file.transform, file.descriptions) == (
+            site.rio.crs,
+            site.rio.transform(),
+            tuple(site.band.values),
+        )
+        assert file.read().dtype == np.uint16 and file.read().std() > 0
+    model, options = example("models").load(saved)
+    if name != "cyclegan":
+        assert (
+            evaluate(dataset, {name: model}, metrics=["rmse"], **options).results[name]["all"]["all"]["rmse"][
+                "mean"
+            ]
+            < 1
+        )
+
+
+def test_the_cyclegan_has_its_papers_defaults(example):
+    model = example("models").CycleGan(12, width=4)
+    blocks = [
+        layer for layer in model.generators["optical"] if isinstance(layer, example("networks").Residual)
+    ]
+    assert (len(blocks), model.learning_rate, model.data["patch"], model.data["scaling"]) == (
+        12,
+        0.0005,
+        512,
+        "cyclegan",
+    )
+
+
+def test_blending_hides_the_seams_between_windows(example):
+    ramp = torch.linspace(0, 1, 200).expand(1, 1, 2, 200, 200)
+    whole = example("predict").blended(
+        lambda batch: batch["s1"][:, 0] * 0 + batch["s1"].mean(), {"s1": ramp, "s2": ramp}, 64
+    )
+    # Side by side, such windows would step by 0.32.
+    assert whole.diff(dim=-1).abs().max() < 0.015
