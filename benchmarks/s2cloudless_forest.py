@@ -28,7 +28,5 @@ for number, path in enumerate(sorted(Path(sys.argv[1]).glob("*.tif"))):
     seconds += np.diff([*times, time.process_time()])
     pixels += theirs.size
 theirs, ours = seconds / pixels * 1e6
-print(
-    f"{number + 1} patches: stock {theirs:.2f}, ours {ours:.2f} CPU s a megapixel: {theirs / ours:.1f} times"
-)
+print(f"{number + 1} patches: stock {theirs:.2f}, ours {ours:.2f} CPU s a megapixel: {theirs / ours:.1f} times")
 print(f"largest difference in probability: {worst:.1e}")

@@ -53,9 +53,7 @@ class Driver:
         """The reader of one asset."""
         provider = _provider(self.catalog)
         file = RemoteFile(src.uri.removeprefix("file://"), provider.fetcher, provider.signer(self.collection))
-        return _Reader(
-            file, LONG_HEADER_BYTES if self.collection in provider.profile.rtc else SHORT_HEADER_BYTES
-        )
+        return _Reader(file, LONG_HEADER_BYTES if self.collection in provider.profile.rtc else SHORT_HEADER_BYTES)
 
 
 @functools.cache
@@ -68,29 +66,17 @@ class _Reader:
     file: RemoteFile
     header_bytes: int
 
-    def read(
-        self, cfg: Any, dst_geobox: Any, *, dst: Array | None = None, selection: Any = None
-    ) -> tuple[Any, Array]:
+    def read(self, cfg: Any, dst_geobox: Any, *, dst: Array | None = None, selection: Any = None) -> tuple[Any, Array]:
         step_x, skew_x, left, skew_y, step_y, top = tuple(dst_geobox.affine)[:6]
-        if (
-            skew_x
-            or skew_y
-            or step_y > 0
-            or not dst_geobox.crs.epsg
-            or cfg.resampling not in ("nearest", "bilinear")
-        ):
-            raise InputError(
-                "This driver takes north-up grids with an EPSG code, and nearest or bilinear resampling."
-            )
+        if skew_x or skew_y or step_y > 0 or not dst_geobox.crs.epsg or cfg.resampling not in ("nearest", "bilinear"):
+            raise InputError("This driver takes north-up grids with an EPSG code, and nearest or bilinear resampling.")
         grid = Grid(dst_geobox.crs.epsg, left, top, dst_geobox.width, dst_geobox.height, step_x, -step_y)
         pixels = runtime.wait(self._read(grid, cfg.resampling, np.dtype(cfg.dtype), cfg.fill_value))
         if dst is not None:
             dst[:] = pixels
         return np.s_[0 : grid.height, 0 : grid.width], pixels
 
-    async def _read(
-        self, grid: Grid, resampling: Resampling, dtype: np.dtype[Any], fill: float | None
-    ) -> Array:
+    async def _read(self, grid: Grid, resampling: Resampling, dtype: np.dtype[Any], fill: float | None) -> Array:
         raster = await open_raster(self.file, self.header_bytes)
         if raster.header.grid is None:
             raise InputError(f"{self.file} has no north-up grid with an EPSG code.")

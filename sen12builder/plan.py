@@ -135,9 +135,7 @@ def best_covered_orbit(candidates: Candidates, recipe: Recipe) -> int:
     """The relative orbit that has a pass near the most optical dates; of equals, the one with more passes."""
     passes = Counter(radar.first.relative_orbit for radar in candidates.radar)
     served = Counter(
-        orbit
-        for _, near in _near(candidates, recipe)
-        for orbit in {radar.first.relative_orbit for radar in near}
+        orbit for _, near in _near(candidates, recipe) for orbit in {radar.first.relative_orbit for radar in near}
     )
     return max(passes, key=lambda orbit: (served[orbit], passes[orbit], -orbit), default=-1)
 

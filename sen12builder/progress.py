@@ -36,13 +36,7 @@ class Progress:
             return
         from rich import console, progress
 
-        columns = (
-            verb,
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            noun,
-            progress.TimeElapsedColumn(),
-        )
+        columns = (verb, progress.BarColumn(), progress.MofNCompleteColumn(), noun, progress.TimeElapsedColumn())
         with progress.Progress(*columns, "left:", progress.TimeRemainingColumn(), console=console.Console(stderr=True),
                                speed_estimate_period=600, refresh_per_second=2) as self._bar:  # fmt: skip
             self._bar.add_task(verb, total=total)

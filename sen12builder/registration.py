@@ -54,9 +54,7 @@ def middle(image: Array) -> Array:
 
 def optical_edges(bands: Sequence[Array], usable: Array) -> Array:
     """The spectrum of the edges in some bands of reflectance x 10000, where they are `usable`."""
-    return _edges(
-        [np.log(middle(band) + np.float32(200)) for band in bands], middle(usable), OPTICAL_NOISE, 2
-    )
+    return _edges([np.log(middle(band) + np.float32(200)) for band in bands], middle(usable), OPTICAL_NOISE, 2)
 
 
 def radar_edges(decibel_hundredths: Array, usable: Array) -> Array:
@@ -82,8 +80,7 @@ def _edges(images: Sequence[Array], usable: Array, noise: float, reach: int) -> 
     doubled[1:-1, 1:-1] *= weight
     spectrum = np.fft.fft2(doubled)
     return np.asarray(
-        spectrum
-        * (_band_pass(spectrum.shape) / max(float(np.sqrt(np.square(doubled.view(np.float32)).sum())), 1e-6))
+        spectrum * (_band_pass(spectrum.shape) / max(float(np.sqrt(np.square(doubled.view(np.float32)).sum())), 1e-6))
     )
 
 

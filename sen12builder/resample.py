@@ -17,12 +17,10 @@ def node_numbers(length: int) -> Array:
 def from_nodes(values: Array, shape: tuple[int, int]) -> Array:
     """Interpolate values at the nodes to every pixel, in their own type."""
     steps = (np.arange(NODE_SPACING_PX) / NODE_SPACING_PX).astype(values.dtype)
-    wide = (values[:, :-1, None] + np.diff(values, axis=1)[..., None] * steps).reshape(len(values), -1)[
-        :, : shape[1]
+    wide = (values[:, :-1, None] + np.diff(values, axis=1)[..., None] * steps).reshape(len(values), -1)[:, : shape[1]]
+    return np.asarray(wide[:-1, None] + np.diff(wide, axis=0)[:, None] * steps[:, None]).reshape(-1, shape[1])[
+        : shape[0]
     ]
-    return np.asarray(wide[:-1, None] + np.diff(wide, axis=0)[:, None] * steps[:, None]).reshape(
-        -1, shape[1]
-    )[: shape[0]]
 
 
 def node_coordinates(grid: Grid, epsg: int) -> tuple[Array, Array]:
@@ -38,9 +36,7 @@ def positions(source: Grid, target: Grid) -> tuple[Array, Array]:
     x, y = node_coordinates(target, source.epsg)
     east = (x - source.left + 180) % 360 - 180 if source.epsg == LONLAT != target.epsg else x - source.left
     rows, columns = (source.top - y) / source.step_y - 0.5, east / source.step_x - 0.5
-    return from_nodes(rows.astype(np.float32), target.shape), from_nodes(
-        columns.astype(np.float32), target.shape
-    )
+    return from_nodes(rows.astype(np.float32), target.shape), from_nodes(columns.astype(np.float32), target.shape)
 
 
 class Nearest:
@@ -96,8 +92,6 @@ class Bilinear:
         total = np.zeros(size + self._width + 1)
         for offset, vertical in ((0, inside * (1 - self._down)), (self._width, inside * self._down)):
             right = vertical * self._right
-            total[offset : offset + size] += np.bincount(
-                self._index.ravel(), (vertical - right).ravel(), size
-            )
+            total[offset : offset + size] += np.bincount(self._index.ravel(), (vertical - right).ravel(), size)
             total[offset + 1 : offset + 1 + size] += np.bincount(self._index.ravel(), right.ravel(), size)
         return total[:size].reshape(shape).astype(np.float32)

@@ -37,17 +37,13 @@ class Scene:
     def to_json(self) -> dict[str, Any]:
         """Plain values, for a frozen plan. Queries are cut from addresses, because they may hold a token."""
         hrefs = {name: href.partition("?")[0] for name, href in self.hrefs.items()}
-        return vars(self) | {
-            "time": self.time.isoformat(),
-            "footprint": self.footprint.wkb_hex,
-            "hrefs": hrefs,
-        }
+        return vars(self) | {"time": self.time.isoformat(), "footprint": self.footprint.wkb_hex, "hrefs": hrefs}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
         """The inverse of `to_json`."""
         time, footprint = datetime.fromisoformat(values["time"]), shapely.from_wkb(values["footprint"])
-        return cls(**values | {"time": time, "footprint": footprint})
+        return replace(cls(**values), time=time, footprint=footprint)
 
     def within(self, area: Any) -> Self:
         """This scene with its footprint cut to `area`, on the side of 180 degrees where that lies."""

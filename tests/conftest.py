@@ -6,17 +6,15 @@ from pathlib import Path
 
 import boto3
 import pytest
-from helpers import Place, free_port, wait_until_listening
 from hypothesis import HealthCheck, settings
-from provider import Provider
 
+from helpers import Place, free_port, wait_until_listening
+from provider import Provider
 from sen12builder.catalog import credentials
 
 OFFLINE = Path(__file__).with_name("offline")
 runpy.run_path(str(OFFLINE / "sitecustomize.py"))
-for name in [
-    name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "CDSE_", "PC_SDK"))
-]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "CDSE_", "PC_SDK"))]:
     del os.environ[name]
 os.environ |= {
     "PYTHONPATH": os.pathsep.join(map(str, (OFFLINE, OFFLINE.parent))),
@@ -30,12 +28,7 @@ os.environ |= {
     "MPLBACKEND": "Agg",
 }
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=40,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -70,9 +63,7 @@ def stocked(stocked_provider):
 def demo(tmp_path_factory):
     """The folder that `sen12builder demo` makes, and what it printed."""
     folder = tmp_path_factory.mktemp("cwd")
-    done = subprocess.run(
-        [sys.executable, "-m", "sen12builder", "demo"], cwd=folder, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-m", "sen12builder", "demo"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder / "demo", done.stdout
 
@@ -91,9 +82,9 @@ def s3_server():
             wait_until_listening(port)
             keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
             url = f"http://127.0.0.1:{port}"
-            boto3.client(
-                "s3", "us-east-1", endpoint_url=url, **{k.lower(): v for k, v in keys.items()}
-            ).create_bucket(Bucket="data")
+            boto3.client("s3", "us-east-1", endpoint_url=url, **{k.lower(): v for k, v in keys.items()}).create_bucket(
+                Bucket="data"
+            )
             yield keys | {"AWS_ENDPOINT_URL": url}
         finally:
             server.kill()

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import numpy as np
 import rasterio
-from helpers import START
 from pyproj import Geod, Transformer
 
+from helpers import START
 from sen12builder.grid import Grid
 
 GEOID_METRES, SIDE_PX, LINE_S, INCIDENCE = 48, 1200, 0.0015, np.radians(38)
@@ -18,9 +18,7 @@ BETA_DIVISOR, NOISE = 474.0, {"VV": 1500.0, "VH": 900.0}
 
 def write_geoid(path):
     """A global GTX grid of one height."""
-    path.write_bytes(
-        struct.pack(">4d2i", -90, -180, 10, 10, 19, 37) + np.full(19 * 37, GEOID_METRES, ">f4").tobytes()
-    )
+    path.write_bytes(struct.pack(">4d2i", -90, -180, 10, 10, 19, 37) + np.full(19 * 37, GEOID_METRES, ">f4").tobytes())
     return path
 
 
@@ -49,22 +47,18 @@ class Pass:
         heading = -12 if self.ascending else 192
         self.centre = np.array(self.to_earth(lon, lat, 0))
         ahead, right = (
-            np.array(self.to_earth(*Geod(ellps="WGS84").fwd(lon, lat, heading + turn, 1)[:2], 0))
-            - self.centre
+            np.array(self.to_earth(*Geod(ellps="WGS84").fwd(lon, lat, heading + turn, 1)[:2], 0)) - self.centre
             for turn in (0, 90)
         )
         self.velocity = ahead * 10 / LINE_S
         self.slant = 700e3 / np.cos(INCIDENCE)
-        self.abeam = self.centre + self.slant * (
-            np.cross(right, ahead) * np.cos(INCIDENCE) - right * np.sin(INCIDENCE)
-        )
+        self.abeam = self.centre + self.slant * (np.cross(right, ahead) * np.cos(INCIDENCE) - right * np.sin(INCIDENCE))
 
     def image_position(self, x, y, above_geoid):
         """Line and pixel, in closed form."""
         point = np.array(
             self.to_earth(
-                *Transformer.from_crs(self.grid.epsg, 4326, always_xy=True).transform(x, y),
-                above_geoid + GEOID_METRES,
+                *Transformer.from_crs(self.grid.epsg, 4326, always_xy=True).transform(x, y), above_geoid + GEOID_METRES
             )
         )
         seconds = (point - self.abeam) @ self.velocity / (self.velocity @ self.velocity)
@@ -73,19 +67,13 @@ class Pass:
 
     def add_to(self, archive, time, beta0, *, legacy=False):
         """`beta0` is (2, line, pixel) power, to which the noise is added. NaN is no data."""
-        item = archive.radar_item(
-            archive.profile.grd[0], self.grid.padded(300), time, 117 if self.ascending else 22
-        )
+        item = archive.radar_item(archive.profile.grd[0], self.grid.padded(300), time, 117 if self.ascending else 22)
         folder = archive.folder / item["id"]
         (folder / "annotation/calibration").mkdir(parents=True)
         files = {"schema-product-vv": ("annotation/iw-vv.xml", self.product(time))}
         for pol, power in zip(NOISE, beta0, strict=True):
             key, factors = pol.lower(), 1 if legacy else np.where(np.arange(SIDE_PX) < 600, 1.5, 0.5)
-            numbers = (
-                np.nan_to_num(np.sqrt(power * BETA_DIVISOR**2 + NOISE[pol] * factors))
-                .round()
-                .astype("uint16")
-            )
+            numbers = np.nan_to_num(np.sqrt(power * BETA_DIVISOR**2 + NOISE[pol] * factors)).round().astype("uint16")
             layout = {
                 "tiled": True,
                 "blockxsize": 1024,
@@ -104,21 +92,11 @@ class Pass:
                     rasterio.CRS.from_epsg(4326),
                 )
             item["assets"][key] = {"href": f"{archive.base}{item['id']}/{key}.tiff"}
-            files[f"schema-calibration-{key}"] = (
-                f"annotation/calibration/calibration-iw-{key}.xml",
-                calibration(),
-            )
-            files[f"schema-noise-{key}"] = (
-                f"annotation/calibration/noise-iw-{key}.xml",
-                noise(NOISE[pol], legacy),
-            )
+            files[f"schema-calibration-{key}"] = (f"annotation/calibration/calibration-iw-{key}.xml", calibration())
+            files[f"schema-noise-{key}"] = (f"annotation/calibration/noise-iw-{key}.xml", noise(NOISE[pol], legacy))
         for key, (path, xml) in files.items():
             (folder / path).write_text(xml)
-            linked = (
-                path
-                if "space" in archive.profile.name
-                else path.replace("annotation/iw", "annotation/rfi/rfi-iw")
-            )
+            linked = path if "space" in archive.profile.name else path.replace("annotation/iw", "annotation/rfi/rfi-iw")
             item["assets"][key] = {"href": f"{archive.base}{item['id']}/{linked}"}
 
     def product(self, time):
@@ -126,10 +104,7 @@ class Pass:
             return f"{time + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S.%f}"
 
         orbit = [
-            tags(
-                time=at(seconds),
-                position=tags(**dict(zip("xyz", self.abeam + seconds * self.velocity, strict=True))),
-            )
+            tags(time=at(seconds), position=tags(**dict(zip("xyz", self.abeam + seconds * self.velocity, strict=True))))
             for seconds in range(-70, 80, 10)
         ]
         srgr = f"{5 * SIDE_PX} {1 / np.sin(INCIDENCE)} 0"
@@ -140,9 +115,7 @@ class Pass:
             numberOfLines=SIDE_PX,
             numberOfSamples=SIDE_PX,
         )
-        conversions = [
-            tags(azimuthTime=at(seconds), sr0=self.slant, srgrCoefficients=srgr) for seconds in (-2, 0, 2)
-        ]
+        conversions = [tags(azimuthTime=at(seconds), sr0=self.slant, srgrCoefficients=srgr) for seconds in (-2, 0, 2)]
         return tags(product=tags(
             generalAnnotation=listed("orbit", orbit),
             imageAnnotation=tags(imageInformation=image),

@@ -22,9 +22,7 @@ from sen12builder.sites.placing import place_sites
 from sen12builder.sites.regions import Feature
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-needs_shared = pytest.mark.skipif(
-    not (SHARED / "data").exists(), reason="needs the reference data beside the checkout"
-)
+needs_shared = pytest.mark.skipif(not (SHARED / "data").exists(), reason="needs the reference data beside the checkout")
 START = datetime(2023, 5, 2, 10, 30, 21, tzinfo=UTC)
 QUICK = {"start": "2023-05-01", "end": "2023-07-31", "size": 64, "every": "all", "masker": "scl"}
 COMMAND = [sys.executable, "-m", "sen12builder"]
@@ -56,21 +54,13 @@ class Place:
         return list(simulate(self.area, START, self.dates, seed=self.seed, days_apart=self.days_apart))
 
     def cut(self, pixels):
-        row, column = (
-            round((self.area.top - self.grid.top) / 10),
-            round((self.grid.left - self.area.left) / 10),
-        )
+        row, column = (round((self.area.top - self.grid.top) / 10), round((self.grid.left - self.area.left) / 10))
         return np.asarray(pixels)[..., row : row + self.size, column : column + self.size]
 
     def add_to(self, archive, **options):
         for number, date in enumerate(self.series):
             archive.add_optical(
-                self.area,
-                date.time,
-                date.l2a,
-                baseline=("05.10", "03.01")[number % 2],
-                sun=date.sun,
-                **options,
+                self.area, date.time, date.l2a, baseline=("05.10", "03.01")[number % 2], sun=date.sun, **options
             )
             if archive.profile.rtc:
                 archive.add_radar(self.area, date.radar_time, date.power)
@@ -78,19 +68,13 @@ class Place:
 
     def assert_optical(self, site, dates=None):
         series = self.series if dates is None else [self.series[number] for number in dates]
-        assert site.time.values.astype("M8[s]").astype(int).tolist() == [
-            date.time.timestamp() for date in series
-        ]
-        np.testing.assert_array_equal(
-            site.s2, self.cut([[date.bands[b] for b in site.band.values] for date in series])
-        )
+        assert site.time.values.astype("M8[s]").astype(int).tolist() == [date.time.timestamp() for date in series]
+        np.testing.assert_array_equal(site.s2, self.cut([[date.bands[b] for b in site.band.values] for date in series]))
 
     def assert_stored_in(self, dataset):
         site = sen12builder.open(dataset).site(self.name)
         self.assert_optical(site)
-        np.testing.assert_allclose(
-            site.s1, 10 * np.log10(self.cut([date.power for date in self.series])), atol=0.0051
-        )
+        np.testing.assert_allclose(site.s1, 10 * np.log10(self.cut([date.power for date in self.series])), atol=0.0051)
 
 
 def write_regions(path, places):
@@ -110,9 +94,7 @@ def build(server, tmp_path, places=None, out=None, profile=None, **settings):
     """Build from a test server into `tmp_path / "out"`."""
     regions = write_regions(tmp_path / "regions.geojson", places or server.places)
     catalog = server.profile(tmp_path, **profile or {})
-    return sen12builder.build(
-        regions, out or tmp_path / "out", catalog=catalog, quiet=True, **QUICK | settings
-    )
+    return sen12builder.build(regions, out or tmp_path / "out", catalog=catalog, quiet=True, **QUICK | settings)
 
 
 def build_arguments(server, tmp_path, out, places=None, **settings):

@@ -132,19 +132,10 @@ class Handler(BaseHTTPRequestHandler):
         key = "next" if server.layout == "earth-search" else "token"
         first = int(request.get(key, 0))
         following = request | {key: str(first + server.page)}
-        link = {
-            "rel": "next",
-            "href": f"{server.url}/stac/search",
-            "method": "POST",
-            "body": following,
-            "merge": False,
-        }
+        link = {"rel": "next", "href": f"{server.url}/stac/search", "method": "POST", "body": following, "merge": False}
         if server.layout == "copernicus-data-space":
             link = {"rel": "next", "href": f"{link['href']}?{urlencode({'request': json.dumps(following)})}"}
-        page = {
-            "features": found[first : first + server.page],
-            "links": [link] * (first + server.page < len(found)),
-        }
+        page = {"features": found[first : first + server.page], "links": [link] * (first + server.page < len(found))}
         return self.send(200, json.dumps({"type": "FeatureCollection", **page}).encode())
 
     def refusal(self, path, query):
@@ -168,8 +159,7 @@ class Handler(BaseHTTPRequestHandler):
         request.context["timestamp"] = self.headers["X-Amz-Date"]
         signer = S3SigV4Auth(Credentials(S3_KEY, S3_SECRET), "s3", signed[1])
         return 403 * (
-            signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
-            != signed[3]
+            signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request) != signed[3]
         )
 
     def blob(self, file, span, fault):

@@ -9,6 +9,8 @@ import geopandas
 import numpy as np
 import pytest
 import xarray as xr
+
+import sen12builder
 from helpers import (
     QUICK,
     START,
@@ -21,8 +23,6 @@ from helpers import (
     wait_until_listening,
     write_regions,
 )
-
-import sen12builder
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.store.record import read_record
@@ -65,9 +65,7 @@ def test_a_site_opens_in_plain_xarray_without_warnings(stocked, tmp_path):
     assert (site.platform.values[0], site.s1_orbit.values[0], site.backscatter) == ("S2A", 117, "gamma0")
     assert site.s2_items.values[0] == stocked.archive.items[0]["id"]
     assert (
-        geopandas.read_parquet(tmp_path / "out/sites.parquet")
-        .contains(geopandas.points_from_xy([1], [47.5])[0])
-        .all()
+        geopandas.read_parquet(tmp_path / "out/sites.parquet").contains(geopandas.points_from_xy([1], [47.5])[0]).all()
     )
 
 
@@ -81,10 +79,7 @@ def test_one_time_step_an_overpass(provider, tmp_path):
     place, archive = Place("a", 2, 45, dates=4), provider.archive
     copied, split, lacking, partial = place.series
     archive.add_optical(
-        place.area,
-        copied.time,
-        {b: p + (b != "SCL") * np.uint8(37) for b, p in copied.l2a.items()},
-        baseline="02.12",
+        place.area, copied.time, {b: p + (b != "SCL") * np.uint8(37) for b, p in copied.l2a.items()}, baseline="02.12"
     )
     archive.add_optical(place.area, copied.time, copied.l2a, baseline="05.00")
     # Halves of different baselines, so that the offset has to go before they are joined.
@@ -114,9 +109,7 @@ def test_dark_pixels_stay_apart_from_no_data(provider, tmp_path):
     (path,) = provider.folder.glob("*/B02.tif")
     with rasterio.open(path, "r+") as file:
         row, column = file.index(place.grid.x[0], place.grid.y[0])
-        file.write(
-            np.array([[0, 700, 1000, 1001, 1002]], "uint16"), 1, window=((row, row + 1), (column, column + 5))
-        )
+        file.write(np.array([[0, 700, 1000, 1001, 1002]], "uint16"), 1, window=((row, row + 1), (column, column + 5)))
     build(provider, tmp_path, [place])
     site = sen12builder.open(tmp_path / "out").site("a")
     assert site.s2.sel(band="B02")[0, 0, :5].values.tolist() == [0, 1, 1, 1, 2]
@@ -191,9 +184,7 @@ def test_adding_regions_builds_only_the_new_sites_and_keeps_the_dates(stocked, t
     stocked.places[4].assert_stored_in(tmp_path / "out")
 
 
-@pytest.mark.parametrize(
-    "change", [{"size": 32}, {"every": "12d"}, {"end": "2023-08-01"}, {"masker": "ukis"}]
-)
+@pytest.mark.parametrize("change", [{"size": 32}, {"every": "12d"}, {"end": "2023-08-01"}, {"masker": "ukis"}])
 def test_a_changed_recipe_is_refused_by_name(stocked, tmp_path, change):
     build(stocked, tmp_path, stocked.places[:1])
     with pytest.raises(InputError, match=f"another recipe: {next(iter(change))} is"):
@@ -203,15 +194,7 @@ def test_a_changed_recipe_is_refused_by_name(stocked, tmp_path, change):
 def test_a_frozen_plan_gives_the_same_dataset_without_a_search(stocked, tmp_path):
     build(stocked, tmp_path, stocked.places[:2], every="12d")
     stocked.reset()
-    run(
-        "build",
-        "--frozen",
-        tmp_path / "out",
-        "--out",
-        tmp_path / "again",
-        "--catalog",
-        stocked.profile(tmp_path),
-    )
+    run("build", "--frozen", tmp_path / "out", "--out", tmp_path / "again", "--catalog", stocked.profile(tmp_path))
     assert stocked.counts["searches"] == 0
     assert_same_datasets(tmp_path / "again", tmp_path / "out")
 
@@ -291,10 +274,7 @@ def test_searches_a_stac_server_that_we_did_not_write(stocked, tmp_path):
         try:
             wait_until_listening(port)
             sen12builder.build(
-                write_regions(tmp_path / "r.json", stocked.places[:2]),
-                tmp_path / "out",
-                catalog=profile,
-                **QUICK,
+                write_regions(tmp_path / "r.json", stocked.places[:2]), tmp_path / "out", catalog=profile, **QUICK
             )
         finally:
             server.kill()
@@ -322,9 +302,7 @@ def test_a_file_of_items_with_stale_tokens_serves_as_a_catalog(stocked, tmp_path
 
 
 def test_building_never_imports_torch(stocked, tmp_path):
-    code = "import sys, runpy\ntry: runpy.run_module('sen12builder', run_name='__main__')\nfinally: print('torch' in sys.modules)"
+    code = "import sys, sen12builder.cli\ntry: sen12builder.cli.main()\nfinally: print('torch' in sys.modules)"
     arguments = build_arguments(stocked, tmp_path, tmp_path / "out", stocked.places[:1], masker="ukis")
-    done = subprocess.run(
-        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True)
     assert done.stdout.endswith("1 site built.\nFalse\n")

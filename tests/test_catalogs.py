@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 import shapely
-from helpers import SHARED, Place, build, needs_shared, run
-from provider import S3_KEY, S3_SECRET, Provider
 
 import sen12builder
+from helpers import SHARED, Place, build, needs_shared, run
+from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder import plan
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import load_profile
@@ -56,9 +56,7 @@ def parsed(part):
     ((name, catalog, collection, _),) = [row for row in REAL_ITEMS if part in row[0]]
     document, profile = json.loads((SHARED / f"data/stac/{name}.json").read_text()), load_profile(catalog)
     product = next(p for p in ("l2a", "l1c", "rtc", "grd", "dem") if collection in profile.names(p))
-    return to_scenes(
-        document.get("features", [document]), product, collection, profile.collection(collection)
-    )
+    return to_scenes(document.get("features", [document]), product, collection, profile.collection(collection))
 
 
 @needs_shared
@@ -71,9 +69,7 @@ def test_every_real_item_is_listed():
 @pytest.mark.parametrize(("name", "expected"), [(row[0], row[3]) for row in REAL_ITEMS])
 def test_a_real_item_becomes_the_right_scene(name, expected):
     found = parsed(name)
-    assert [scene.offset for scene in found.scenes] + [
-        entry.reason for entry, _ in found.left_out
-    ] == expected
+    assert [scene.offset for scene in found.scenes] + [entry.reason for entry, _ in found.left_out] == expected
     for scene in found.scenes:
         assert scene.footprint.is_valid and 0 < scene.footprint.area < 40
         if scene.product in ("l2a", "l1c"):
@@ -81,8 +77,7 @@ def test_a_real_item_becomes_the_right_scene(name, expected):
             assert all(band in href for band, href in scene.hrefs.items()) or "stactools" in name
         if scene.product == "grd":
             assert (
-                scene.hrefs["product"].split("/")[-2] == "annotation"
-                and "vv" in scene.hrefs["product"].split("/")[-1]
+                scene.hrefs["product"].split("/")[-2] == "annotation" and "vv" in scene.hrefs["product"].split("/")[-1]
             )
 
 
@@ -100,9 +95,7 @@ def test_providers_agree_on_an_overpass():
 def test_the_newest_reprocessing_comes_first():
     found = parsed("reprocessed-duplicates")
     inside = found.scenes[0].footprint.centroid
-    optical = plan.candidates(
-        {"l2a": found}, Place("a", inside.x, inside.y).grid, Recipe(), need_twins=False
-    ).optical
+    optical = plan.candidates({"l2a": found}, Place("a", inside.x, inside.y).grid, Recipe(), need_twins=False).optical
     assert optical and all([scene.baseline for scene in one.scenes] == ["05.00", "02.14"] for one in optical)
 
 
@@ -110,8 +103,7 @@ def test_the_newest_reprocessing_comes_first():
 def test_a_footprint_over_180_is_found_from_both_sides():
     footprint = parsed("01KAB").scenes[0].footprint
     hit = [
-        not cut_footprint(footprint, shapely.box(lon, -16.8, lon + 0.01, -16.7)).is_empty
-        for lon in (179.8, -179.9, 0)
+        not cut_footprint(footprint, shapely.box(lon, -16.8, lon + 0.01, -16.7)).is_empty for lon in (179.8, -179.9, 0)
     ]
     assert hit == [True, True, False]
 
@@ -127,19 +119,14 @@ def stock(server, place, *, l1c=True):
 
 @pytest.fixture
 def keys(monkeypatch):
-    for key, secret in (
-        ("CDSE_S3_ACCESS_KEY", "CDSE_S3_SECRET_KEY"),
-        ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
-    ):
+    for key, secret in (("CDSE_S3_ACCESS_KEY", "CDSE_S3_SECRET_KEY"), ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")):
         monkeypatch.setenv(key, S3_KEY)
         monkeypatch.setenv(secret, S3_SECRET)
 
 
 @pytest.mark.parametrize("layout", [ES, CDSE])
 @pytest.mark.parametrize("product", ["l2a", "l1c"])
-def test_the_same_ground_gives_the_same_pixels_through_every_profile(
-    stocked, tmp_path, keys, layout, product
-):
+def test_the_same_ground_gives_the_same_pixels_through_every_profile(stocked, tmp_path, keys, layout, product):
     place = stocked.places[0]
     with Provider(tmp_path / "provider", layout) as server:
         stock(server, place, l1c=product == "l1c")
@@ -223,10 +210,7 @@ def test_what_cannot_be_had_is_refused_before_any_request(tmp_path, layout, sett
     ("text", "message"),
     [
         ('extends = "earth-search"\npagesize = 5', "no setting 'pagesize'. Did you mean 'page_size'"),
-        (
-            'extends = "earth-search"\n[collections.x]\nofset = "none"',
-            "collections.x: .*Did you mean 'offset'",
-        ),
+        ('extends = "earth-search"\n[collections.x]\nofset = "none"', "collections.x: .*Did you mean 'offset'"),
         ('extends = "earth-search"\n[collections.x.assets]\nB2 = "blue"', "no band 'B2'"),
         ('url = "https://example.org"\nl2a = ["mine"]', r"set offset under \[collections.mine\]"),
         ('extends = "own.toml"', "circle"),
@@ -241,19 +225,8 @@ def test_a_wrong_profile_is_explained(tmp_path, text, message):
 
 
 def test_catalogs_lists_and_checks(stocked, tmp_path):
-    assert all(
-        word in run("catalogs") for word in (PC, ES, CDSE, "GRD", "CDSE_S3_ACCESS_KEY", "--requester-pays")
-    )
-    asked = (
-        "catalogs",
-        "check",
-        stocked.profile(tmp_path, grd=[], dem=[]),
-        "--at",
-        1,
-        47.5,
-        "--start",
-        "2023-05-01",
-    )
+    assert all(word in run("catalogs") for word in (PC, ES, CDSE, "GRD", "CDSE_S3_ACCESS_KEY", "--requester-pays"))
+    asked = ("catalogs", "check", stocked.profile(tmp_path, grd=[], dem=[]), "--at", 1, 47.5, "--start", "2023-05-01")
     assert run(*asked).count("ok  ") == 2
     stocked.fault = lambda path, span: 403 if "VV" in path else None
     assert "FAIL RTC" in run(*asked, status=1)

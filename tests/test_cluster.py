@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 import torch
 from distributed import Client
-from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
 from torch.utils.data import DataLoader
 
 import sen12builder
+from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
 from sen12builder.errors import InputError, StorageError
 from sen12builder.pipeline import cluster
 from sen12builder.store import bucket as buckets
@@ -41,15 +41,7 @@ def undisturbed(stocked_provider, tmp_path_factory):
 def real_cluster(tmp_path, s3_server):
     """A `dask scheduler` and two `dask worker` processes."""
     file = tmp_path / "scheduler.json"
-    shared = [
-        "--scheduler-file",
-        file,
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
+    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [[*DASK, "scheduler", "--port", str(free_port()), *shared]] + [
         [*DASK, "worker", "--no-nanny", "--nthreads", "1", *shared]
     ] * 2
@@ -57,9 +49,7 @@ def real_cluster(tmp_path, s3_server):
         processes = []
         for command in commands:
             processes.append(
-                stack.enter_context(
-                    subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | s3_server)
-                )
+                stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, env=os.environ | s3_server))
             )
             stack.callback(processes[-1].kill)
         client = stack.enter_context(Client(scheduler_file=file, timeout=60, set_as_default=False))
@@ -103,9 +93,7 @@ def test_a_machine_with_many_cores_gets_worker_processes(stocked, tmp_path, monk
     assert_same_datasets(tmp_path / "out", undisturbed)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
-)
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))])
 def test_kill_9_at_any_moment_resumes_to_the_same_dataset(stocked, tmp_path, anywhere, undisturbed, seed):
     rng, arguments = random.Random(seed), build_arguments(stocked, tmp_path, anywhere)
     requests, delay_s = rng.randrange(1, 880), rng.uniform(0, 0.3)
@@ -171,9 +159,7 @@ def test_writers_of_different_bytes_never_mix_in_a_bucket(bucket, tmp_path, monk
         (tmp_path / digest).mkdir()
         for name in names:
             (tmp_path / digest / name).write_text(digest)
-    writers = [
-        threading.Thread(target=location.publish, args=(tmp_path / digest, "site", digest)) for digest in "xy"
-    ]
+    writers = [threading.Thread(target=location.publish, args=(tmp_path / digest, "site", digest)) for digest in "xy"]
     for action in ("start", "join"):
         for writer in writers:
             getattr(writer, action)()
@@ -184,10 +170,7 @@ def test_writers_of_different_bytes_never_mix_in_a_bucket(bucket, tmp_path, monk
 def test_training_from_a_bucket_with_a_bounded_cache(stocked, tmp_path, bucket, undisturbed, start):
     build(stocked, tmp_path, out=bucket)
     assert json.loads(run("info", bucket, "--json"))["sites"] == 5
-    remote, local = (
-        Sen12Dataset(bucket, "all", cache_gb=5e-4, cache_dir=tmp_path),
-        Sen12Dataset(undisturbed, "all"),
-    )
+    remote, local = (Sen12Dataset(bucket, "all", cache_gb=5e-4, cache_dir=tmp_path), Sen12Dataset(undisturbed, "all"))
     assert torch.equal(remote[0]["s2"], local[0]["s2"])
     for one, other in zip(
         DataLoader(remote, 2, num_workers=2, multiprocessing_context=start, timeout=60),
@@ -225,12 +208,7 @@ def test_verify_names_each_damage_and_a_repair_mends_it(stocked, tmp_path, anywh
     said = run("verify", anywhere, status=1)
     assert all(
         line in said
-        for line in (
-            "a: s2 fails the checksum",
-            "b: s1 is cut short",
-            "c: mask is missing",
-            "d: time/c/0 fails",
-        )
+        for line in ("a: s2 fails the checksum", "b: s1 is cut short", "c: mask is missing", "d: time/c/0 fails")
     )
     run("verify", anywhere, "--repair", status=1)
     assert build(stocked, tmp_path, out=anywhere).built == 4
@@ -245,9 +223,7 @@ def test_a_flipped_byte_in_any_file_is_found(undisturbed, tmp_path):
             path.write_bytes(
                 flipped(data) if path.suffix != ".parquet" else data[:60] + flipped(data[60:62]) + data[62:]
             )
-            assert list(verify(copy, quiet=True).damaged) == [
-                "the indexes" if path.suffix == ".parquet" else "e"
-            ], path
+            assert list(verify(copy, quiet=True).damaged) == ["the indexes" if path.suffix == ".parquet" else "e"], path
             path.write_bytes(data)
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from helpers import Place, build
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler, Subset, default_collate
 
 import sen12builder
+from helpers import Place, build
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.torch import PRESETS, Scale, Sen12Dataset, contracts
 
@@ -70,12 +70,8 @@ def test_a_sample_equals_what_xarray_reads_and_meets_its_limits(dataset, selecti
         sample["target"] * 1e4, stored(dataset, sample, "s2", sample["target_time"], data.bands), atol=2e-3
     )
     np.testing.assert_allclose(sample["s1"], stored(dataset, sample, "s1", sample["s1_time"]), atol=1e-4)
-    np.testing.assert_allclose(
-        sample["target_s1"], stored(dataset, sample, "s1", sample["target_s1_time"]), atol=1e-4
-    )
-    unclean = (sample["target_mask"].numpy() != 0) | (
-        stored(dataset, sample, "clear_sky", sample["target_time"]) < 50
-    )
+    np.testing.assert_allclose(sample["target_s1"], stored(dataset, sample, "s1", sample["target_s1_time"]), atol=1e-4)
+    unclean = (sample["target_mask"].numpy() != 0) | (stored(dataset, sample, "clear_sky", sample["target_time"]) < 50)
     assert unclean.mean() < 0.01
     if selection["task"] != "sar2optical":
         np.testing.assert_allclose(
@@ -83,11 +79,7 @@ def test_a_sample_equals_what_xarray_reads_and_meets_its_limits(dataset, selecti
         )
         np.testing.assert_array_equal(sample["mask"], stored(dataset, sample, "mask", sample["time"]))
         days = sample["days"]
-        assert (
-            (days != 0).all()
-            and (days.diff() > 0).all()
-            and days.abs().max() <= selection.get("max_days", 90)
-        )
+        assert (days != 0).all() and (days.diff() > 0).all() and days.abs().max() <= selection.get("max_days", 90)
         assert not selection.get("past_only") or (days < 0).all()
         if not (sample["window"] % 64).any() and data.batches.sampler.patch != 50:
             least, most = data.selection.cloud_range
@@ -110,14 +102,9 @@ def test_every_task_batches_and_the_16_bit_route_agrees(dataset, task, scaling):
 
 @pytest.mark.parametrize("scaling", [*PRESETS, "standard"])
 def test_scalings_have_inverses(dataset, scaling):
-    data, truth = (
-        Sen12Dataset(dataset, "val", scaling=scaling),
-        Sen12Dataset(dataset, "val", scaling="physical")[0],
-    )
+    data, truth = (Sen12Dataset(dataset, "val", scaling=scaling), Sen12Dataset(dataset, "val", scaling="physical")[0])
     sample = data[0]
-    torch.testing.assert_close(
-        data.scaling.reflectance(sample["s2"]), truth["s2"].clip(max=1), atol=1e-5, rtol=0
-    )
+    torch.testing.assert_close(data.scaling.reflectance(sample["s2"]), truth["s2"].clip(max=1), atol=1e-5, rtol=0)
     restored = data.scaling.decibels(sample["s1"], sample["s1_percentiles"])
     assert ((restored - truth["s1"]).abs() < 1e-3).float().mean() > 0.9
 
@@ -125,9 +112,7 @@ def test_scalings_have_inverses(dataset, scaling):
 def test_published_scalings(dataset):
     stored = np.array([[[-4000, -2500, -1250, 0, 500, -32768]]] * 2, "int16")
     np.testing.assert_allclose(PRESETS["uncrtaints"].radar(stored)[1, 0], [0, 0, 0.5, 1, 1, 0], atol=1e-6)
-    np.testing.assert_allclose(
-        PRESETS["dsen2cr"].radar(stored)[1, 0], [0, 15 / 32.5, 40 / 32.5, 2, 2, 0], atol=1e-6
-    )
+    np.testing.assert_allclose(PRESETS["dsen2cr"].radar(stored)[1, 0], [0, 15 / 32.5, 40 / 32.5, 2, 2, 0], atol=1e-6)
     assert PRESETS["allclear"].radar(stored)[0, 0, -1] == -1
     filled = PRESETS["glfcr"].radar(stored)
     assert filled[0, 0, -1] == pytest.approx(filled[..., :-1].mean())
@@ -136,8 +121,7 @@ def test_published_scalings(dataset):
     for end in (-1, 1):
         np.testing.assert_allclose(((whole - end).abs() < 1e-5).float().mean((0, 2, 3)), 0.02, atol=0.002)
     assert torch.equal(
-        Sen12Dataset(dataset, "val", task="sar2optical", scaling="cyclegan", patch=64)[0]["s1"],
-        whole[..., :64, :64],
+        Sen12Dataset(dataset, "val", task="sar2optical", scaling="cyclegan", patch=64)[0]["s1"], whole[..., :64, :64]
     )
     series = next(iter(DataLoader(Sen12Dataset(dataset, "train", task="sequence", scaling="standard"), 9)))
     for key in ("s2", "s1"):
@@ -150,9 +134,7 @@ def test_training_varies_by_epoch_but_not_by_workers(dataset, start):
     data = Sen12Dataset(dataset, "train", patch=192, random_crops=True)
     sampler = DistributedSampler(data, num_replicas=2, rank=1)
     alone = DataLoader(data, 2, sampler=sampler)
-    helped = DataLoader(
-        data, 2, sampler=sampler, num_workers=2, multiprocessing_context=start, persistent_workers=True
-    )
+    helped = DataLoader(data, 2, sampler=sampler, num_workers=2, multiprocessing_context=start, persistent_workers=True)
     seen = []
     for epoch in range(2):
         data.set_epoch(epoch)
@@ -182,22 +164,20 @@ def test_transforms_subsets_and_own_collate_functions(dataset):
     data = Sen12Dataset(dataset, "val", patch=64)
     expected = -torch.stack([data[3]["target"], data[1]["target"]])
     transformed = DataLoader(Subset(Sen12Dataset(dataset, "val", patch=64, transforms=negated), [3, 1]), 2)
-    collated = DataLoader(
-        Subset(data, [3, 1]), 2, collate_fn=lambda rows: default_collate(list(map(negated, rows)))
-    )
+    collated = DataLoader(Subset(data, [3, 1]), 2, collate_fn=lambda rows: default_collate(list(map(negated, rows))))
     assert all(torch.equal(next(iter(loader))["target"], expected) for loader in (transformed, collated))
     assert len(list(data)) == len(data) and len(data.plot(data[-1]).axes) == 12
 
 
 def test_reference_unpaired_overlay_and_sequence(dataset):
-    assert Sen12Dataset(dataset, "all", reference=True)[0]["mask"].ne(0).float().mean((1, 2)).lt(
-        0.01
-    ).tolist() == [True]
+    assert Sen12Dataset(dataset, "all", reference=True)[0]["mask"].ne(0).float().mean((1, 2)).lt(0.01).tolist() == [
+        True
+    ]
     unpaired = next(iter(DataLoader(Sen12Dataset(dataset, "all", task="unpaired", patch=64), 16)))
     assert unpaired["site"] != unpaired["s1_site"] and "s2" not in unpaired
-    laid = Sen12Dataset(
-        dataset, "all", task="monotemporal", overlay_clouds=True, input_cloud=(0.3, 0.7), varies=False
-    )[0]
+    laid = Sen12Dataset(dataset, "all", task="monotemporal", overlay_clouds=True, input_cloud=(0.3, 0.7), varies=False)[
+        0
+    ]
     mask, gain = laid["mask"][0], (laid["s2"][0] - laid["target"])[1]
     assert (
         not gain[mask == 0].any()
@@ -226,9 +206,7 @@ def test_one_orbit_is_preferred_and_gaps_in_radar_give_no_nan(provider, tmp_path
     assert (days(), days(same_orbit="ignore")) == ([-16, 16], [-8, 8])
     with pytest.raises(InputError, match=r"3 because too few share the target's orbit"):
         Sen12Dataset(tmp_path / "out", "all", inputs=5, same_orbit="require")
-    assert all(
-        Sen12Dataset(tmp_path / "out", "all", scaling=name)[0]["s1"].isfinite().all() for name in PRESETS
-    )
+    assert all(Sen12Dataset(tmp_path / "out", "all", scaling=name)[0]["s1"].isfinite().all() for name in PRESETS)
 
 
 @pytest.mark.parametrize(
@@ -236,7 +214,7 @@ def test_one_orbit_is_preferred_and_gaps_in_radar_give_no_nan(provider, tmp_path
     [
         (
             {"max_days": 5},
-            r"Of 56 dates.*\n  \d+ because the target is not clear.*\n  \d+ because fewer than 3 other dates lie within 5",
+            r"Of 56 dates.*\n  \d+ because the target is not clear.*\n  \d+ because fewer than 3 other dates lie",
         ),
         ({"input_cloud": (0.001, 0.002)}, r"\d+ because too few other dates have a cloud cover"),
         ({"max_radar_days": 1}, "because the target has no radar"),
@@ -273,10 +251,10 @@ def test_a_damaged_chunk_names_its_site_and_no_file_stays_open(dataset, tmp_path
 
 
 def test_loading_imports_neither_stac_nor_dask(dataset):
-    code = f"import sys; from sen12builder.torch import *; Sen12Dataset({str(dataset)!r}, 'train')[0]; print(*sys.modules)"
-    modules = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    code = (
+        f"import sys; from sen12builder.torch import *; Sen12Dataset({str(dataset)!r}, 'train')[0]; print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "torch" in modules and not {
         "dask",
         "distributed",
@@ -330,9 +308,13 @@ def test_uncrtaints_contracts(dataset, truth):
     assert np.datetime64("2014-04-03") + sample["target"]["S2 TD"][0] == np.datetime64(
         int(ours["target_time"]), "s"
     ).astype("M8[D]")
-    assert torch.stack(
-        next(iter(DataLoader(contracts.UnCRtainTS(dataset, "val"), 2)))["input"]["S1"], 1
-    ).shape == (2, 3, 2, 256, 256)
+    assert torch.stack(next(iter(DataLoader(contracts.UnCRtainTS(dataset, "val"), 2)))["input"]["S1"], 1).shape == (
+        2,
+        3,
+        2,
+        256,
+        256,
+    )
     single = contracts.Sen12MsCr(dataset, "val")[0]
     assert single["input"]["S2"].shape == (13, 256, 256) and "S1" not in single["target"]
     net = contracts.CrTsNet(dataset, "val")[0]
@@ -349,8 +331,7 @@ def test_allclear_contract(dataset, truth):
     close(sample["input_cld_shdw"], torch.stack([cloud(ours["mask"]), (ours["mask"] == 3).float()]))
     close(sample["time_differences"], ours["days"] - ours["days"][0])
     assert (
-        sample["target_cld_shdw"].shape == (2, 1, 256, 256)
-        and sample["timestamps"].tolist() == ours["time"].tolist()
+        sample["target_cld_shdw"].shape == (2, 1, 256, 256) and sample["timestamps"].tolist() == ours["time"].tolist()
     )
     site = sen12builder.open(dataset).sites.loc[sample["roi"]]
     assert sample["latlong"] == pytest.approx((site.lat, site.lon)) and "target_dw" not in sample

@@ -38,18 +38,14 @@ def test_each_model_learns_and_paints_a_whole_site(example, dataset, tmp_path, n
     model, options = example("models").load(saved)
     if name != "cyclegan":
         assert (
-            evaluate(dataset, {name: model}, metrics=["rmse"], **options).results[name]["all"]["all"]["rmse"][
-                "mean"
-            ]
+            evaluate(dataset, {name: model}, metrics=["rmse"], **options).results[name]["all"]["all"]["rmse"]["mean"]
             < 1
         )
 
 
 def test_the_cyclegan_has_its_papers_defaults(example):
     model = example("models").CycleGan(12, width=4)
-    blocks = [
-        layer for layer in model.generators["optical"] if isinstance(layer, example("networks").Residual)
-    ]
+    blocks = [layer for layer in model.generators["optical"] if isinstance(layer, example("networks").Residual)]
     assert (len(blocks), model.learning_rate, model.data["patch"], model.data["scaling"]) == (
         12,
         0.0005,

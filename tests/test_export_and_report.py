@@ -22,9 +22,7 @@ HOSTILE = '</script><img src=x onerror="document.title=1">'
 
 
 def test_a_series_equals_the_zarr_and_loads_with_odc_stac(dataset, tmp_path):
-    assert "1 site exported" in run(
-        "export", dataset, "--out", tmp_path, "--split", "val", "--end", "2023-05-31"
-    )
+    assert "1 site exported" in run("export", dataset, "--out", tmp_path, "--split", "val", "--end", "2023-05-31")
     (name,) = sen12builder.open(dataset).sites.query("split == 'val'").index
     site = sen12builder.open(dataset).site(name).isel(time=slice(5), s1_time=slice(5))
     for layer in ("s2", "s1", "mask"):
@@ -89,10 +87,7 @@ def test_build_can_export_each_site_and_writes_a_card(stocked, tmp_path):
     card = tmp_path / "out/README.md"
     card.write_text(card.read_text() + "My own notes")
     build(stocked, tmp_path, stocked.places[:2], format="geotiff")
-    assert (
-        len(list(pystac.Catalog.from_file(tmp_path / "out/geotiff/catalog.json").get_items(recursive=True)))
-        == 24
-    )
+    assert len(list(pystac.Catalog.from_file(tmp_path / "out/geotiff/catalog.json").get_items(recursive=True))) == 24
     text = card.read_text()
     assert yaml.safe_load(text.split("---")[1])["task_categories"] == ["image-to-image"]
     assert all(
@@ -114,9 +109,7 @@ def page():
     if not chromium and not os.environ.get("CI"):
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(
-            offline=True
-        )
+        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(offline=True)
         troubles = []
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("requestfailed", lambda request: troubles.append(request.url))
@@ -125,16 +118,16 @@ def page():
 
 
 def test_the_report_in_a_browser(stocked, tmp_path, page):
-    hostile = Place(HOSTILE, stocked.places[0].lon, 47.5 + 0.0009)
+    # It reaches 40 m past the data, which makes its frames suspect.
+    first = stocked.places[0]
+    hostile = Place(HOSTILE, first.lon, first.lat + (first.area.top - first.grid.top + 40) / 111_200)
     build(stocked, tmp_path, [stocked.places[1], hostile, Place("<b>sea</b>", -30, 40)])
     run("report", tmp_path / "out")
     page.goto((tmp_path / "out/report/index.html").as_uri())
     rows = page.locator("#sites tbody tr")
     assert rows.first.locator("td").nth(1).inner_text() == HOSTILE and rows.count() == 2
     assert page.title() == "Dataset report" and not page.locator("img").count()
-    assert "no optical acquisitions" in page.inner_text("#unbuilt") and "multitemporal" in page.inner_text(
-        "#samples"
-    )
+    assert "no optical acquisitions" in page.inner_text("#unbuilt") and "multitemporal" in page.inner_text("#samples")
     assert page.evaluate("map.getContext('2d').getImageData(5 * 184, 5 * 42.5, 1, 1).data[3]") == 255
     page.fill("#filter", "onerror")
     assert rows.count() == 1

@@ -6,10 +6,10 @@ from email.utils import formatdate
 
 import numpy as np
 import pytest
-from helpers import Place, build, build_arguments, run
-from provider import TOKEN_SECRET, Provider
 
 import sen12builder
+from helpers import Place, build, build_arguments, run
+from provider import TOKEN_SECRET, Provider
 from sen12builder.net.retry import seconds_until
 
 IMPATIENT = {"patience_s": 0.6, "timeout_s": 0.3}
@@ -32,9 +32,7 @@ def test_a_hostile_provider_costs_no_pixel_and_leaks_no_token(stocked, tmp_path,
         place.assert_stored_in(tmp_path / "out")
     assert TOKEN_SECRET not in caplog.text
     assert not [
-        path
-        for path in (tmp_path / "out").rglob("*")
-        if path.is_file() and TOKEN_SECRET.encode() in path.read_bytes()
+        path for path in (tmp_path / "out").rglob("*") if path.is_file() and TOKEN_SECRET.encode() in path.read_bytes()
     ]
 
 
@@ -81,9 +79,7 @@ def test_retry_after_is_obeyed(stocked, tmp_path):
 @pytest.mark.parametrize("kind", [404, "flip"])
 def test_a_file_that_is_gone_or_corrupt_for_good_drops_its_frame(stocked, tmp_path, kind):
     place = stocked.places[0]
-    stocked.fault = lambda path, span: (
-        kind if "20230512T103021" in path and "B8A" in path and span[0] else None
-    )
+    stocked.fault = lambda path, span: kind if "20230512T103021" in path and "B8A" in path and span[0] else None
     output = run(*build_arguments(stocked, tmp_path, tmp_path / "out", [place]))
     assert "1 frame dropped" in output and TOKEN_SECRET not in output
     place.assert_optical(sen12builder.open(tmp_path / "out").site("a"), [0, 2, 3, 4, 5])
@@ -102,9 +98,7 @@ def test_a_lost_half_is_never_stored_as_no_data_and_a_lost_partner_is_replaced(p
     assert 0.9 < (place.cut(nearly_all["B02"]) > 0).mean() < 1
     provider.archive.add_optical(place.area, second.time, nearly_all)
     gone = [provider.archive.add_optical(place.area, second.time, second.l2a, baseline="03.01")["id"]]
-    gone += [
-        provider.archive.add_radar(place.area, date.radar_time, date.power)["id"] for date in place.series
-    ][:1]
+    gone += [provider.archive.add_radar(place.area, date.radar_time, date.power)["id"] for date in place.series][:1]
     provider.fault = lambda path, span: 404 if any(name in path for name in gone) else None
     assert build(provider, tmp_path, [place], every="1d").frames_lost == 2
     site = sen12builder.open(tmp_path / "out").site("a")
@@ -136,9 +130,7 @@ def test_a_provider_that_goes_down_stops_the_build(stocked, tmp_path):
 
 def test_a_file_replaced_in_mid_read_fails_the_site(provider, tmp_path):
     place = Place("a", 2, 45, dates=1).add_to(provider.archive)
-    provider.fault = lambda path, span: (
-        next(provider.folder.glob("*/B04.tif")).touch() if "B04" in path else None
-    )
+    provider.fault = lambda path, span: next(provider.folder.glob("*/B04.tif")).touch() if "B04" in path else None
     assert "was replaced" in build(provider, tmp_path, [place]).failed["a"]
 
 

@@ -4,12 +4,12 @@ from xml.etree.ElementTree import fromstring
 
 import numpy as np
 import pytest
-from grd_simulator import INCIDENCE, SIDE_PX, Pass, add_dem, write_geoid
-from helpers import SHARED, START, Place, build, needs_shared
-from provider import S3_KEY, S3_SECRET, Provider
 from scipy import ndimage
 
 import sen12builder
+from grd_simulator import INCIDENCE, SIDE_PX, Pass, add_dem, write_geoid
+from helpers import SHARED, START, Place, build, needs_shared
+from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder.errors import InputError
 from sen12builder.grd import terrain
 from sen12builder.grd.annotation import parse_calibration, parse_noise, parse_product
@@ -43,14 +43,10 @@ def test_real_tables_in_both_layouts():
     np.testing.assert_allclose(beta.over(range(16_700, 16_705), range(9)), 473.9733)
     noise = parse_noise(annotation("S1B_20211223_rome/noise-iw-vv"))
     np.testing.assert_allclose(
-        noise.over(range(1), range(41))[0, ::20],
-        np.array([2375.788, 2353.334, 2330.880]) * 1.091791,
-        rtol=1e-6,
+        noise.over(range(1), range(41))[0, ::20], np.array([2375.788, 2353.334, 2330.880]) * 1.091791, rtol=1e-6
     )
     window = range(1), range(8889, 8891)
-    np.testing.assert_allclose(
-        noise.over(*window) / noise.by_range.over(*window), [[1.091791, 1.001713]], rtol=1e-6
-    )
+    np.testing.assert_allclose(noise.over(*window) / noise.by_range.over(*window), [[1.091791, 1.001713]], rtol=1e-6)
     legacy = parse_noise(annotation("S1A_20160601_legacy_trimmed/noise"))
     assert legacy.is_legacy and legacy.over(range(1), range(1)) == pytest.approx(1606.331)
     with pytest.raises(UndecodableError, match="holds <rfi>"):
@@ -67,11 +63,7 @@ def with_optical(server, place):
 
 
 def built(server, tmp_path, place, **settings):
-    settings = {
-        "radar": "grd",
-        "geoid": write_geoid(tmp_path / "my geoid.gtx"),
-        "size": place.size,
-    } | settings
+    settings = {"radar": "grd", "geoid": write_geoid(tmp_path / "my geoid.gtx"), "size": place.size} | settings
     summary = build(server, tmp_path, [place], profile={"requests_per_second": 5000}, **settings)
     assert summary.ok, summary.failed
     return sen12builder.open(settings.get("out", tmp_path / "out")).site(place.name)
@@ -117,15 +109,10 @@ def test_gamma0_and_sigma0_follow_from_beta0_and_the_slope(provider, tmp_path, s
         lambda x, y: slope * ((x - place.grid.x.mean()) * away[0] + (y - place.grid.y.mean()) * away[1]),
     )
     Pass(place.grid, ascending=True).add_to(provider.archive, START, even(), legacy=legacy)
-    for backscatter, factor in (
-        ("gamma0", np.tan(INCIDENCE - np.arctan(slope))),
-        ("sigma0", np.sin(INCIDENCE)),
-    ):
+    for backscatter, factor in (("gamma0", np.tan(INCIDENCE - np.arctan(slope))), ("sigma0", np.sin(INCIDENCE))):
         site = built(provider, tmp_path, place, backscatter=backscatter, out=tmp_path / backscatter)
         assert site.backscatter == backscatter
-        np.testing.assert_allclose(
-            site.s1[0], np.broadcast_to(10 * np.log10(BETA0 * factor), (2, 64, 64)), atol=0.2
-        )
+        np.testing.assert_allclose(site.s1[0], np.broadcast_to(10 * np.log10(BETA0 * factor), (2, 64, 64)), atol=0.2)
 
 
 def test_a_ridge_is_marked_as_layover_in_front_and_shadow_behind(provider, tmp_path):
@@ -135,19 +122,12 @@ def test_a_ridge_is_marked_as_layover_in_front_and_shadow_behind(provider, tmp_p
     site = built(provider, tmp_path, place)
     flags = site.s1_terrain.values[0, 96]
     # The crest is at column 96 and the feet are 16 away. It leans about 48 columns and shades about 29.
-    assert (
-        (flags[52:94] == 1).all()
-        and (flags[99:122] & 2).all()
-        and not flags[:40].any()
-        and not flags[132:].any()
-    )
+    assert (flags[52:94] == 1).all() and (flags[99:122] & 2).all() and not flags[:40].any() and not flags[132:].any()
     assert np.isfinite(site.s1).all()
 
 
 def test_sea_needs_no_dem_but_land_does(provider, tmp_path):
-    sea, land = (
-        with_optical(provider, Place(name, lon, 45, dates=1)) for name, lon in (("sea", -27), ("land", 3))
-    )
+    sea, land = (with_optical(provider, Place(name, lon, 45, dates=1)) for name, lon in (("sea", -27), ("land", 3)))
     for place in (sea, land):
         Pass(place.grid, ascending=False).add_to(provider.archive, START, even())
     assert built(provider, tmp_path, sea).s1[0, 0].mean() == pytest.approx(
@@ -175,10 +155,7 @@ def test_border_noise_of_old_products_is_no_data_and_annotation_is_read_once(pro
 def test_without_a_geoid_it_says_how_to_get_one(provider, tmp_path, monkeypatch):
     monkeypatch.setattr("sen12builder.grd.geoid.EGM2008_FILES", ("us_nga_egm08_25.absent",))
     (tmp_path / "junk.gtx").write_text("junk")
-    for geoid, message in (
-        (None, "pyproj sync --file us_nga_egm08_25"),
-        (tmp_path / "junk.gtx", "not a geoid grid"),
-    ):
+    for geoid, message in ((None, "pyproj sync --file us_nga_egm08_25"), (tmp_path / "junk.gtx", "not a geoid grid")):
         with pytest.raises(InputError, match=message):
             build(provider, tmp_path, [Place("a", 2, 45)], radar="grd", geoid=geoid)
     assert not provider.log

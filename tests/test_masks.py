@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
-from helpers import SHARED, START, Place, assert_same_datasets, build, needs_shared, run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import sen12builder
+from helpers import SHARED, START, Place, assert_same_datasets, build, needs_shared, run
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, Mask
 from sen12builder.demo.landscape import Landscape
 from sen12builder.demo.simulation import simulate
@@ -22,6 +22,7 @@ from sen12builder.masks.shadows import within_reach
 from sen12builder.masks.ukis import Ukis
 from sen12builder.pipeline import remask as remasking
 from sen12builder.pipeline.remask import remask
+from sen12builder.store.location import Folder
 
 
 def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):
@@ -73,9 +74,7 @@ def test_one_date_of_four_bands_gets_all_four_classes(series):
     one = series[0].isel(time=2).sel(band=["B08", "B04", "B03", "B02"]).astype("float32").copy()
     one[:, :20] = np.nan
     found = compute_masks(one.transpose("y", "x", "band"))
-    assert (
-        found.dims == ("y", "x") and set(np.unique(found[20:])) == {0, 1, 2, 3} and (found[:20] == 255).all()
-    )
+    assert found.dims == ("y", "x") and set(np.unique(found[20:])) == {0, 1, 2, 3} and (found[:20] == 255).all()
 
 
 def test_a_lazy_cube_stays_lazy_and_ignores_its_chunks(series, monkeypatch):
@@ -95,9 +94,7 @@ def test_a_lazy_cube_stays_lazy_and_ignores_its_chunks(series, monkeypatch):
 
 def test_windows_of_a_large_image_leave_no_seam(series):
     image = np.pad(
-        series[0][2].sel(band=list(Ukis().bands)).values[:, :256, ::2],
-        ((0, 0), (0, 0), (0, 750)),
-        "symmetric",
+        series[0][2].sel(band=list(Ukis().bands)).values[:, :256, ::2], ((0, 0), (0, 0), (0, 750)), "symmetric"
     )
     steps = abs(np.diff(Ukis()(image / np.float32(1e4))[1], axis=1)).mean(0)
     assert steps[400:500].max() < 1.5 * np.delete(steps, range(400, 500)).max()
@@ -109,12 +106,8 @@ def test_a_change_on_the_ground_is_not_cloud(change, lasting):
     ground = np.delete(Landscape(256, 1).reflectance(150), 10, 0)
     spectrum = {
         "snow": np.array([0.8] * 10 + [0.07, 0.06])[:, None, None] * (ground[7] / ground[7].max()) ** 1.5,
-        "harvest": np.array([0.06, 0.08, 0.12, 0.17, 0.2, 0.22, 0.24, 0.25, 0.27, 0.27, 0.37, 0.29])[
-            :, None, None
-        ],
-        "flood": np.array([0.04, 0.05, 0.08, 0.08, 0.07, 0.04, 0.04, 0.03, 0.03, 0.03, 0.01, 0.01])[
-            :, None, None
-        ],
+        "harvest": np.array([0.06, 0.08, 0.12, 0.17, 0.2, 0.22, 0.24, 0.25, 0.27, 0.27, 0.37, 0.29])[:, None, None],
+        "flood": np.array([0.04, 0.05, 0.08, 0.08, 0.07, 0.04, 0.04, 0.03, 0.03, 0.03, 0.01, 0.01])[:, None, None],
     }[change]
     changed = ground.copy()
     changed[:, 60:190, 50:200] = np.broadcast_to(spectrum, ground.shape)[:, 60:190, 50:200]
@@ -125,20 +118,8 @@ def test_a_change_on_the_ground_is_not_cloud(change, lasting):
 def test_haze_that_the_detector_misses_is_found_and_fainter_haze_spoils_a_target():
     ground = np.delete(Landscape(128, 1).reflectance(150), 10, 0)
     pixels = as_cube(1e4 * np.stack([ground, ground + 0.05, ground, ground + 0.015, ground]))
-    assert (compute_masks(pixels, Bright()) == Mask.THIN).mean(["y", "x"]).round(1).values.tolist() == [
-        0,
-        1,
-        0,
-        0,
-        0,
-    ]
-    assert (compute_clear_sky(pixels, Bright()) < 50).mean(["y", "x"]).round(1).values.tolist() == [
-        0,
-        1,
-        0,
-        1,
-        0,
-    ]
+    assert (compute_masks(pixels, Bright()) == Mask.THIN).mean(["y", "x"]).round(1).values.tolist() == [0, 1, 0, 0, 0]
+    assert (compute_clear_sky(pixels, Bright()) < 50).mean(["y", "x"]).round(1).values.tolist() == [0, 1, 0, 1, 0]
 
 
 def test_a_shadow_falls_away_from_the_sun():
@@ -151,28 +132,13 @@ def test_a_shadow_falls_away_from_the_sun():
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 20))
 def test_box_mean_equals_scipys(height, width, radius):
     image = np.random.default_rng(0).random((height, width))
-    np.testing.assert_allclose(
-        box_mean(image, radius), ndimage.uniform_filter(image, 2 * radius + 1), rtol=1e-5
-    )
+    np.testing.assert_allclose(box_mean(image, radius), ndimage.uniform_filter(image, 2 * radius + 1), rtol=1e-5)
 
 
 def test_scl_maps_to_all_four_classes(series):
     pixels = series[0][:1, :, :2, :6]
     scl = pixels.isel(band=0).copy(data=np.arange(12).reshape(1, 2, 6))
-    assert compute_masks(pixels, "scl", scl=scl).values.ravel().tolist() == [
-        0,
-        0,
-        0,
-        3,
-        0,
-        0,
-        0,
-        0,
-        1,
-        1,
-        2,
-        0,
-    ]
+    assert compute_masks(pixels, "scl", scl=scl).values.ravel().tolist() == [0, 0, 0, 3, 0, 0, 0, 0, 1, 1, 2, 0]
 
 
 @pytest.mark.parametrize(
@@ -207,8 +173,7 @@ def test_the_forest_equals_s2cloudless():
     for path in sorted((SHARED / "data/pixels/sen12mscr-l1c-pairs").glob("*cloudy.tif")):
         with rasterio.open(path) as file:
             images.append(
-                file.read([L1C_BANDS.index(band) + 1 for band in S2Cloudless.bands])[:, ::4, ::4]
-                / np.float32(1e4)
+                file.read([L1C_BANDS.index(band) + 1 for band in S2Cloudless.bands])[:, ::4, ::4] / np.float32(1e4)
             )
     for image in images:
         np.testing.assert_allclose(
@@ -231,9 +196,7 @@ def test_omnicloudmask_is_wired_through_its_own_package(series, tmp_path, monkey
     monkeypatch.setenv("SEN12BUILDER_OMNICLOUDMASK_WEIGHTS", str(tmp_path))
     with pytest.raises(InputError, match="weights could not be had"):
         compute_masks(series[0], "omnicloudmask")
-    for model in csv.DictReader(
-        Path(package.__file__).with_name("model_download_links.csv").read_text().splitlines()
-    ):
+    for model in csv.DictReader(Path(package.__file__).with_name("model_download_links.csv").read_text().splitlines()):
         if model["version"] == "4":
             save_file(
                 Unet(model["timm_model_name"], encoder_weights=None, classes=4).state_dict(),
@@ -248,8 +211,7 @@ def test_a_small_site_is_masked_amid_its_real_surroundings(provider, tmp_path):
     build(provider, tmp_path, [place], masker="ukis")
     site = sen12builder.open(tmp_path / "out").site("a")
     row, column = (
-        round(inset / 10) - 96
-        for inset in (place.area.top - place.grid.top, place.grid.left - place.area.left)
+        round(inset / 10) - 96 for inset in (place.area.top - place.grid.top, place.grid.left - place.area.left)
     )
     around = as_cube([[date.bands[band] for band in L2A_BANDS] for date in place.series])[
         ..., row : row + 256, column : column + 256
@@ -284,13 +246,15 @@ def test_an_interrupted_masking_never_serves_a_mix(stocked, tmp_path, monkeypatc
         remask(out, Bright())
     assert set(sen12builder.open(out).sites.mask_version) == {"scl 1"}
 
-    def crash_later(self, source, target, move=type(sen12builder.open(out).location).move):
+    move = Folder.move
+
+    def crash_later(self, source, target):
         moves.append(target)
         assert len(moves) < 6
         move(self, source, target)
 
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
-        patch.setattr("sen12builder.store.location.Folder.move", crash_later)
+        patch.setattr(Folder, "move", crash_later)
         remask(out, Bright())
     with pytest.raises(InputError, match="changing its masks"):
         sen12builder.open(out)

@@ -42,9 +42,7 @@ def test_each_metric_agrees_with_another_implementation(pair):
     mask[20:70, 10:50] = 1
     got = {
         key: float(value)
-        for key, value in scores(
-            pair[0][None], pair[1][None], torch.from_numpy(mask)[None], metrics=METRICS
-        ).items()
+        for key, value in scores(pair[0][None], pair[1][None], torch.from_numpy(mask)[None], metrics=METRICS).items()
     }
     padded = (np.pad(image, ((0, 0), (5, 5), (5, 5))) for image in (one, other))
     ssim = structural_similarity(
@@ -67,9 +65,7 @@ def test_each_metric_agrees_with_another_implementation(pair):
             "r2": 1 - ((x - y) ** 2).sum() / ((y - y.mean()) ** 2).sum(),
             "kge": 1 - np.sqrt((r - 1) ** 2 + (x.std() / y.std() - 1) ** 2 + (x.mean() / y.mean() - 1) ** 2),
         }
-        assert {name: got[f"{name}/{region}"] for name in expected} == pytest.approx(
-            expected, rel=1e-4, abs=1e-4
-        )
+        assert {name: got[f"{name}/{region}"] for name in expected} == pytest.approx(expected, rel=1e-4, abs=1e-4)
     # At this scale torchmetrics's guard against zero weighs no more than ours.
     assert got["uiqi/all"] == pytest.approx(library.universal_image_quality_index(*doubles).item(), abs=2e-3)
     assert np.isnan(got["ssim/thin"])
@@ -142,26 +138,18 @@ def test_means_over_batches_and_ranks_leave_out_empty_regions(scene, monkeypatch
 def test_losses_follow_their_equations(scene):
     target, mask = scene
     made, cloudy = target * 0.7, target.flip(-1)
-    thick, thin, shadow, any_of = (
-        flags[:, None].float() for flags in (mask == 1, mask == 2, mask == 3, mask > 0)
-    )
+    thick, thin, shadow, any_of = (flags[:, None].float() for flags in (mask == 1, mask == 2, mask == 3, mask > 0))
 
     def norm(values):
         return values.abs().sum() / target.numel()
 
     error = made - target
     adaptive = norm(any_of * error + (1 - any_of) * (made - cloudy))
-    torch.testing.assert_close(
-        losses.carl_loss(made, target, cloudy, mask, weight=2), adaptive + 2 * norm(error)
-    )
+    torch.testing.assert_close(losses.carl_loss(made, target, cloudy, mask, weight=2), adaptive + 2 * norm(error))
     torch.testing.assert_close(losses.local_loss(made, target, mask), norm(any_of * error))
     torch.testing.assert_close(
         losses.class_weighted_loss(made, target, cloudy, mask, thin=2, shadow=3, adaptive=4, whole=5),
-        norm(thick * error)
-        + 2 * norm(thin * error)
-        + 3 * norm(shadow * error)
-        + 4 * adaptive
-        + 5 * norm(error),
+        norm(thick * error) + 2 * norm(thin * error) + 3 * norm(shadow * error) + 4 * adaptive + 5 * norm(error),
     )
     torch.testing.assert_close(losses.perceptual_loss(made, target, lambda image: 3 * image), 3 * norm(error))
     torch.testing.assert_close(
@@ -207,25 +195,13 @@ def test_evaluate_scores_baselines_callables_and_folders_alike(dataset, tmp_path
         for name, image in zip(sample_names(batch), mosaic(batch), strict=True):
             np.save(tmp_path / name, image.numpy())
     found = evaluate(
-        dataset,
-        {"named": "mosaic", "called": mosaic, "saved": tmp_path},
-        split="all",
-        patch=128,
-        scaling="pix2pix",
+        dataset, {"named": "mosaic", "called": mosaic, "saved": tmp_path}, split="all", patch=128, scaling="pix2pix"
     )
     whole = [found.results[name]["all"]["cloudy"]["psnr"] for name in ("named", "called", "saved")]
-    assert (
-        whole[0] == whole[1] == pytest.approx(whole[2])
-        and whole[0]["low"] < whole[0]["mean"] < whole[0]["high"]
-    )
+    assert whole[0] == whole[1] == pytest.approx(whole[2]) and whole[0]["low"] < whole[0]["mean"] < whole[0]["high"]
     groups = found.results["named"]
-    assert (
-        sum(group["all"]["sam"]["samples"] for name, group in groups.items() if "cover" in name)
-        == found.samples
-    )
-    printed = json.loads(
-        run("evaluate", dataset, "--split", "all", "--patch", 128, "--method", tmp_path, "--json")
-    )
+    assert sum(group["all"]["sam"]["samples"] for name, group in groups.items() if "cover" in name) == found.samples
+    printed = json.loads(run("evaluate", dataset, "--split", "all", "--patch", 128, "--method", tmp_path, "--json"))
     assert printed["results"][str(tmp_path)]["all"]["cloudy"]["psnr"] == pytest.approx(whole[2])
     assert "interpolation" in str(evaluate(dataset))
     next(tmp_path.iterdir()).unlink()

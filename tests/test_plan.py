@@ -2,11 +2,11 @@ import json
 from datetime import timedelta
 
 import shapely
-from helpers import QUICK, START, Place, build_arguments, run
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sen12builder
+from helpers import QUICK, START, Place, build_arguments, run
 from sen12builder.plan import Candidates, choose
 from sen12builder.recipe import Recipe
 from sen12builder.scene import Overpass, Scene
@@ -18,9 +18,7 @@ RECIPE = Recipe(start="2023-05-02", end="2023-07-31")
 
 
 def overpass(hours, orbit=-1):
-    return Overpass(
-        (Scene("", "", "", "", START + timedelta(hours=hours), {}, shapely.Point(), relative_orbit=orbit),)
-    )
+    return Overpass((Scene("", "", "", "", START + timedelta(hours=hours), {}, shapely.Point(), relative_orbit=orbit),))
 
 
 def test_the_main_orbit_is_preferred_to_a_nearer_pass():
@@ -37,8 +35,7 @@ def test_the_main_orbit_is_preferred_to_a_nearer_pass():
 
 
 @given(
-    st.dictionaries(st.integers(0, 80), st.sampled_from([0, 0.005, 0.3, 1]), min_size=1),
-    st.sets(st.integers(-3, 83)),
+    st.dictionaries(st.integers(0, 80), st.sampled_from([0, 0.005, 0.3, 1]), min_size=1), st.sets(st.integers(-3, 83))
 )
 def test_each_window_keeps_its_best_paired_date_and_a_clear_one(cloud_by_day, radar_days):
     optical = {day: overpass(24 * day) for day in sorted(cloud_by_day)}
@@ -48,22 +45,15 @@ def test_each_window_keeps_its_best_paired_date_and_a_clear_one(cloud_by_day, ra
     )
 
     def gap(day):
-        return min(
-            [hours for other in radar_days if (hours := abs(24 * (other - day) + 7)) <= 72], default=999
-        )
+        return min([hours for other in radar_days if (hours := abs(24 * (other - day) + 7)) <= 72], default=999)
 
     expected = set()
     for window in {day // 12 for day in optical}:
         days = [day for day in optical if day // 12 == window]
-        expected |= {
-            min(days, key=gap),
-            min([day for day in days if cloud_by_day[day] < 0.01] or days, key=gap),
-        }
+        expected |= {min(days, key=gap), min([day for day in days if cloud_by_day[day] < 0.01] or days, key=gap)}
     assert chosen.optical == tuple(optical[day] for day in sorted(expected))
     assert set(chosen.radar) == set(chosen.partners.values())
-    assert all(
-        abs(partner.time - date.time) <= timedelta(days=3) for date, partner in chosen.partners.items()
-    )
+    assert all(abs(partner.time - date.time) <= timedelta(days=3) for date, partner in chosen.partners.items())
 
 
 def test_plan_reads_no_pixel_and_foresees_the_download_of_a_snapped_site(provider, tmp_path):
@@ -71,8 +61,7 @@ def test_plan_reads_no_pixel_and_foresees_the_download_of_a_snapped_site(provide
     place.grid = Tile(32631, 4, 50).cell(3, 3, 512)
     place.add_to(provider.archive)
     write_sites(
-        [Site("snapped", place.grid), Site("sea", Tile(32626, 4, 40).cell(3, 3, 512))],
-        tmp_path / "sites.geojson",
+        [Site("snapped", place.grid), Site("sea", Tile(32626, 4, 40).cell(3, 3, 512))], tmp_path / "sites.geojson"
     )
     _, *options = build_arguments(
         provider, tmp_path, tmp_path / "out", [place], regions=tmp_path / "sites.geojson", size=512

@@ -3,12 +3,12 @@ import odc.stac
 import pystac
 import pytest
 import rasterio
-from helpers import QUICK, Place
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from odc.geo.geobox import GeoBox
 
 import sen12builder
+from helpers import QUICK, Place
 from sen12builder.catalog.profile import load_profile
 from sen12builder.catalog.provider import Provider, Share
 from sen12builder.errors import SourceLostError, UnavailableError
@@ -28,13 +28,7 @@ GRID = Grid(32633, 500_010, 5_000_040, 0, 0, 20, 20)
 
 
 def write(path, pixels, area_or_point="Area", **options):
-    profile = {
-        "driver": "GTiff",
-        "crs": "EPSG:32633",
-        "transform": GRID.affine,
-        "count": 1,
-        "dtype": pixels.dtype,
-    }
+    profile = {"driver": "GTiff", "crs": "EPSG:32633", "transform": GRID.affine, "count": 1, "dtype": pixels.dtype}
     with rasterio.open(path, "w", height=len(pixels), width=pixels.shape[1], **profile | options) as file:
         file.update_tags(AREA_OR_POINT=area_or_point)
         file.write(pixels, 1)
@@ -57,9 +51,7 @@ def layouts(draw):
         "compress": draw(st.sampled_from(["deflate", "zstd"])),
         "bigtiff": draw(st.sampled_from(["yes", "no"])),
         "sparse_ok": draw(st.booleans()),
-        "nodata": draw(
-            st.sampled_from([None, 0, 7, *([np.nan, -32768] if dtype.startswith("float") else [])])
-        ),
+        "nodata": draw(st.sampled_from([None, 0, 7, *([np.nan, -32768] if dtype.startswith("float") else [])])),
         "area_or_point": draw(st.sampled_from(["Area", "Point"])),
     }
     packing = [{"predictor": 1}, {"predictor": 2}, {"predictor": 3} if dtype.startswith("float") else {}]
@@ -71,9 +63,7 @@ def layouts(draw):
 @given(layouts(), st.integers(1, 700), st.integers(1, 700), st.integers(0, 2**32), st.booleans())
 def test_the_fast_reader_equals_rasterio(provider, layout, height, width, seed, shared):
     (dtype, options), rng = layout, np.random.default_rng(seed)
-    pixels = rng.uniform(
-        0, 255 if dtype == "uint8" else 2 ** options.get("nbits", 15), (height, width)
-    ).astype(dtype)
+    pixels = rng.uniform(0, 255 if dtype == "uint8" else 2 ** options.get("nbits", 15), (height, width)).astype(dtype)
     pixels[: height // 2, : width // 2] = options["nodata"] or 0
     write(provider.folder / "a.tif", pixels, **options)
     neighbourhood = Neighbourhood() if shared else None
@@ -82,9 +72,7 @@ def test_the_fast_reader_equals_rasterio(provider, layout, height, width, seed, 
         raster, got = read(provider, "a.tif", rows, columns, neighbourhood)
         with rasterio.open(provider.folder / "a.tif") as file:
             np.testing.assert_array_equal(
-                got,
-                file.read(1, window=((rows.start, rows.stop), (columns.start, columns.stop))),
-                strict=True,
+                got, file.read(1, window=((rows.start, rows.stop), (columns.start, columns.stop))), strict=True
             )
             assert raster.header.grid.affine == file.transform
         assert isinstance(raster, TiledRaster)
@@ -168,13 +156,8 @@ def test_neighbours_share_one_search_and_fetch_each_tile_once(provider, tmp_path
     around = Place("all", 0, 0, size=128, dates=3)
     around.grid = tile.cell(9, 9, 128)
     around.add_to(provider.archive)
-    write_sites(
-        [Site(f"s{r}{c}", tile.cell(r, c, 64)) for r in (18, 19) for c in (18, 19)],
-        tmp_path / "sites.geojson",
-    )
-    summary = sen12builder.build(
-        tmp_path / "sites.geojson", tmp_path / "out", catalog=provider.profile(), **QUICK
-    )
+    write_sites([Site(f"s{r}{c}", tile.cell(r, c, 64)) for r in (18, 19) for c in (18, 19)], tmp_path / "sites.geojson")
+    summary = sen12builder.build(tmp_path / "sites.geojson", tmp_path / "out", catalog=provider.profile(), **QUICK)
     assert summary.built == 4 and provider.counts["searches"] == 2
     reads = [entry for entry in provider.log if entry[1]]
     assert len(reads) == len(set(reads)) == 2 * 3 * 15
@@ -191,7 +174,11 @@ def test_the_reader_is_a_driver_for_odc_stac(stocked):
         for asset in item.assets.values():
             asset.media_type = pystac.MediaType.COG
     cube = odc.stac.load(
-        items, ["B04", "B11"], geobox=GeoBox(site.grid.shape, site.grid.affine, site.grid.epsg), dtype="uint16", chunks={},
+        items,
+        ["B04", "B11"],
+        geobox=GeoBox(site.grid.shape, site.grid.affine, site.grid.epsg),
+        dtype="uint16",
+        chunks={},
         driver=Driver("sentinel-2-l2a", stocked.profile()),
-    )  # fmt: skip
+    )
     np.testing.assert_array_equal(cube.B11, site.cut([date.bands["B11"] for date in site.series[1::2]]))

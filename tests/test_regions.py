@@ -19,9 +19,7 @@ POINTS = geopandas.GeoDataFrame(
     {"name": ["Köln", "rio"]}, geometry=geopandas.points_from_xy([6.96, -43.2], [50.94, -22.9]), crs=4326
 )
 FIELD = shapely.box(-3.21, 40.02, -3.03, 40.13)
-MIXED = geopandas.GeoDataFrame(
-    {"name": ["field", "strip"]}, geometry=[FIELD, shapely.box(8, 48, 8.2, 48.01)], crs=4326
-)
+MIXED = geopandas.GeoDataFrame({"name": ["field", "strip"]}, geometry=[FIELD, shapely.box(8, 48, 8.2, 48.01)], crs=4326)
 
 
 def sites(regions, size=512, **options):
@@ -82,12 +80,8 @@ def test_odd_shapes_give_the_sites_of_their_clean_forms():
     bow_tie = shapely.Polygon([(5, 45), (5.3, 45.2), (5.3, 45), (5, 45.2)])
     assert placed(of(bow_tie)) == placed(of(*shapely.make_valid(bow_tie).geoms))
     assert placed(of(shapely.affinity.translate(FIELD, 360))) == placed(of(FIELD))
-    assert placed(of(shapely.GeometryCollection([shapely.MultiPolygon(list(MIXED.geometry))]))) == placed(
-        MIXED
-    )
-    cut = placed(
-        of(shapely.MultiPolygon([shapely.box(179.9, -17, 180, -16.9), shapely.box(-180, -17, -179.9, -16.9)]))
-    )
+    assert placed(of(shapely.GeometryCollection([shapely.MultiPolygon(list(MIXED.geometry))]))) == placed(MIXED)
+    cut = placed(of(shapely.MultiPolygon([shapely.box(179.9, -17, 180, -16.9), shapely.box(-180, -17, -179.9, -16.9)])))
     assert {grid.epsg for grid in cut.values()} == {32760, 32701}
     for east in (180.1, -179.9):
         assert placed(of(shapely.Polygon([(179.9, -17), (east, -17), (east, -16.9), (179.9, -16.9)]))) == cut
@@ -178,10 +172,7 @@ def test_sites_cover_their_polygon_across_seams_and_none_is_needless(seam, seed,
     made = sites(of(polygon), size)
     outlines = [site.grid.outline(points_per_side=32) for site in made]
     squares = np.array(
-        [
-            shapely.Polygon(ring + np.array([360 * round((seam[0] - ring[0, 0]) / 360), 0]))
-            for ring in outlines
-        ]
+        [shapely.Polygon(ring + np.array([360 * round((seam[0] - ring[0, 0]) / 360), 0])) for ring in outlines]
     )
     assert polygon.difference(shapely.union_all(squares).buffer(3e-5)).is_empty
     for number, square in enumerate(squares):
@@ -202,19 +193,13 @@ def test_a_polygon_along_the_lattice_takes_only_its_own_cells():
 def test_a_point_is_centred_to_the_nearest_20_m(lon, lat, half):
     grid = sites(of(shapely.Point(lon, lat)), 2 * half)[0].grid
     x, y = transformer(4326, grid.epsg).transform(lon, lat)
-    assert (
-        max(abs(grid.x.mean() - x), abs(grid.y.mean() - y)) <= 10.001 and grid.left % 20 == grid.top % 20 == 0
-    )
+    assert max(abs(grid.x.mean() - x), abs(grid.y.mean() - y)) <= 10.001 and grid.left % 20 == grid.top % 20 == 0
 
 
 def test_a_draw_from_countries_names_each_site_after_its_own():
-    countries = of(
-        shapely.box(-70, -30, -45, 0), shapely.box(15, -10, 35, 10), name=["west", "east"], code=[1, 2]
-    )
+    countries = of(shapely.box(-70, -30, -45, 0), shapely.box(15, -10, 35, 10), name=["west", "east"], code=[1, 2])
     drawn = sites(countries, draw=40)
-    assert len(drawn) == 40 and [site.id for site in drawn] == [
-        site.id for site in sites(countries[::-1], draw=40)
-    ]
+    assert len(drawn) == 40 and [site.id for site in drawn] == [site.id for site in sites(countries[::-1], draw=40)]
     assert all(
         (site.name == "west") == (lon < 0) == (site.properties["code"] == 1)
         for site, (lon, _) in zip(drawn, centres(drawn), strict=True)

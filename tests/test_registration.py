@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import rasterio
-from helpers import SHARED, Place, build, needs_shared, run
 from scipy import ndimage
 
 import sen12builder
+from helpers import SHARED, Place, build, needs_shared, run
 from sen12builder.errors import InputError
 from sen12builder.registration import measure, measure_series, optical_edges, radar_edges
 from sen12builder.torch import Sen12Dataset
@@ -41,17 +41,13 @@ def of_radar(decibels):
     [("sen12mscrts-l1c-series/*.tif", [3, 7], 18), ("biomassters-finland/0060c0a5/s2_*", [2, 6], 9)],
 )
 def test_shifts_put_into_real_optical_dates_are_recovered_or_unknown(pattern, bands, least_known):
-    frames, rng, errors = (
-        [read(path)[bands] for path in sorted(PIXELS.glob(pattern))],
-        np.random.default_rng(0),
-        [],
-    )
+    frames, rng, errors = ([read(path)[bands] for path in sorted(PIXELS.glob(pattern))], np.random.default_rng(0), [])
     spectra = list(map(of_optical, frames))
     for number, own in enumerate(measure_series(spectra)[0]):
         put = random_shift(rng)
-        found = measure_series(
-            [of_optical(moved(frames[number], *put)), *spectra[:number], *spectra[number + 1 :]]
-        )[0][0]
+        found = measure_series([of_optical(moved(frames[number], *put)), *spectra[:number], *spectra[number + 1 :]])[0][
+            0
+        ]
         # Real dates are a little off already.
         errors.append(np.hypot(*(found[:2] - put - np.nan_to_num(own[:2]))))
     print(f"{np.isfinite(errors).sum()} of {len(errors)} known, largest error {np.nanmax(errors):.2f} px")
@@ -86,8 +82,7 @@ def test_no_texture_and_unrelated_ground_are_unknown():
     for image in (flat, stripes):
         assert (
             measure(
-                of_optical(image + rng.normal(0, 9, flat.shape)),
-                of_optical(image + rng.normal(0, 9, flat.shape)),
+                of_optical(image + rng.normal(0, 9, flat.shape)), of_optical(image + rng.normal(0, 9, flat.shape))
             ).length
             is None
         )
@@ -102,9 +97,7 @@ def test_no_texture_and_unrelated_ground_are_unknown():
 def test_a_build_measures_shifts_and_the_dataset_filters_on_them(provider, tmp_path):
     place = Place("a", 2, 45, size=192, dates=9)
     for number, date in enumerate(place.series):
-        layers = {
-            band: np.roll(pixels, (2, 0) if number == 4 else 0, (0, 1)) for band, pixels in date.l2a.items()
-        }
+        layers = {band: np.roll(pixels, (2, 0) if number == 4 else 0, (0, 1)) for band, pixels in date.l2a.items()}
         provider.archive.add_optical(place.area, date.time, layers)
         provider.archive.add_radar(place.area, date.radar_time, np.roll(date.power, 3 - 4 * (number == 0), 2))
     build(provider, tmp_path, [place], size=192)

@@ -5,12 +5,12 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
-from helpers import QUICK, run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 import sen12builder
+from helpers import QUICK, run
 from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
@@ -41,9 +41,7 @@ def test_the_bundled_world_is_balanced_and_spread_from_its_start():
     lonlat = centres(sites)
     assert len(sites) == 1000 and {site.grid.width for site in sites} == {512}
     assert all(shapely.contains_xy(shapely.box(*box), *lonlat[:48].T).any() for box in CONTINENTS)
-    assert (
-        not shapely.contains_xy(shapely.box(-55, 62, -30, 85), *lonlat.T).any() and lonlat[:, 1].min() > -56
-    )
+    assert not shapely.contains_xy(shapely.box(-55, 62, -30, 85), *lonlat.T).any() and lonlat[:, 1].min() > -56
     for stratum, classes in (("climate", 5), ("land_cover", 8)):
         counts = Counter(site.properties[stratum] for site in sites)
         assert len(counts) == classes and all(0.6 < count * classes / 1000 < 1.4 for count in counts.values())
@@ -92,9 +90,7 @@ def test_small_and_large_datasets_get_usable_splits(count, spread):
     sites, recipe = scattered((20, 10), spread, count, 0, 256), Recipe()
     sites = assign_splits(sites, fit_blocks(sites, recipe), recipe)
     counts = Counter(site.split for site in sites)
-    assert missing_splits_note(sites, recipe) is None and counts["train"] >= max(
-        counts["val"], counts["test"]
-    )
+    assert missing_splits_note(sites, recipe) is None and counts["train"] >= max(counts["val"], counts["test"])
     assert count < 100 or abs(counts["train"] / count - 0.8) < 0.08
 
 
@@ -105,22 +101,10 @@ def test_a_lone_site_trains_and_is_told_why_there_is_no_test():
 
 
 def test_a_features_own_split_wins_with_a_warning_and_its_properties_travel(stocked, tmp_path, capsys):
-    columns = {
-        "name": ["one", "two"],
-        "split": ["Validation", "test"],
-        "climate": ["arid", "polar"],
-        "rank": [1, 2],
-    }
-    regions = geopandas.GeoDataFrame(
-        columns, geometry=geopandas.points_from_xy([1, 1.0003], [47.5, 47.5]), crs=4326
-    )
+    columns = {"name": ["one", "two"], "split": ["Validation", "test"], "climate": ["arid", "polar"], "rank": [1, 2]}
+    regions = geopandas.GeoDataFrame(columns, geometry=geopandas.points_from_xy([1, 1.0003], [47.5, 47.5]), crs=4326)
     sen12builder.build(regions, tmp_path / "out", catalog=stocked.profile(tmp_path), **QUICK)
     assert "Warning: 2 sites" in capsys.readouterr().err
     sites = sen12builder.open(tmp_path / "out").sites
     assert sites[["split", "climate", "rank"]].values.tolist() == [["val", "arid", 1], ["test", "polar", 2]]
-    assert json.loads(run("info", tmp_path / "out", "--json"))["splits"] == {
-        "train": 0,
-        "val": 1,
-        "test": 1,
-        "none": 0,
-    }
+    assert json.loads(run("info", tmp_path / "out", "--json"))["splits"] == {"train": 0, "val": 1, "test": 1, "none": 0}

@@ -6,10 +6,10 @@ Each says what data it needs, predicts from a batch, and gives its loss with the
 from typing import ClassVar
 
 import torch
-from networks import Corrector, critic, translator
 from torch import nn
 from torch.nn.functional import l1_loss, softplus
 
+from networks import Corrector, critic, translator
 from sen12builder.torch.losses import carl_loss, local_loss, ssim_loss
 
 L1_WEIGHT, CYCLE_WEIGHT, INPUT_DATES = 100, 10, 3
@@ -79,9 +79,7 @@ class RadarGan(Model):
         target, condition = batch["target"], self.condition(batch)
         loss = L1_WEIGHT * l1_loss(made, target)
         if self.ssim_weight:
-            loss += self.ssim_weight * ssim_loss(
-                (made + 1) / 2, (target + 1) / 2, target_mask=batch["target_mask"]
-            )
+            loss += self.ssim_weight * ssim_loss((made + 1) / 2, (target + 1) / 2, target_mask=batch["target_mask"])
         return loss, {"optical": (torch.cat([condition, target], 1), torch.cat([condition, made], 1))}
 
 

@@ -26,8 +26,7 @@ class Corrector(nn.Sequential):
 
     def __init__(self, bands, guides, width=256, blocks=16):
         body = (
-            Residual(convolution(width, width), nn.ReLU(), convolution(width, width), gain=0.1)
-            for _ in range(blocks)
+            Residual(convolution(width, width), nn.ReLU(), convolution(width, width), gain=0.1) for _ in range(blocks)
         )
         super().__init__(convolution(bands + guides, width), nn.ReLU(), *body, convolution(width, bands))
 
@@ -42,10 +41,7 @@ def translator(inputs, outputs, width=64, blocks=9):
         normalised(inputs, width, 7),
         normalised(width, 2 * width, stride=2),
         normalised(2 * width, deep, stride=2),
-        *(
-            Residual(normalised(deep, deep), convolution(deep, deep), nn.InstanceNorm2d(deep))
-            for _ in range(blocks)
-        ),
+        *(Residual(normalised(deep, deep), convolution(deep, deep), nn.InstanceNorm2d(deep)) for _ in range(blocks)),
         nn.Upsample(scale_factor=2),
         normalised(deep, 2 * width),
         nn.Upsample(scale_factor=2),

@@ -4,9 +4,9 @@ import argparse
 
 import numpy as np
 import torch
-from models import load
 
 import sen12builder
+from models import load
 from sen12builder.torch import PRESETS
 
 
@@ -22,11 +22,7 @@ def site_inputs(site, day, options):
         percentiles = np.moveaxis(np.nanpercentile(decibels, (2, 98), (-2, -1)), 0, -1).astype("float32")
         return scaling.radar(np.nan_to_num(100 * decibels, nan=-32768).round().astype("int16"), percentiles)
 
-    inputs = {
-        "s2": scaling.optical(paired.s2[dates].values),
-        "s1": radar(dates),
-        "target_s1": radar(nearest[0]),
-    }
+    inputs = {"s2": scaling.optical(paired.s2[dates].values), "s1": radar(dates), "target_s1": radar(nearest[0])}
     return {key: torch.from_numpy(value)[None] for key, value in inputs.items()}, paired.s2[nearest[0]]
 
 

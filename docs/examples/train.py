@@ -4,9 +4,9 @@ import argparse
 import itertools
 
 import torch
-from models import MODELS
 from torch.utils.data import DataLoader
 
+from models import MODELS
 from sen12builder.torch import Sen12Dataset
 
 
@@ -27,9 +27,7 @@ def train(model, stream, steps, learning_rate=None, device="cpu"):
     ]
     losses = []
     for step, batch in enumerate(itertools.islice(stream, steps)):
-        loss, judged = model.loss(
-            {key: value.to(device) for key, value in batch.items() if torch.is_tensor(value)}
-        )
+        loss, judged = model.loss({key: value.to(device) for key, value in batch.items() if torch.is_tensor(value)})
         descend(optimisers[0], loss + model.fooling_loss(judged))
         if judged:
             descend(optimisers[1], model.critic_loss(judged))
@@ -68,8 +66,7 @@ def main(argv=None):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     losses = train(model, batches(data, given.batch_size), given.steps, given.learning_rate, device)
     torch.save(
-        {"model": given.model, "arguments": arguments, "data": options, "weights": model.state_dict()},
-        given.out,
+        {"model": given.model, "arguments": arguments, "data": options, "weights": model.state_dict()}, given.out
     )
     return losses
 

@@ -16,13 +16,7 @@ Item = Mapping[str, Any]
 
 OFFSET = 1000
 FIRST_BASELINE_WITH_OFFSET = 4.0
-LAYERS = {
-    "l2a": (*L2A_BANDS, "SCL"),
-    "l1c": L1C_BANDS,
-    "rtc": POLARISATIONS,
-    "grd": POLARISATIONS,
-    "dem": ("height",),
-}
+LAYERS = {"l2a": (*L2A_BANDS, "SCL"), "l1c": L1C_BANDS, "rtc": POLARISATIONS, "grd": POLARISATIONS, "dem": ("height",)}
 
 
 class UnusableError(Exception):
@@ -96,10 +90,7 @@ def _optical(properties: Item, collection: Collection) -> dict[str, Any]:
     if started := re.match(r"G?(S2[A-Z])_(?:MSIL\w\w_)?(\d{8}T\d{6})", datatake):
         platform, time = started[1], _time(started[2])
     else:
-        platform, time = (
-            _platform(properties["platform"]),
-            _time(properties["datetime"]).replace(microsecond=0),
-        )
+        platform, time = (_platform(properties["platform"]), _time(properties["datetime"]).replace(microsecond=0))
     baseline = _first(properties, "s2:processing_baseline", "processing:version")
     made = _first(properties, "s2:generation_time", "processing:datetime")
     orbit = _first(properties, "sat:relative_orbit") or next(iter(re.findall(r"_R(\d{3})_", uri)), -1)
@@ -137,9 +128,7 @@ def _radar(item: Item, collection: Collection) -> dict[str, Any]:
     named = re.match(r"(S1[A-Z])_\w+?_\d{8}T\d{6}_\d{8}T\d{6}_(\d{6})_([0-9A-F]{6})", item["id"])
     platform = named[1] if named else _platform(properties["platform"])
     # The datatake, unlike the orbit number, stays the same where a pass crosses the equator.
-    pass_id = (
-        named[3] if named else _first(properties, "s1:datatake_id", "eopf:datatake_id", "sat:absolute_orbit")
-    )
+    pass_id = named[3] if named else _first(properties, "s1:datatake_id", "eopf:datatake_id", "sat:absolute_orbit")
     if pass_id is None:
         raise UnusableError("malformed item", "it names neither its datatake nor its orbit")
     start = _first(properties, "start_datetime", "datetime")
@@ -155,9 +144,7 @@ def _radar(item: Item, collection: Collection) -> dict[str, Any]:
 
 
 def _annotation_hrefs(assets: Item, keys: Mapping[str, str]) -> dict[str, str]:
-    wanted = {
-        f"{kind}-{pol}": f"schema-{kind}-{keys[pol]}" for kind in ("calibration", "noise") for pol in keys
-    }
+    wanted = {f"{kind}-{pol}": f"schema-{kind}-{keys[pol]}" for kind in ("calibration", "noise") for pol in keys}
     if missing := [key for key in wanted.values() if key not in assets]:
         raise UnusableError("missing annotation", " ".join(missing))
     hrefs = {name: assets[key]["href"] for name, key in wanted.items()}

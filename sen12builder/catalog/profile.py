@@ -95,9 +95,7 @@ class Profile(Settings):
     @property
     def is_static(self) -> bool:
         """Whether `url` names a static catalog or a file of items, which cannot be searched."""
-        return "://" not in self.url or urlsplit(self.url).path.endswith(
-            (".json", ".geojson", "jsonl", "ndjson")
-        )
+        return "://" not in self.url or urlsplit(self.url).path.endswith((".json", ".geojson", "jsonl", "ndjson"))
 
     def names(self, product: Product) -> tuple[str, ...]:
         """The collections that hold `product`."""

@@ -36,9 +36,7 @@ class Provider:
         connections = min(max(profile.connections // share.of, 1), MAX_CONNECTIONS_PER_SITE)
 
         def limits(per_second: float | None) -> Limits:
-            return Limits(
-                connections, per_second and per_second / share.of, profile.timeout_s, profile.patience_s
-            )
+            return Limits(connections, per_second and per_second / share.of, profile.timeout_s, profile.patience_s)
 
         self.fetcher = Fetcher(limits(profile.requests_per_second))
         self._searcher = Fetcher(limits(profile.searches_per_second), self.fetcher.connections)
@@ -68,9 +66,7 @@ class Provider:
         async def search() -> Found:
             asked = period and (period[0], period[1] + DATATAKE_LENGTH)
             items = await search_api(profile, self._searcher, name, box, asked)
-            return _only_remote(
-                await runtime.compute(to_scenes, items, product, name, profile.collection(name))
-            )
+            return _only_remote(await runtime.compute(to_scenes, items, product, name, profile.collection(name)))
 
         return await _searches.get((self._run, profile.url, name, box, period), search)
 
@@ -78,9 +74,7 @@ class Provider:
         profile = self.profile
         items = await read_static(profile.url, self._searcher)
         found = {
-            name: to_scenes(
-                (i for i in items if i.get("collection") == name), product, name, profile.collection(name)
-            )
+            name: to_scenes((i for i in items if i.get("collection") == name), product, name, profile.collection(name))
             for product in PRODUCTS
             for name in profile.names(product)
         }

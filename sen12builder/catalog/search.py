@@ -36,9 +36,7 @@ async def search_api(
             )  # fmt: skip
             for count, item in enumerate(search.items_as_dicts()):
                 if count == MAX_ITEMS:
-                    raise RefusedError(
-                        f"{public(profile.url)} gives over {MAX_ITEMS:,} items for one search."
-                    )
+                    raise RefusedError(f"{public(profile.url)} gives over {MAX_ITEMS:,} items for one search.")
                 items[item["id"]] = item
         return list(items.values())
 

@@ -20,9 +20,7 @@ async def read_static(url: str, fetcher: Fetcher) -> list[Item]:
     seen, level = {url}, [url]
     while level:
         loaded = await runtime.together(_load(href, fetcher) for href in level)
-        documents = [
-            (href, document) for href, found in zip(level, loaded, strict=True) for document in found
-        ]
+        documents = [(href, document) for href, found in zip(level, loaded, strict=True) for document in found]
         level = []
         for href, document in documents:
             if "assets" in document and document.get("type") == "Feature":

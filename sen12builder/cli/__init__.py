@@ -31,9 +31,7 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _top(
-    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
-) -> None:
+def _top(version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version.")) -> None:
     pass
 
 

@@ -22,22 +22,15 @@ def catalogs(context: typer.Context) -> None:
 @app.command()
 def check(
     name: Annotated[str, typer.Argument(help="A profile's name or TOML file.")],
-    at: Annotated[tuple[float, float], typer.Option(help="Where to search.", metavar="LON LAT")] = (
-        1.8,
-        48.3,
-    ),
-    start: Annotated[datetime, typer.Option(formats=["%Y-%m-%d"], help="The first of 14 days.")] = datetime(
-        2023, 6, 1
-    ),
+    at: Annotated[tuple[float, float], typer.Option(help="Where to search.", metavar="LON LAT")] = (1.8, 48.3),
+    start: Annotated[datetime, typer.Option(formats=["%Y-%m-%d"], help="The first of 14 days.")] = datetime(2023, 6, 1),
     requester_pays: options.RequesterPays = None,
 ) -> None:
     """Do one small search and read for each product, and say what is wrong."""
     from sen12builder.pipeline.checkup import check_catalog
 
     failed = False
-    for works, text in check_catalog(
-        name, at, start.replace(tzinfo=UTC), requester_pays=bool(requester_pays)
-    ):
+    for works, text in check_catalog(name, at, start.replace(tzinfo=UTC), requester_pays=bool(requester_pays)):
         typer.echo(f"{'ok  ' if works else 'FAIL'} {text}")
         failed |= not works
     raise typer.Exit(int(failed))

@@ -20,12 +20,8 @@ Out = Annotated[str | None, _option(_WHAT, "A folder or an object-store URL.", "
 Sites = Annotated[int | None, _option(_WHAT, "Draw this many sites from the regions.", metavar="N")]
 Limit = Annotated[int | None, _option(_WHAT, "Take only the first sites, for a trial.", metavar="N")]
 Config = Annotated[Path | None, _option(_WHAT, "A TOML file with any of these settings.", metavar="FILE")]
-Frozen = Annotated[
-    str | None, _option(_WHAT, "Make this dataset again, without searching.", metavar="DATASET")
-]
-Catalog = Annotated[
-    str | None, _option(_WHAT, "A profile's name or TOML file.", "planetary-computer", "NAME")
-]
+Frozen = Annotated[str | None, _option(_WHAT, "Make this dataset again, without searching.", metavar="DATASET")]
+Catalog = Annotated[str | None, _option(_WHAT, "A profile's name or TOML file.", "planetary-computer", "NAME")]
 RadarCatalog = Annotated[str | None, _option(_WHAT, "Take radar from another profile.", metavar="NAME")]
 
 Start = Annotated[str | None, _option(_DATA, "The first day.", "start of last year", "YYYY-MM-DD")]
@@ -38,19 +34,13 @@ Radar = Annotated[str | None, _option(_DATA, "Ready-made rtc, or raw grd.", "rtc
 Backscatter = Annotated[str | None, _option(_DATA, "gamma0, or sigma0 from raw GRD.", "gamma0", "KIND")]
 Geoid = Annotated[str | None, _option(_DATA, "The geoid grid, for raw GRD.", "EGM2008 from PROJ", "FILE")]
 MaxGap = Annotated[float | None, _option(_DATA, "From an optical date to its radar.", "3", "DAYS")]
-MinCoverage = Annotated[
-    float | None, _option(_DATA, "The share of a site that a frame covers.", "0.9", "SHARE")
-]
+MinCoverage = Annotated[float | None, _option(_DATA, "The share of a site that a frame covers.", "0.9", "SHARE")]
 Seed = Annotated[int | None, _option(_DATA, "For splits and for --sites.", "0", "N")]
 
-Scheduler = Annotated[
-    str | None, _option(_HOW, "A Dask scheduler's address or file.", "this machine", "ADDRESS")
-]
+Scheduler = Annotated[str | None, _option(_HOW, "A Dask scheduler's address or file.", "this machine", "ADDRESS")]
 Shard = Annotated[str | None, _option(_HOW, "Build part I of N, in a job array.", metavar="I/N")]
 Format = Annotated[str | None, _option(_HOW, "geotiff also exports each finished site.", "zarr", "FORMAT")]
 RequesterPays = Annotated[
     bool | None, Option("--requester-pays", help="Accept AWS charges for such buckets.", rich_help_panel=_HOW)
 ]
-Yes = Annotated[
-    bool | None, Option("--yes", "-y", help="Do not ask before a large download.", rich_help_panel=_HOW)
-]
+Yes = Annotated[bool | None, Option("--yes", "-y", help="Do not ask before a large download.", rich_help_panel=_HOW)]

@@ -13,9 +13,7 @@ app = typer.Typer()
 @app.command()
 def mask(
     dataset: options.DatasetPath = "dataset",
-    masker: Annotated[
-        str | None, typer.Option(help="By default the dataset's own, in today's version.")
-    ] = None,
+    masker: Annotated[str | None, typer.Option(help="By default the dataset's own, in today's version.")] = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Compute a dataset's masks again from its stored pixels, with no download."""
@@ -53,12 +51,8 @@ def info(dataset: options.DatasetPath = "dataset", as_json: options.Json = False
 def report(
     dataset: options.DatasetPath = "dataset",
     out: Annotated[str | None, typer.Option(help="A folder for it.", show_default="DATASET/report")] = None,
-    timelines: Annotated[
-        int, typer.Option(help="Draw the most suspect sites, up to this many.", metavar="N")
-    ] = 100,
-    site: Annotated[
-        list[str] | None, typer.Option(help="Also draw this site. May be repeated.", metavar="ID")
-    ] = None,
+    timelines: Annotated[int, typer.Option(help="Draw the most suspect sites, up to this many.", metavar="N")] = 100,
+    site: Annotated[list[str] | None, typer.Option(help="Also draw this site. May be repeated.", metavar="ID")] = None,
 ) -> None:
     """Write HTML pages that show a dataset, and open from disk."""
     from sen12builder.report import report
@@ -71,15 +65,11 @@ def export(
     dataset: options.DatasetPath = "dataset",
     out: Annotated[str, typer.Option(help="A folder or an object-store URL.", metavar="PATH")] = "geotiff",
     layout: Annotated[str, typer.Option(help="series, with a STAC catalog, or triplets.")] = "series",
-    site: Annotated[
-        list[str] | None, typer.Option(help="Only this site. May be repeated.", metavar="ID")
-    ] = None,
+    site: Annotated[list[str] | None, typer.Option(help="Only this site. May be repeated.", metavar="ID")] = None,
     split: Annotated[str, typer.Option(help="train, val, test or all.")] = "all",
     start: Annotated[str | None, typer.Option(help="The first day.", metavar="YYYY-MM-DD")] = None,
     end: Annotated[str | None, typer.Option(help="The last day.", metavar="YYYY-MM-DD")] = None,
-    patch: Annotated[
-        int | None, typer.Option(help="A triplet's side.", show_default="256", metavar="PX")
-    ] = None,
+    patch: Annotated[int | None, typer.Option(help="A triplet's side.", show_default="256", metavar="PX")] = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Write Cloud-Optimized GeoTIFFs at full depth, with every band."""
@@ -103,9 +93,7 @@ def evaluate(
     split: Annotated[str, typer.Option(help="train, val, test or all.")] = "test",
     task: Annotated[str, typer.Option(help="multitemporal, monotemporal or sar2optical.")] = "multitemporal",
     inputs: Annotated[int, typer.Option(help="The input dates of a multitemporal sample.", metavar="T")] = 3,
-    patch: Annotated[
-        int | None, typer.Option(help="A sample's side.", show_default="256", metavar="PX")
-    ] = None,
+    patch: Annotated[int | None, typer.Option(help="A sample's side.", show_default="256", metavar="PX")] = None,
     bands: Annotated[str | None, typer.Option(help="Such as B04,B03,B02.", show_default="all")] = None,
     metrics: Annotated[str, typer.Option(help="Names with commas between, or all.")] = "ssim,psnr,sam,rmse",
     device: Annotated[str, typer.Option(help="Where torch scores, such as cuda.")] = "cpu",
@@ -123,7 +111,5 @@ def evaluate(
         "patch": patch,
         "bands": bands and bands.upper().replace(",", " ").split(),
     }
-    result = evaluate(
-        dataset, method or list(BASELINES), split=split, metrics=names, device=device, **samples
-    )
+    result = evaluate(dataset, method or list(BASELINES), split=split, metrics=names, device=device, **samples)
     typer.echo(json.dumps(vars(result), indent=2) if as_json else result)

@@ -32,9 +32,7 @@ def write_catalog(folder: Path) -> None:
         sites.append(Site(name, tile.cell(*tile.cell_at(x, y, SIZE), SIZE)))
         area = on_coarse_grid(sites[-1].grid)
         for number, date in enumerate(simulate(area, FIRST_TIME, DATES, seed=seed, days_apart=DAYS_APART)):
-            archive.add_optical(
-                area, date.time, date.l2a, baseline=("05.10", "03.01")[number % 2], sun=date.sun
-            )
+            archive.add_optical(area, date.time, date.l2a, baseline=("05.10", "03.01")[number % 2], sun=date.sun)
             archive.add_radar(area, date.radar_time, date.power)
     archive.save()
     write_sites(sites, folder / "regions.geojson")

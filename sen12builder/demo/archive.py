@@ -41,10 +41,7 @@ class Archive:
     ) -> dict[str, Any]:
         """Add reflectance x 10000 by band, and SCL. `grid` is at 10 m, with its corner on the 60 m grid."""
         name = collection or self.profile.l2a[0]
-        rules, tile = (
-            self.profile.collection(name),
-            tile_at(grid.epsg, *np.mean(np.reshape(grid.bounds, (2, 2)), 0)),
-        )
+        rules, tile = (self.profile.collection(name), tile_at(grid.epsg, *np.mean(np.reshape(grid.bounds, (2, 2)), 0)))
         level = "L2A" if "SCL" in layers else "L1C"
         shifted = float(baseline) >= FIRST_BASELINE_WITH_OFFSET
         item = self.add_item(f"S2A_{level}_{time:%Y%m%dT%H%M%S}_T{tile.name}_N{baseline}", name, grid, time)
@@ -61,12 +58,10 @@ class Archive:
             coarse = pixels[:: metres // 10, :: metres // 10]
             if band != "SCL" and shifted and rules.offset == "baseline":
                 coarse = np.where(coarse > 0, coarse + OFFSET, 0).astype(np.uint16)
-            own = Grid(grid.epsg, grid.left, grid.top, *coarse.shape[::-1], metres, metres)
+            own = Grid(grid.epsg, grid.left, grid.top, coarse.shape[1], len(coarse), metres, metres)
             # Like the real files, these start at the tile's corner, so that their own tiles fall where those do.
             origin = None if jp2 else tile.origin
-            self.add_file(
-                item, band, coarse, own, origin, **({"driver": "JP2OpenJPEG"} if jp2 else {}), **creation
-            )
+            self.add_file(item, band, coarse, own, origin, **({"driver": "JP2OpenJPEG"} if jp2 else {}), **creation)
         return item
 
     def add_radar(self, grid: Grid, time: datetime, power: Array, *, orbit: int = 117) -> dict[str, Any]:
@@ -78,11 +73,7 @@ class Archive:
 
     def radar_item(self, collection: str, grid: Grid, time: datetime, orbit: int) -> dict[str, Any]:
         """Add a Sentinel-1 item that has no files yet."""
-        start, end, number = (
-            time - timedelta(seconds=12),
-            time + timedelta(seconds=12),
-            int(time.timestamp() // 5925),
-        )
+        start, end, number = (time - timedelta(seconds=12), time + timedelta(seconds=12), int(time.timestamp() // 5925))
         name = f"S1A_IW_GRDH_1SDV_{start:%Y%m%dT%H%M%S}_{end:%Y%m%dT%H%M%S}_{number:06}_{number:06X}"
         item = self.add_item(name, collection, grid, time)
         item["properties"] |= {
@@ -105,10 +96,7 @@ class Archive:
         """Write an item's layer. From an `origin` up and to the left of `grid`, the file is sparse."""
         rules = self.profile.collection(item["collection"])
         left, top = origin or (grid.left, grid.top)
-        row, column = (
-            max(round((top - grid.top) / grid.step_y), 0),
-            max(round((grid.left - left) / grid.step_x), 0),
-        )
+        row, column = (max(round((top - grid.top) / grid.step_y), 0), max(round((grid.left - left) / grid.step_x), 0))
         whole = grid.window(-row, -column, row + grid.height, column + grid.width)
         options = {"reversible": "YES", "quality": 100} if "driver" in creation else {
             "driver": "GTiff", "tiled": True, "compress": "deflate", "zlevel": 1, "sparse_ok": True,
@@ -128,12 +116,7 @@ class Archive:
         links = [{"rel": "item", "href": f"./{item['id']}.json"} for item in self.items]
         for item in self.items:
             (self.folder / f"{item['id']}.json").write_text(json.dumps(item))
-        described = {
-            "type": "Catalog",
-            "stac_version": "1.0.0",
-            "id": "simulated",
-            "description": "Simulated scenes",
-        }
+        described = {"type": "Catalog", "stac_version": "1.0.0", "id": "simulated", "description": "Simulated scenes"}
         (self.folder / "catalog.json").write_text(json.dumps(described | {"links": links}))
         return self.folder / "catalog.json"
 

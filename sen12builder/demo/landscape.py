@@ -42,9 +42,7 @@ class Landscape:
         hedges = (ndimage.maximum_filter(field, 2) != ndimage.minimum_filter(field, 2)) & (field % 3 == 0)
         self.cover[hedges & (self.cover == CROP)] = WOOD
         self.cover[abs(fractal(rng, size, 600, 2.6) - 0.4) < 8 / max(size, 128)] = WATER
-        self._greenest_day = (
-            rng.choice([130, 160, 215], len(seeds))[field] + rng.normal(0, 12, len(seeds))[field]
-        )
+        self._greenest_day = rng.choice([130, 160, 215], len(seeds))[field] + rng.normal(0, 12, len(seeds))[field]
         self._pasture = (rng.random(len(seeds)) < 0.3)[field]
         grain = np.array([0, 0.04, 0.13, 0.03, 0.3], np.float32)[self.cover] * fractal(rng, size, 6, 1)
         self._tone = np.exp(grain + rng.normal(0, 0.09, len(seeds))[field]).astype(np.float32)

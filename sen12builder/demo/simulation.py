@@ -39,16 +39,15 @@ class Acquisition:
         return self.time + RADAR_DELAY
 
 
-def simulate(
-    grid: Grid, start: datetime, dates: int, *, seed: int = 0, days_apart: int = 10
-) -> Iterator[Acquisition]:
+def simulate(grid: Grid, start: datetime, dates: int, *, seed: int = 0, days_apart: int = 10) -> Iterator[Acquisition]:
     """A series over a square `grid` whose edges lie on the 60 m grid."""
     size, latitude = grid.width, float(grid.outline()[:, 1].mean())
     land, rng = Landscape(size, seed), np.random.default_rng([seed, 1])
     for number in range(dates):
         time = start + timedelta(days=days_apart * number)
         day, sun = time.timetuple().tm_yday, sun_angles(time, latitude)
-        sky = simulate_sky(rng, size, *WEATHER[(number + seed) % len(WEATHER)], sun)
+        thick, thin = WEATHER[(number + seed) % len(WEATHER)]
+        sky = simulate_sky(rng, size, thick, thin, sun)
         seen = sky.over(land.reflectance(day)) * REFLECTANCE_SCALE
         bands = {
             band: _at_resolution(image, BAND_METRES[band] // 10, rng)

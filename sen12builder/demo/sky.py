@@ -11,12 +11,8 @@ from sen12builder.bands import L1C_BANDS, PIXEL_METRES, Array, Mask
 from sen12builder.demo.landscape import fractal
 
 # By band, B01 to B12 with B10: a cloud's reflectance, and the share of light that is left in its shadow.
-_CLOUD = dict(
-    zip(L1C_BANDS, (0.66, 0.64, 0.62, 0.61, 0.64, 0.65, 0.66, 0.66, 0.66, 0.7, 0.06, 0.52, 0.4), strict=True)
-)
-_SKYLIGHT = dict(
-    zip(L1C_BANDS, (0.6, 0.5, 0.42, 0.38, 0.35, 0.33, 0.32, 0.31, 0.31, 0.31, 1, 0.25, 0.23), strict=True)
-)
+_CLOUD = dict(zip(L1C_BANDS, (0.66, 0.64, 0.62, 0.61, 0.64, 0.65, 0.66, 0.66, 0.66, 0.7, 0.06, 0.52, 0.4), strict=True))
+_SKYLIGHT = dict(zip(L1C_BANDS, (0.6, 0.5, 0.42, 0.38, 0.35, 0.33, 0.32, 0.31, 0.31, 0.31, 1, 0.25, 0.23), strict=True))
 THICK_FROM, THIN_FROM, SHADOW_FROM = 0.5, 0.08, 0.4
 THIN_OPACITY = 0.28
 
@@ -37,16 +33,12 @@ class Sky:
 
     def over(self, ground: Array, bands: tuple[str, ...] = L1C_BANDS) -> Array:
         """(band, y, x) reflectance of `ground` as seen through this sky."""
-        cloud, skylight = (
-            np.array([by[b] for b in bands], np.float32)[:, None, None] for by in (_CLOUD, _SKYLIGHT)
-        )
+        cloud, skylight = (np.array([by[b] for b in bands], np.float32)[:, None, None] for by in (_CLOUD, _SKYLIGHT))
         lit = ground * (1 - self.shade * (1 - skylight))
         return np.asarray(lit + self.opacity * (cloud * self.glare - lit))
 
 
-def simulate_sky(
-    rng: np.random.Generator, size: int, thick: float, thin: float, sun: tuple[float, float]
-) -> Sky:
+def simulate_sky(rng: np.random.Generator, size: int, thick: float, thin: float, sun: tuple[float, float]) -> Sky:
     """Cumulus over about the share `thick` of a square, and a veil over about `thin`."""
     azimuth, zenith = map(math.radians, sun)
     reach = rng.uniform(600, 1300) * math.tan(min(zenith, 1.1)) / PIXEL_METRES
@@ -58,9 +50,7 @@ def simulate_sky(
     shifted = np.roll(cumulus, (round(reach * math.cos(azimuth)), -round(reach * math.sin(azimuth))), (0, 1))
     glare = 0.85 + 0.2 * depth.clip(0, 1.5) + 0.06 * fractal(rng, size, 30, 2)
     opacity = 1 - (1 - cumulus) * (1 - haze)
-    return Sky(
-        *(layer.astype(np.float32) for layer in (opacity, ndimage.gaussian_filter(shifted, 1.5), glare))
-    )
+    return Sky(*(layer.astype(np.float32) for layer in (opacity, ndimage.gaussian_filter(shifted, 1.5), glare)))
 
 
 def sun_angles(time: datetime, latitude: float) -> tuple[float, float]:
@@ -69,6 +59,4 @@ def sun_angles(time: datetime, latitude: float) -> tuple[float, float]:
     place, hour = math.radians(latitude), math.radians(-22.5)
     up = math.sin(place) * math.sin(tilt) + math.cos(place) * math.cos(tilt) * math.cos(hour)
     north = math.cos(place) * math.sin(tilt) - math.sin(place) * math.cos(tilt) * math.cos(hour)
-    return math.degrees(math.atan2(-math.cos(tilt) * math.sin(hour), north)) % 360, math.degrees(
-        math.acos(up)
-    )
+    return math.degrees(math.atan2(-math.cos(tilt) * math.sin(hour), north)) % 360, math.degrees(math.acos(up))

@@ -40,13 +40,7 @@ def mask_cog(mask: Array, grid: Grid) -> bytes:
 
 
 def _cog(
-    pixels: Array,
-    names: Sequence[str],
-    grid: Grid,
-    no_data: float,
-    scale: float,
-    unit: str = "",
-    colours: Any = None,
+    pixels: Array, names: Sequence[str], grid: Grid, no_data: float, scale: float, unit: str = "", colours: Any = None
 ) -> bytes:
     with MemoryFile() as memory:
         with memory.open(

@@ -58,9 +58,7 @@ def export(
         raise InputError("--patch is for --layout triplets. A series keeps its sites whole.")
     source, target = Dataset(dataset), locate(out)
     where = (
-        {"site": [source.resolve(site) for site in ([sites] if isinstance(sites, str) else sites)]}
-        if sites
-        else None
+        {"site": [source.resolve(site) for site in ([sites] if isinstance(sites, str) else sites)]} if sites else None
     )
     chosen, period = choose_sites(source.index.sites, split, where), _period(source.recipe, start, end)
     picks: Mapping[str, Sequence[Pick] | None] = dict.fromkeys(np.array(source.site_ids)[chosen].tolist())
@@ -95,11 +93,7 @@ def export(
 
 def claim(job: Export) -> None:
     """Begin or continue an export. A folder that holds anything else is refused."""
-    wanted = {
-        "layout": "triplets" if job.patch else "series",
-        "patch": job.patch,
-        "period": list(map(str, job.period)),
-    }
+    wanted = {"layout": "triplets" if job.patch else "series", "patch": job.patch, "period": list(map(str, job.period))}
     names = set(job.out.names("")) - {SCRATCH, ".DS_Store"}
     if names and MARKER not in names:
         raise InputError(f"{job.out} holds something else. Give a new or empty --out.")
@@ -107,9 +101,7 @@ def claim(job: Export) -> None:
         not job.out.write(MARKER, json.dumps(wanted).encode(), replace=False)
         and job.out.read(MARKER) != json.dumps(wanted).encode()
     ):
-        raise InputError(
-            f"{job.out} holds an export with another layout, patch or dates. Give another --out."
-        )
+        raise InputError(f"{job.out} holds an export with another layout, patch or dates. Give another --out.")
     sweep(job.out)
 
 

@@ -67,9 +67,7 @@ async def export_site(export: Export, task: SiteTask, _: object = None) -> None:
 def _series(export: Export, record: Record) -> Iterator[File]:
     site, frames = Site.from_json(record.site), record.frames
     s2, s1, mask = (record.reader(export.dataset, name) for name in ("s2", "s1", "mask"))
-    times, radar_times = (
-        record.small_array(export.dataset, axis, np.int64).tolist() for axis in ("time", "s1_time")
-    )
+    times, radar_times = (record.small_array(export.dataset, axis, np.int64).tolist() for axis in ("time", "s1_time"))
     start, stop = export.period
     dates = [number for number, time in enumerate(times) if start <= time < stop]
     partners = {frames["s1_index"][number] for number in dates}
@@ -84,19 +82,15 @@ def _series(export: Export, record: Record) -> Iterator[File]:
     items = []
     for number, time, layers in steps:
         files = {layer: f"{site.id}_{stamp(time)}_{layer}.tif" for layer in layers}
-        yield from (
-            (f"{site.id}/{file}", functools.partial(makers[layer], number)) for layer, file in files.items()
-        )
-        properties = {}
+        yield from ((f"{site.id}/{file}", functools.partial(makers[layer], number)) for layer, file in files.items())
+        properties: dict[str, object] = {}
         if "s2" in layers:
             partner, cloud = (
                 frames["s1_index"][number],
                 sum(frames["cells_thick"][number] + frames["cells_thin"][number]),
             )
             properties = {"eo:cloud_cover": round(100 * cloud / site.grid.width**2, 2)}
-            properties |= (
-                {"radar_partner": f"{site.id}_{stamp(radar_times[partner])}_s1"} if partner >= 0 else {}
-            )
+            properties |= {"radar_partner": f"{site.id}_{stamp(radar_times[partner])}_s1"} if partner >= 0 else {}
         items.append(files[layers[0]].removesuffix(".tif"))
         yield (
             f"{site.id}/{items[-1]}.json",
@@ -119,9 +113,7 @@ def _triplets(export: Export, record: Record, picks: Sequence[Pick]) -> Iterator
             return radar_cog(pixels, grid, as_float=True) if name == "s1" else mask_cog(pixels, grid)
         # These models take 13 bands, and L2A has no B10.
         return optical_cog(
-            pixels if "B10" in export.bands else np.insert(pixels, L1C_BANDS.index("B10"), 0, 0),
-            L1C_BANDS,
-            grid,
+            pixels if "B10" in export.bands else np.insert(pixels, L1C_BANDS.index("B10"), 0, 0), L1C_BANDS, grid
         )
 
     for pick in picks:
@@ -129,10 +121,7 @@ def _triplets(export: Export, record: Record, picks: Sequence[Pick]) -> Iterator
         assert clear is not None
         layers = ("s1", cloudy.s1_index), ("s2", clear.frame), ("s2", cloudy.frame), ("mask", cloudy.frame)
         for folder, layer in zip((*TRIPLET_FOLDERS, "mask"), layers, strict=True):
-            yield (
-                f"{folder}/{triplet_name(site.id, pick)}",
-                functools.partial(make, *layer, clear.row, clear.column),
-            )
+            yield (f"{folder}/{triplet_name(site.id, pick)}", functools.partial(make, *layer, clear.row, clear.column))
 
 
 def triplet_name(site: str, pick: Pick) -> str:

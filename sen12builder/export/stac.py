@@ -22,12 +22,7 @@ _RASTERS = {
 
 
 def item(
-    name: str,
-    row: Mapping[str, Any],
-    seconds: int,
-    files: Mapping[str, str],
-    bands: Sequence[str],
-    **properties: Any,
+    name: str, row: Mapping[str, Any], seconds: int, files: Mapping[str, str], bands: Sequence[str], **properties: Any
 ) -> bytes:
     """One date of one sensor, beside its `files`. `row` is its site's."""
     site, outline = Site.from_json(row), shapely.from_wkb(row["geometry"])
@@ -44,11 +39,7 @@ def item(
         }
         for key, file in files.items()
     }
-    place = {
-        "proj:epsg": site.grid.epsg,
-        "proj:shape": site.grid.shape,
-        "proj:transform": site.grid.coefficients,
-    }
+    place = {"proj:epsg": site.grid.epsg, "proj:shape": site.grid.shape, "proj:transform": site.grid.coefficients}
     return to_json({
         "type": "Feature", "stac_version": _VERSION, "stac_extensions": _EXTENSIONS, "id": name,
         "geometry": shapely.geometry.mapping(shapely.orient_polygons(outline)),
@@ -65,9 +56,7 @@ def item(
 def site_catalog(site: str, items: Iterable[str]) -> bytes:
     """A site's list of items."""
     links = [_link("root", "../catalog.json"), _link("parent", "../catalog.json")]
-    return _catalog(
-        site, f"The series of {site}", links + [_link("item", f"./{name}.json") for name in items]
-    )
+    return _catalog(site, f"The series of {site}", links + [_link("item", f"./{name}.json") for name in items])
 
 
 def root_catalog(sites: Iterable[str]) -> bytes:

@@ -59,9 +59,7 @@ class Noise:
                 slice(max(own.start - wanted.start, 0), max(own.stop - wanted.start, 0))
                 for own, wanted in ((block.rows, rows), (block.columns, columns))
             )
-            noise[down, across] *= np.interp(rows[down], block.lines, block.factors).astype(np.float32)[
-                :, None
-            ]
+            noise[down, across] *= np.interp(rows[down], block.lines, block.factors).astype(np.float32)[:, None]
         return noise
 
 
@@ -72,9 +70,7 @@ def parse_product(xml: bytes) -> Geometry:
         first_line = datetime.fromisoformat(_text(image, "productFirstLineUtcTime"))
 
         def seconds(elements: list[Element], tag: str) -> Array:
-            return np.array(
-                [(datetime.fromisoformat(_text(e, tag)) - first_line).total_seconds() for e in elements]
-            )
+            return np.array([(datetime.fromisoformat(_text(e, tag)) - first_line).total_seconds() for e in elements])
 
         orbit = root.findall("generalAnnotation/orbitList/orbit")
         conversions = root.findall("coordinateConversion/coordinateConversionList/coordinateConversion")
@@ -88,9 +84,7 @@ def parse_product(xml: bytes) -> Geometry:
             shape=(int(_text(image, "numberOfLines")), int(_text(image, "numberOfSamples"))),
             conversion_s=seconds(conversions, "azimuthTime"),
             near_metres=np.array([float(_text(conversion, "sr0")) for conversion in conversions]),
-            to_ground=np.array(
-                [_numbers(conversion, "srgrCoefficients", np.float64) for conversion in conversions]
-            ),
+            to_ground=np.array([_numbers(conversion, "srgrCoefficients", np.float64) for conversion in conversions]),
         )
 
 
@@ -105,18 +99,17 @@ def parse_noise(xml: bytes) -> Noise:
     with _document(xml, "noise") as root:
         if legacy := root.findall("noiseVectorList/noiseVector"):
             return Noise(_table(legacy, "noiseLut"), (), is_legacy=True)
-        blocks = [
-            NoiseBlock(
-                *(range(int(_text(v, f"first{axis}")), int(_text(v, f"last{axis}")) + 1) for axis in ("AzimuthLine", "RangeSample")),
-                lines=_numbers(v, "line"), factors=_numbers(v, "noiseAzimuthLut"),
-            )  # type: ignore[misc]
-            for v in root.findall("noiseAzimuthVectorList/noiseAzimuthVector")
-        ]  # fmt: skip
-        return Noise(
-            _table(root.findall("noiseRangeVectorList/noiseRangeVector"), "noiseRangeLut"),
-            blocks,
-            is_legacy=False,
-        )
+        blocks = [_block(vector) for vector in root.findall("noiseAzimuthVectorList/noiseAzimuthVector")]
+        by_range = _table(root.findall("noiseRangeVectorList/noiseRangeVector"), "noiseRangeLut")
+        return Noise(by_range, blocks, is_legacy=False)
+
+
+def _block(vector: Element) -> NoiseBlock:
+    rows, columns = (
+        range(int(_text(vector, f"first{axis}")), int(_text(vector, f"last{axis}")) + 1)
+        for axis in ("AzimuthLine", "RangeSample")
+    )
+    return NoiseBlock(rows, columns, _numbers(vector, "line"), _numbers(vector, "noiseAzimuthLut"))
 
 
 @contextmanager

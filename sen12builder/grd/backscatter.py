@@ -74,10 +74,7 @@ def _border(numbers: Array, power: Array, product: Product, window: Window) -> A
 def geocoded(powers: Sequence[Array], view: View, window: Window, *, flatten: bool) -> Array:
     """float32 (2, y, x) linear power of the block, with 0 for no data. To `flatten`, `powers` are beta0."""
     inner = view.terrain.inner
-    rows, columns = (
-        view.lines - (window[0].start - view.origin[0]),
-        view.pixels - (window[1].start - view.origin[1]),
-    )
+    rows, columns = (view.lines - (window[0].start - view.origin[0]), view.pixels - (window[1].start - view.origin[1]))
     sample = Bilinear(rows[inner], columns[inner], powers[0].shape)
     result = np.stack([sample(power, np.nan) for power in powers])
     if flatten:
@@ -85,4 +82,4 @@ def geocoded(powers: Sequence[Array], view: View, window: Window, *, flatten: bo
         wider = powers[0].shape[0] + 6, powers[0].shape[1] + 6
         lit = box_mean(Bilinear(rows + 3, columns + 3, wider).spread(view.lit_cells, wider), 1)
         result /= sample.blend(lit[3:-3, 3:-3]).clip(LEAST_LIT_CELLS)
-    return np.nan_to_num(result.clip(LEAST_POWER), copy=False)
+    return np.asarray(np.nan_to_num(result.clip(LEAST_POWER), copy=False))

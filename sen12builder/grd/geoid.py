@@ -15,11 +15,8 @@ EGM2008_FILES = ("us_nga_egm08_25.tif", "egm08_25.gtx")
 
 def find_geoid(given: str | None) -> Path:
     """The grid that the user names, or else EGM2008 from one of PROJ's folders."""
-    folders = [
-        datadir.get_user_data_dir(),
-        *datadir.get_data_dir().split(os.pathsep),
-        os.environ.get("PROJ_DATA", ""),
-    ]
+    own = datadir.get_user_data_dir()  # type: ignore[attr-defined]
+    folders = [own, *datadir.get_data_dir().split(os.pathsep), os.environ.get("PROJ_DATA", "")]
     installed = (Path(folder, name) for folder in folders if folder for name in EGM2008_FILES)
     path = Path(given).expanduser().absolute() if given else next(filter(Path.is_file, installed), None)
     if path is None:
@@ -52,6 +49,4 @@ def _shift(path: Path) -> Transformer:
             return Transformer.from_pipeline(f'+proj=vgridshift +grids="{quoted}" +multiplier=1')
     except ProjError:
         pass
-    raise InputError(
-        f"{path} is not a geoid grid that PROJ can read here. Give --geoid one, in a path without commas."
-    )
+    raise InputError(f"{path} is not a geoid grid that PROJ can read here. Give --geoid one, in a path without commas.")

@@ -38,15 +38,10 @@ class Geometry:
         for _ in range(NEWTON_STEPS):
             # The satellite sees a point when it is square to its velocity.
             sight, along = points - polynomial.polyval(time, self.orbit), polynomial.polyval(time, velocity)
-            time -= (sight * along).sum(0) / (sight * polynomial.polyval(time, acceleration) - along**2).sum(
-                0
-            )
+            time -= (sight * along).sum(0) / (sight * polynomial.polyval(time, acceleration) - along**2).sum(0)
         slant = np.linalg.norm(points - polynomial.polyval(time, self.orbit), axis=0)
         seconds = time * TIME_UNIT_S
-        beyond_near, ground = (
-            slant - np.interp(seconds, self.conversion_s, self.near_metres),
-            np.zeros_like(slant),
-        )
+        beyond_near, ground = (slant - np.interp(seconds, self.conversion_s, self.near_metres), np.zeros_like(slant))
         for coefficients in self.to_ground.T[::-1]:
             ground = ground * beyond_near + np.interp(seconds, self.conversion_s, coefficients)
         return seconds / self.line_s, ground / self.pixel_metres, slant
@@ -58,9 +53,5 @@ def earth_centred(lon: Array, lat: Array, height: Array | float) -> Array:
     normal = SEMI_MAJOR_METRES / np.sqrt(1 - squared_eccentricity * np.sin(lat) ** 2)
     from_axis = (normal + height) * np.cos(lat)
     return np.stack(
-        [
-            from_axis * np.cos(lon),
-            from_axis * np.sin(lon),
-            (normal * (1 - squared_eccentricity) + height) * np.sin(lat),
-        ]
+        [from_axis * np.cos(lon), from_axis * np.sin(lon), (normal * (1 - squared_eccentricity) + height) * np.sin(lat)]
     )

@@ -28,16 +28,8 @@ _products: runtime.Shared[Product] = runtime.Shared(400)
 class GrdReader:
     """Reads one site's GRD frames. Its terrain is fetched once, for all dates."""
 
-    def __init__(
-        self, reader: Reader, grid: Grid, dem: Sequence[Scene], geoid: Path, backscatter: str
-    ) -> None:
-        self._reader, self._grid, self._dem, self._geoid, self._backscatter = (
-            reader,
-            grid,
-            dem,
-            geoid,
-            backscatter,
-        )
+    def __init__(self, reader: Reader, grid: Grid, dem: Sequence[Scene], geoid: Path, backscatter: str) -> None:
+        self._reader, self._grid, self._dem, self._geoid, self._backscatter = (reader, grid, dem, geoid, backscatter)
         self._terrain: runtime.Shared[list[tuple[tuple[slice, slice], Terrain]]] = runtime.Shared(1)
 
     async def frame(self, scenes: Sequence[Scene]) -> Frame:
@@ -54,10 +46,7 @@ class GrdReader:
         terrains, product, *rasters = await runtime.together(parts)
         if any(raster.header.shape != product.geometry.shape for raster in rasters):
             raise SourceLostError(f"The images of {scene.id} are not of the size that its annotation gives")
-        power, flags = (
-            np.zeros((2, *self._grid.shape), np.float32),
-            np.zeros((1, *self._grid.shape), np.int16),
-        )
+        power, flags = (np.zeros((2, *self._grid.shape), np.float32), np.zeros((1, *self._grid.shape), np.int16))
 
         def put(where: tuple[slice, slice], view: View, numbers: list[Array], window: Any) -> None:
             flatten = self._backscatter == "gamma0"
@@ -95,9 +84,7 @@ class GrdReader:
         except SourceLostError as error:
             # It must not drop frame after frame, nor pass for the sea.
             raise Sen12Error(f"The DEM cannot be read: {error}. Try another --radar-catalog.") from None
-        return await runtime.compute(
-            lambda: list(blocks(self._grid, ellipsoid_heights(pieces, wide, self._geoid)))
-        )
+        return await runtime.compute(lambda: list(blocks(self._grid, ellipsoid_heights(pieces, wide, self._geoid))))
 
 
 def ellipsoid_heights(pieces: Sequence[Piece | None], grid: Grid, geoid: Path) -> Array:

@@ -63,13 +63,8 @@ def blocks(site: Grid, heights: Array) -> Iterator[tuple[tuple[slice, slice], Te
                 heights[top : top + height + 2 * MAX_MARGIN_PX, left : left + width + 2 * MAX_MARGIN_PX],
                 MAX_MARGIN_PX,
             )
-            while (
-                needed := MIN_MARGIN_PX + math.ceil(np.ptp(around) * REACH_PER_HEIGHT / PIXEL_METRES)
-            ) < margin:
-                around, margin = (
-                    around[margin - needed : needed - margin, margin - needed : needed - margin],
-                    needed,
-                )
+            while (needed := MIN_MARGIN_PX + math.ceil(np.ptp(around) * REACH_PER_HEIGHT / PIXEL_METRES)) < margin:
+                around, margin = (around[margin - needed : needed - margin, margin - needed : needed - margin], needed)
             place = slice(top, top + height), slice(left, left + width)
             yield place, Terrain(site.window(top, left, height, width).padded(margin), margin, around)
 
@@ -88,10 +83,7 @@ class View:
             curve = self._spread((high + low) / 2 - middle) * above + self._spread((high - low) / 2)
             return np.asarray(curve * above + self._spread(middle))
 
-        self.lines, self.pixels = (
-            at_every_height(line, self.origin[0]),
-            at_every_height(pixel, self.origin[1]),
-        )
+        self.lines, self.pixels = (at_every_height(line, self.origin[0]), at_every_height(pixel, self.origin[1]))
         # The way to the satellite is that in which the slant range falls fastest.
         node_metres = NODE_SPACING_PX * PIXEL_METRES
         self._to_satellite = (
@@ -125,12 +117,10 @@ class View:
             # Ground is overlaid where nearer ground lies farther in the image, or farther ground nearer.
             overtaken = self._most_along(self.pixels, towards) > self.pixels + 0.5
             flags[
-                leaning
-                | overtaken
-                | (self._most_along(-self.pixels, (-towards[0], -towards[1])) > 0.5 - self.pixels)
+                leaning | overtaken | (self._most_along(-self.pixels, (-towards[0], -towards[1])) > 0.5 - self.pixels)
             ] = LAYOVER
         if (hidden := self.facing < 0).any():
-            rows, columns = np.indices(flags.shape, np.float32, sparse=True)
+            rows, columns = np.indices(flags.shape, np.float32)
             over_beam = self.terrain.heights - (rows * towards[0] + columns * towards[1]) * (
                 PIXEL_METRES * up / sideways
             )

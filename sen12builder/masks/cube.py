@@ -50,15 +50,11 @@ def compute_clear_sky(
     return _compute(cube, masker, scl, sun_azimuth, sun_zenith).isel(layer=1).rename("clear_sky")
 
 
-def _compute(cube: Any, chosen: MaskerLike, scl: Any, sun_azimuth: Any, sun_zenith: Any) -> Any:
+def _compute(cube: Any, chosen: MaskerLike, scl: Any, sun_azimuth: Any, sun_zenith: Any) -> "DataArray":
     import xarray
 
-    if not isinstance(cube, xarray.DataArray) or not set(_DIMENSIONS[1:]) <= set(cube.dims) <= set(
-        _DIMENSIONS
-    ):
-        raise InputError(
-            "Give a DataArray over (time, band, y, x). For a Dataset, use .to_dataarray('band')."
-        )
+    if not isinstance(cube, xarray.DataArray) or not set(_DIMENSIONS[1:]) <= set(cube.dims) <= set(_DIMENSIONS):
+        raise InputError("Give a DataArray over (time, band, y, x). For a Dataset, use .to_dataarray('band').")
     one_date = "time" not in cube.dims
     cube = (cube.expand_dims("time") if one_date else cube).transpose(*_DIMENSIONS)
     names = [str(name) for name in cube["band"].values]
@@ -67,9 +63,7 @@ def _compute(cube: Any, chosen: MaskerLike, scl: Any, sun_azimuth: Any, sun_zeni
     used = [name for name in names if name in (*masker.bands, *GROUND_BANDS)]
     days, suns = _days(cube), _suns(cube, sun_azimuth, sun_zenith)
     # North up and east to the right, as the sun's angles assume.
-    upright = np.s_[
-        ..., :: -1 if cube["y"][0] < cube["y"][-1] else 1, :: -1 if cube["x"][0] > cube["x"][-1] else 1
-    ]
+    upright = np.s_[..., :: -1 if cube["y"][0] < cube["y"][-1] else 1, :: -1 if cube["x"][0] > cube["x"][-1] else 1]
     pixels = cube.data[:, [names.index(name) for name in used]][upright]
     classes = None if scl is None else scl.transpose(..., "y", "x").data.reshape(-1, *cube.shape[2:])[upright]
     layers = _in_blocks(masker, used, pixels, classes, days, suns, metres)[upright]
@@ -82,14 +76,10 @@ def _pixel_metres(cube: Any) -> float:
     if "x" not in cube.coords or "y" not in cube.coords or min(cube.shape[2:]) < 2:
         raise InputError("The cube needs x and y coordinates in metres, and two pixels or more each way.")
     metres = float(
-        np.sqrt(
-            abs((cube["x"].values[1] - cube["x"].values[0]) * (cube["y"].values[1] - cube["y"].values[0]))
-        )
+        np.sqrt(abs((cube["x"].values[1] - cube["x"].values[0]) * (cube["y"].values[1] - cube["y"].values[0])))
     )
     if not metres > 0.1:
-        raise InputError(
-            f"The cube's pixels are {metres:g} apart, which looks like degrees. Give x and y in metres."
-        )
+        raise InputError(f"The cube's pixels are {metres:g} apart, which looks like degrees. Give x and y in metres.")
     return metres
 
 
@@ -106,13 +96,7 @@ def _suns(cube: Any, azimuth: Any, zenith: Any) -> list[tuple[float, float] | No
 
 
 def _in_blocks(
-    masker: Masker,
-    bands: Sequence[str],
-    pixels: Any,
-    scl: Any,
-    days: Array,
-    suns: Sequence[Any],
-    metres: float,
+    masker: Masker, bands: Sequence[str], pixels: Any, scl: Any, days: Array, suns: Sequence[Any], metres: float
 ) -> Any:
     """(2, time, y, x) of masks and clear sky. Lazy and eager cubes take the same steps."""
     lazy = hasattr(pixels, "dask")
@@ -122,27 +106,16 @@ def _in_blocks(
         wide, inner = np.s_[..., rows[0], columns[0]], np.s_[..., rows[1], columns[1]]
         wide_pixels, wide_scl = pixels[wide], None if scl is None else scl[wide]
         dates = [
-            (
-                masker,
-                bands,
-                wide_pixels[n],
-                None if scl is None else wide_scl[n],
-                float(days[n]),
-                suns[n],
-                metres,
-            )
+            (masker, bands, wide_pixels[n], None if wide_scl is None else wide_scl[n], float(days[n]), suns[n], metres)
             for n in order
         ]
         if not lazy:
             with ThreadPoolExecutor(cores()) as pool:
-                return _finish(
-                    masker, list(pool.map(lambda date: _observe(*date), dates)), order, metres, inner
-                )
+                return _finish(masker, list(pool.map(lambda date: _observe(*date), dates)), order, metres, inner)
         import dask.array
+        from dask.delayed import delayed
 
-        finished = dask.delayed(_finish)(
-            masker, [dask.delayed(_observe)(*d) for d in dates], order, metres, inner
-        )
+        finished = delayed(_finish)(masker, [delayed(_observe)(*d) for d in dates], order, metres, inner)
         shape = 2, len(order), rows[1].stop - rows[1].start, columns[1].stop - columns[1].start
         return dask.array.from_delayed(finished, shape, np.uint8)
 
@@ -156,22 +129,13 @@ def _spans(length: int, metres: float) -> list[tuple[slice, slice]]:
     count, margin = -(-length // int(BLOCK_METRES / metres)), int(MARGIN_METRES / metres) // unit * unit
     edges = [length * n // count // unit * unit for n in range(count)] + [length]
     return [
-        (
-            slice(first := max(start - margin, 0), min(stop + margin, length)),
-            slice(start - first, stop - first),
-        )
+        (slice(first := max(start - margin, 0), min(stop + margin, length)), slice(start - first, stop - first))
         for start, stop in itertools.pairwise(edges)
     ]
 
 
 def _observe(
-    masker: Masker,
-    bands: Sequence[str],
-    pixels: Array,
-    scl: Array | None,
-    day: float,
-    sun: Any,
-    metres: float,
+    masker: Masker, bands: Sequence[str], pixels: Array, scl: Array | None, day: float, sun: Any, metres: float
 ) -> Observation:
     pixels = np.asarray(pixels)
     if pixels.dtype != np.uint16:
@@ -180,9 +144,7 @@ def _observe(
             raise InputError("The cube holds reflectance from 0 to 1. Multiply it by 10000.")
         pixels = np.where(present, np.rint(pixels.astype(np.float32)).clip(1, 65535), 0).astype(np.uint16)
     classes = None if scl is None else np.nan_to_num(np.asarray(scl)).astype(np.uint8)
-    return masker.observe(
-        Date(dict(zip(bands, pixels, strict=True)), pixels.all(0), day, classes, sun), metres
-    )
+    return masker.observe(Date(dict(zip(bands, pixels, strict=True)), pixels.min(0) > 0, day, classes, sun), metres)
 
 
 def _finish(

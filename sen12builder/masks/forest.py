@@ -51,17 +51,13 @@ def load_forest(path: Path) -> Forest:
         .partition("feature importances")[0]
         .split("\nTree=")[1:]
     ]
-    bands, thresholds = (
-        np.concatenate([tree[key] for tree in trees]) for key in ("split_feature", "threshold")
-    )
+    bands, thresholds = (np.concatenate([tree[key] for tree in trees]) for key in ("split_feature", "threshold"))
     if any((tree["decision_type"].astype(int) & 13).any() for tree in trees):
         raise ValueError(f"{path} has categorical splits or special missing values.")
     splits, sets = np.unique(np.column_stack([bands, thresholds]), axis=0, return_inverse=True)
     starts = np.cumsum([0, *(len(tree["threshold"]) for tree in trees)])
     leaves = np.zeros((len(trees), 1 << int(np.diff(starts).max()).bit_length()))
-    nodes = [
-        row for n, tree in enumerate(trees) for row in _rows(tree, sets[starts[n] :].tolist(), leaves[n])
-    ]
+    nodes = [row for n, tree in enumerate(trees) for row in _rows(tree, sets[starts[n] :].tolist(), leaves[n])]
     band_starts = splits[:, 0].searchsorted(np.arange(bands.max() + 2))
     return Forest(splits[:, 1].copy(), band_starts, np.array(nodes, np.int32), starts, leaves)
 
@@ -99,9 +95,7 @@ def _gray(number: int) -> int:
 def raw_scores(forest: Forest, values: Array) -> Array:
     """The float64 sum over trees for each pixel of (band, pixel) `values`."""
     count = values.shape[1]
-    padded = np.pad(
-        np.nan_to_num(values, posinf=np.inf, neginf=-np.inf), ((0, 0), (0, -count % BLOCK)), "edge"
-    )
+    padded = np.pad(np.nan_to_num(values, posinf=np.inf, neginf=-np.inf), ((0, 0), (0, -count % BLOCK)), "edge")
     scores = np.zeros(padded.shape[1])
     _score_blocks(padded, *forest, _SPREAD, scores)
     return scores[:count]

@@ -17,18 +17,9 @@ MaskerLike: TypeAlias = str | Detector
 TEMPORAL_METRES = 20
 
 _SCL_CLASSES = np.zeros(256, np.uint8)
-_SCL_CLASSES[[Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS, Scl.SHADOW]] = (
-    Mask.THICK,
-    Mask.THICK,
-    Mask.THIN,
-    Mask.SHADOW,
-)
+_SCL_CLASSES[[Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS, Scl.SHADOW]] = (Mask.THICK, Mask.THICK, Mask.THIN, Mask.SHADOW)
 _SCL_CLEAR_SKY = np.zeros(256, np.uint8)
-_SCL_CLEAR_SKY[[Scl.VEGETATION, Scl.BARE, Scl.WATER, Scl.SNOW, Scl.DARK, Scl.UNCLASSIFIED]] = (
-    *[100] * 4,
-    60,
-    50,
-)
+_SCL_CLEAR_SKY[[Scl.VEGETATION, Scl.BARE, Scl.WATER, Scl.SNOW, Scl.DARK, Scl.UNCLASSIFIED]] = (*[100] * 4, 60, 50)
 
 
 @dataclass(frozen=True)
@@ -93,30 +84,20 @@ class Masker:
         """Refuse images that lack a band which the masker cannot do without."""
         needed = dict.fromkeys((*(self.detector.bands if self.detector else ()), *GROUND_BANDS[:4]))
         if missing := [band for band in needed if band not in bands]:
-            advice = (
-                "It is made for L1C and goes silently wrong on L2A."
-                if "B10" in missing
-                else "Add or rename them."
-            )
-            raise InputError(
-                f"The masker {self.name} needs {', '.join(missing)}, beside {', '.join(bands)}. {advice}"
-            )
+            advice = "It is made for L1C and goes silently wrong on L2A." if "B10" in missing else "Add or rename them."
+            raise InputError(f"The masker {self.name} needs {', '.join(missing)}, beside {', '.join(bands)}. {advice}")
 
     def observe(self, date: Date, pixel_metres: float) -> Observation:
         """Run the detector on one date. Dates may be observed on many threads at once."""
         if self.detector:
             seen: Look | Array = _look(self.detector, date, pixel_metres)
         elif date.scl is None:
-            raise InputError(
-                "The masker scl needs Sen2Cor's scene classification. Give scl, or use another masker."
-            )
+            raise InputError("The masker scl needs Sen2Cor's scene classification. Give scl, or use another masker.")
         else:
             seen = date.scl
         return Observation(date.valid.shape, np.packbits(date.valid), seen)
 
-    def finish(
-        self, observations: Sequence[Observation], pixel_metres: float
-    ) -> Iterator[tuple[Array, Array]]:
+    def finish(self, observations: Sequence[Observation], pixel_metres: float) -> Iterator[tuple[Array, Array]]:
         """The uint8 mask and percent of clear sky of each date. `observations` are in time order."""
         factor = _factor(TEMPORAL_METRES, pixel_metres)
         judged = judge_series(lambda n: _as_look(observations[n]), len(observations), pixel_metres * factor)

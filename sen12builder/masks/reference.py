@@ -44,7 +44,7 @@ class Reference:
 def references(
     look_at: Callable[[int], Look], count: int, trusted: Callable[[int, Look], Array]
 ) -> Iterator[tuple[Look, Array, Reference, Reference]]:
-    """Each look with its trusted pixels and the references before and after it, in two sweeps, whatever the series' length.
+    """Each look with its trusted pixels and its references before and after, in two sweeps over the series.
 
     `trusted` says which pixels of a look may serve the others.
     """

@@ -100,9 +100,7 @@ class _Date:
     def share_of(self, flags: Array, side_metres: float) -> Array:
         """The share of the comparable pixels nearby that are flagged."""
         radius = _radius(side_metres, self.metres)
-        return np.asarray(
-            box_mean(flags & self.comparable, radius) / box_mean(self.comparable, radius).clip(0.1)
-        )
+        return np.asarray(box_mean(flags & self.comparable, radius) / box_mean(self.comparable, radius).clip(0.1))
 
     @functools.cached_property
     def comparable(self) -> Array:
@@ -116,9 +114,7 @@ class _Date:
     def rise(self) -> Array:
         """How much bluer than usual."""
         # Where nothing is known, the usual is today's own value, which must not dilute its neighbours' rise.
-        return np.asarray(
-            box_mean(self.ground[BLUE] - self.usual(BLUE), 1) / box_mean(self.known, 1).clip(0.1)
-        )
+        return np.asarray(box_mean(self.ground[BLUE] - self.usual(BLUE), 1) / box_mean(self.known, 1).clip(0.1))
 
     @functools.cached_property
     def nir_ratio(self) -> Array:
@@ -128,9 +124,7 @@ class _Date:
     @functools.cached_property
     def hazy(self) -> Array:
         """Bluer than before and than after, like most pixels around it. A lasting change is not."""
-        blue, red = (
-            self.ground[band] - np.maximum(self.earlier[band], self.later[band]) for band in (BLUE, RED)
-        )
+        blue, red = (self.ground[band] - np.maximum(self.earlier[band], self.later[band]) for band in (BLUE, RED))
         lifted = self.share_of(_lifted(blue, red, HAZE_RISE), NEAR_METRES) > 0.5
         return np.asarray(self.comparable & (self.rise > HAZE_RISE) & lifted)
 
@@ -141,10 +135,7 @@ class _Date:
         dimmed = self.bracketed & ~self.flooded
         for band in (GREEN, NIR):
             dimmed &= self.ground[band] < SHADOW_NIR_RATIO * np.minimum(self.earlier[band], self.later[band])
-        return (
-            np.asarray(self.share_of(_lifted(blue, red, FAINT_RISE) | dimmed, WIDE_METRES) > 0.6)
-            | self.whited_out
-        )
+        return np.asarray(self.share_of(_lifted(blue, red, FAINT_RISE) | dimmed, WIDE_METRES) > 0.6) | self.whited_out
 
     @functools.cached_property
     def passing_snow(self) -> Array:
@@ -158,9 +149,7 @@ class _Date:
         if not passing.any():
             return np.asarray(passing)
         detail = abs(self.ground[BLUE] - box_mean(self.ground[BLUE], 2))
-        return np.asarray(
-            passing & (box_mean(detail, _radius(NEAR_METRES, self.metres)) < 0.01 * self.ground[BLUE])
-        )
+        return np.asarray(passing & (box_mean(detail, _radius(NEAR_METRES, self.metres)) < 0.01 * self.ground[BLUE]))
 
     @functools.cached_property
     def cirrus(self) -> Array:

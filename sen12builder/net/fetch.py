@@ -101,11 +101,7 @@ class Fetcher:
             raise RefusedError(str(error)) from None
 
     async def file(
-        self,
-        href: str,
-        signer: Signer,
-        decode: Callable[[Body], Awaitable[T]],
-        span: tuple[int, int] | None = None,
+        self, href: str, signer: Signer, decode: Callable[[Body], Awaitable[T]], span: tuple[int, int] | None = None
     ) -> T:
         """Decode a file, or its bytes from `span[0]` up to `span[1]`, which may pass its end."""
         if is_local(href):
@@ -147,10 +143,7 @@ class Fetcher:
         json: Any = None,
         redirects: bool = True,
     ) -> Body:
-        url, began = (
-            URL(request.url, encoded=request.url.isascii() and " " not in request.url),
-            time.monotonic(),
-        )
+        url, began = (URL(request.url, encoded=request.url.isascii() and " " not in request.url), time.monotonic())
         headers = dict(request.headers)
         if span:
             headers |= {"Range": f"bytes={span[0]}-{span[1] - 1}", "Accept-Encoding": "identity"}
@@ -194,9 +187,7 @@ async def _body(response: aiohttp.ClientResponse, subject: str, span: tuple[int,
     if status not in (200, 206):
         raise RefusedError(f"{subject} was refused: HTTP {status}.", subject if span else None)
     if (response.content_length or 0) > MAX_BODY_BYTES:
-        raise RefusedError(
-            f"{subject} sends over {MAX_BODY_BYTES >> 20} MB at once. Does it serve byte ranges?"
-        )
+        raise RefusedError(f"{subject} sends over {MAX_BODY_BYTES >> 20} MB at once. Does it serve byte ranges?")
     parts, size = [], 0
     async for part, _ in response.content.iter_chunks():
         parts.append(part)

@@ -145,21 +145,15 @@ def _run(
     with connected(given, request.options.scheduler) as client, explained(job.location):
         require_same_version(client)
         _begin(request, client)
-        results = run_tasks(
-            client, build_site, job, groups, share, progress, job.max_sites_at_once // share.of or 1
-        )
+        results = run_tasks(client, build_site, job, groups, share, progress, job.max_sites_at_once // share.of or 1)
         index_due = time.monotonic() + INDEX_EVERY_S
         with closing(results), progress.counting("Building", sum(map(len, groups))):
             for task, result in results:
-                outcome = (
-                    Outcome(task.id, "failed", repr(result)) if isinstance(result, Exception) else result
-                )
+                outcome = Outcome(task.id, "failed", repr(result)) if isinstance(result, Exception) else result
                 _count(outcome, task, job, summary, progress)
                 outages = outages | {outcome.outage} if outcome.outage else set()
                 if outcome.fatal or len(outages) == OUTAGES_TO_STOP:
-                    summary.stopped = (
-                        outcome.detail if outcome.fatal else "the provider fails site after site."
-                    )
+                    summary.stopped = outcome.detail if outcome.fatal else "the provider fails site after site."
                     break
                 if (now := time.monotonic()) > index_due:
                     refresh(job.location)
@@ -171,9 +165,7 @@ def _begin(request: Request, client: "Client") -> None:
     location = request.job.location
     created = request.is_new and request.manifest.save(location, replace=False)
     if request.is_new and not created and read_manifest(location) != request.manifest:
-        raise InputError(
-            f"Another build has just begun {location} with other regions or settings. Run this again."
-        )
+        raise InputError(f"Another build has just begun {location} with other regions or settings. Run this again.")
     sweep(location)
     if not created:
         refresh(location)
@@ -227,7 +219,5 @@ def _finish(request: Request, client: "Client | None", summary: Summary, progres
         from sen12builder.export import export
 
         progress.note(
-            export(
-                str(location), str(export_to), client=client, scheduler=request.options.scheduler, quiet=True
-            )
+            export(str(location), str(export_to), client=client, scheduler=request.options.scheduler, quiet=True)
         )

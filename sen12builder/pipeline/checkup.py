@@ -28,10 +28,7 @@ def check_catalog(
         billed = any(profile.s3_access(name).requester_pays for name in profile.names(product))
         try:
             if billed and not requester_pays:
-                yield (
-                    True,
-                    f"{product.upper()}: not tried, because you would be billed; give --requester-pays",
-                )
+                yield (True, f"{product.upper()}: not tried, because you would be billed; give --requester-pays")
                 continue
             require_access({product: profile}, requester_pays=requester_pays)
             yield True, f"{product.upper()}: {runtime.wait(_probe(provider, product, place, first_day))}"
@@ -39,21 +36,15 @@ def check_catalog(
             yield False, f"{product.upper()}: {error}"
 
 
-async def _probe(
-    provider: Provider, product: Product, place: tuple[float, float], first_day: datetime
-) -> str:
+async def _probe(provider: Provider, product: Product, place: tuple[float, float], first_day: datetime) -> str:
     lon, lat = place
     period = None if product == "dem" else (first_day, first_day + timedelta(DAYS))
     found = await provider.find(product, (lon - 0.01, lat - 0.01, lon + 0.01, lat + 0.01), period)
     if not found.scenes and found.left_out:
         first = found.left_out[0][0]
-        raise InputError(
-            f"no item is usable; {first.id}: {first.reason} {first.detail}. Check the profile's assets."
-        )
+        raise InputError(f"no item is usable; {first.id}: {first.reason} {first.detail}. Check the profile's assets.")
     if not found.scenes:
-        raise InputError(
-            f"no items at {lon:g}, {lat:g} in {DAYS} days from {first_day:%F}. Try --at and --start."
-        )
+        raise InputError(f"no items at {lon:g}, {lat:g} in {DAYS} days from {first_day:%F}. Try --at and --start.")
     scene = found.scenes[0]
     raster = await Reader({product: provider}).open(scene, _PROBED[product])
     pixels = await raster.read(*(range(side // 2, side // 2 + 1) for side in raster.header.shape))

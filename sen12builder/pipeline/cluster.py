@@ -67,16 +67,12 @@ def require_same_version(client: Client) -> None:
 def _connect(scheduler: str) -> Client:
     is_file = Path(scheduler).is_file()
     if not is_file and ":" not in scheduler:
-        raise InputError(
-            f"There is no scheduler file {scheduler}. Give one, or an address such as tcp://host:8786."
-        )
+        raise InputError(f"There is no scheduler file {scheduler}. Give one, or an address such as tcp://host:8786.")
     where: dict[str, Any] = {"scheduler_file" if is_file else "address": scheduler}
     try:
         return Client(**where, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError):
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler}. Start one, or leave --scheduler out."
-        ) from None
+        raise InputError(f"No Dask scheduler answers at {scheduler}. Start one, or leave --scheduler out.") from None
 
 
 @contextmanager
@@ -95,19 +91,9 @@ def _local() -> Iterator[Client]:
             # Not multiprocessing, which would run the top level of the user's script again in each worker.
             command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
             command += ["--nworkers", str(processes), "--nthreads", str(-(-cores() // processes))]
-            command += [
-                "--host",
-                "127.0.0.1",
-                "--no-dashboard",
-                "--memory-limit",
-                "0",
-                "--death-timeout",
-                "10",
-            ]
+            command += ["--host", "127.0.0.1", "--no-dashboard", "--memory-limit", "0", "--death-timeout", "10"]
             path = {"PYTHONPATH": os.pathsep.join(sys.path)}
-            workers = subprocess.Popen(
-                command, env=os.environ | _WORKER_ENVIRONMENT | path, start_new_session=True
-            )
+            workers = subprocess.Popen(command, env=os.environ | _WORKER_ENVIRONMENT | path, start_new_session=True)
             stack.callback(workers.wait)
             stack.callback(workers.terminate)
         yield stack.enter_context(Client(cluster, set_as_default=False))

@@ -82,10 +82,7 @@ class Draft:
 
     def prepare_optical(self, frame: Frame, date: Date, context: Array | None) -> OpticalStep:
         """Compress a frame and run the detector on it."""
-        layers = {
-            "s2": frame.pixels,
-            "scl": np.zeros(frame.valid.shape, np.uint8) if date.scl is None else date.scl,
-        }
+        layers = {"s2": frame.pixels, "scl": np.zeros(frame.valid.shape, np.uint8) if date.scl is None else date.scl}
         if context is not None:
             layers["context"] = stored_context(context)
         # By SCL and not by the masks, so that masking again changes no shift.
@@ -93,11 +90,13 @@ class Draft:
         if date.scl is not None:
             usable = usable & ~_HIDING.take(registration.middle(date.scl))
         return OpticalStep(
-            _items(frame), optical_moments(frame.pixels, frame.valid), _encoded(layers),
+            _items(frame),
+            optical_moments(frame.pixels, frame.valid),
+            _encoded(layers),
             edges=registration.optical_edges([frame.pixels[n] for n in _RED_AND_NIR], usable),
             observation=self._masks.observe(date, layers.get("context")),
             scl_cloud=None if date.scl is None else hidden_share(date.scl),
-        )  # fmt: skip
+        )
 
     def prepare_radar(self, frame: Frame) -> RadarStep:
         """Compress a frame. A third layer holds terrain flags."""
@@ -118,9 +117,7 @@ class Draft:
         assert step.observation is not None
         self._observations.append(step.observation)
         self._optical_edges.append(step.edges)
-        self.optical[overpass] = replace(
-            step, slot=self._write(step), layers={}, edges=None, observation=None
-        )
+        self.optical[overpass] = replace(step, slot=self._write(step), layers={}, edges=None, observation=None)
 
     def add_radar(self, overpass: Overpass, step: RadarStep) -> None:
         """Write a prepared frame."""
@@ -130,11 +127,7 @@ class Draft:
     def finish(self, plan: Plan, left_out: Sequence[LeftOut], files: Mapping[str, bytes]) -> Record:
         """Mask the planned frames, and write everything else that the site consists of."""
         optical, radar = [self.optical[o] for o in plan.optical], [self.radar[r] for r in plan.radar]
-        for spool, steps in (
-            (self._observations, optical),
-            (self._optical_edges, optical),
-            (self._radar_edges, radar),
-        ):
+        for spool, steps in ((self._observations, optical), (self._optical_edges, optical), (self._radar_edges, radar)):
             spool.keep([step.slot for step in steps])
         shifts = registration.measure_site(self._optical_edges, self._radar_edges)
         self._masks.write(self._observations)
@@ -144,22 +137,33 @@ class Draft:
         } | {name: writer.finish() for name, writer in self._masks.writers.items()}
         recipe, site = self._job.recipe, self.site
         attributes = {
-            "site": site.id, "name": site.name, "split": site.split, "product": recipe.product,
-            "backscatter": recipe.backscatter, "radar": recipe.radar, "mask_version": self._job.masker.version,
+            "site": site.id,
+            "name": site.name,
+            "split": site.split,
+            "product": recipe.product,
+            "backscatter": recipe.backscatter,
+            "radar": recipe.radar,
+            "mask_version": self._job.masker.version,
             "software": f"sen12builder {__version__}",
-        }  # fmt: skip
+        }
         variables = self._variables(plan) | _shift_variables(shifts)
         ((lon, lat),) = centres([site]).round(6).tolist()
         row = site.to_json() | {
-            "lon": lon, "lat": lat, "geometry": _outline(site), "mask_version": self._job.masker.version,
+            "lon": lon,
+            "lat": lat,
+            "geometry": _outline(site),
+            "mask_version": self._job.masker.version,
             "s2_moments": np.sum([step.moments for step in optical], 0).tolist(),
             "s1_moments": np.sum([step.moments for step in radar], 0).tolist(),
             "sensor_shift": list(shifts.between) if shifts.between.confidence else None,
-        }  # fmt: skip
+        }
         record = Record(
-            row, self._columns(plan, shifts) | self._masks.columns, [asdict(entry) for entry in left_out], shards,
+            row,
+            self._columns(plan, shifts) | self._masks.columns,
+            [asdict(entry) for entry in left_out],
+            shards,
             {name: writer.fingerprint for name, writer in sorted((self._writers | self._masks.writers).items())},
-        )  # fmt: skip
+        )
         return record.saved(
             self._folder, {**files, **group_files(site.grid, [*shards.values()], variables, attributes)}
         )
@@ -174,9 +178,7 @@ class Draft:
     def _variables(self, plan: Plan) -> dict[str, Variable]:
         optical, radar = [o.first for o in plan.optical], [r.first for r in plan.radar]
         partners = [plan.partners.get(overpass) for overpass in plan.optical]
-        gaps = [
-            p and (p.time - o.time).total_seconds() / 86_400 for o, p in zip(optical, partners, strict=True)
-        ]
+        gaps = [p and (p.time - o.time).total_seconds() / 86_400 for o, p in zip(optical, partners, strict=True)]
         labels = {"band": self._job.recipe.bands, "pol": POLARISATIONS}
         if "context" in self._writers:
             labels["context_band"] = CONTEXT_BANDS
@@ -232,8 +234,7 @@ def _shift_variables(shifts: registration.SiteShifts) -> dict[str, Variable]:
     }
     parts = {"shift_part": Variable(("shift_part",), np.array(registration.Shift._fields))}
     return parts | {
-        name: Variable((*axes, "shift_part"), np.array(values, np.float32))
-        for name, (axes, values) in measured.items()
+        name: Variable((*axes, "shift_part"), np.array(values, np.float32)) for name, (axes, values) in measured.items()
     }
 
 

@@ -34,9 +34,7 @@ def for_each_site(
     site_of, failures = {id(task): site for site, task in tasks.items()}, []
     with connected(client, scheduler) as client:
         require_same_version(client)
-        results = run_tasks(
-            client, work, job, [[task] for task in tasks.values()], Share(uuid.uuid4().hex), progress
-        )
+        results = run_tasks(client, work, job, [[task] for task in tasks.values()], Share(uuid.uuid4().hex), progress)
         with closing(results), progress.counting(verb, len(tasks)):
             for task, error in results:
                 failures += [error] if error else []

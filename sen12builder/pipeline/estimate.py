@@ -64,9 +64,7 @@ def optical_bytes(job: Job, grids: Sequence[Grid]) -> float:
     layers = [(product, band) for band in job.recipe.bands]
     layers += [("l1c", band) for band in job.masker.bands if job.masker.needs_l1c and product != "l1c"]
     total = 0.0
-    for (level, metres, wide), bands in Counter(
-        (p, BAND_METRES[b], b in CONTEXT_BANDS) for p, b in layers
-    ).items():
+    for (level, metres, wide), bands in Counter((p, BAND_METRES[b], b in CONTEXT_BANDS) for p, b in layers).items():
         tile_px = _tile_px(job, level)
         read = (grid.padded(context_margin(grid.width)) if wide else grid for grid in grids)
         tiles = {tile for grid in read for tile in _source_tiles(grid, tile_px * metres)}
@@ -79,8 +77,7 @@ def radar_bytes(job: Job, grids: Sequence[Grid]) -> float:
     tile_px, offsets = _tile_px(job, job.recipe.radar), (0.125, 0.375, 0.625, 0.875)
     side = tile_px * PIXEL_METRES
     tiles = sum(
-        len({tile for grid in grids for tile in _source_tiles(grid, side, offset * side)})
-        for offset in offsets
+        len({tile for grid in grids for tile in _source_tiles(grid, side, offset * side)}) for offset in offsets
     )
     annotation = ANNOTATION_BYTES * (job.recipe.radar == "grd")
     return annotation + 2 * tiles / len(offsets) * tile_px**2 * SOURCE_BYTES[job.recipe.radar]
@@ -94,10 +91,6 @@ def _tile_px(job: Job, product: str) -> int:
 def _source_tiles(grid: Grid, side_metres: float, offset: float = 0) -> Iterator[tuple[int, int]]:
     left, bottom, right, top = grid.bounds
     x, y = tile_at(grid.epsg, (left + right) / 2, (bottom + top) / 2).origin
-    for row in range(
-        int((y - top + offset) // side_metres), int((y - bottom - 1 + offset) // side_metres) + 1
-    ):
-        for column in range(
-            int((left - x + offset) // side_metres), int((right - 1 - x + offset) // side_metres) + 1
-        ):
+    for row in range(int((y - top + offset) // side_metres), int((y - bottom - 1 + offset) // side_metres) + 1):
+        for column in range(int((left - x + offset) // side_metres), int((right - 1 - x + offset) // side_metres) + 1):
             yield row, column

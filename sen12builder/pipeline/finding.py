@@ -40,12 +40,8 @@ def tasks_by_neighbourhood(sites: Sequence[Site]) -> list[list[Task]]:
         lonlat[:, 0] = np.unwrap(lonlat[:, 0], period=360)
         reach = max(site.grid.width for _, _, site, _ in members) * 10 * 0.72 / 111_000
         margin = reach / np.cos(np.radians([abs(lonlat[:, 1]).max() + reach, 0]))
-        west, south, east, north = np.round(
-            [*(lonlat.min(0) - margin), *(lonlat.max(0) + margin)], 5
-        ).tolist()
-        tasks.append(
-            [Task(site, (west, south, east, north), len(members) > 1) for _, _, site, _ in sorted(members)]
-        )
+        west, south, east, north = np.round([*(lonlat.min(0) - margin), *(lonlat.max(0) + margin)], 5).tolist()
+        tasks.append([Task(site, (west, south, east, north), len(members) > 1) for _, _, site, _ in sorted(members)])
     return tasks
 
 
@@ -75,9 +71,7 @@ def frozen_file(site: Site, candidates: plan.Candidates) -> bytes:
     """A site's scenes as JSON, from which the same plan follows again."""
 
     def frozen(overpasses: Sequence[Overpass]) -> list[list[list[dict[str, Any]]]]:
-        return [
-            [[scene.to_json() for scene in part] for part in (one.scenes, one.twins)] for one in overpasses
-        ]
+        return [[[scene.to_json() for scene in part] for part in (one.scenes, one.twins)] for one in overpasses]
 
     return to_json(group({
         "site": site.to_json(),
@@ -100,6 +94,4 @@ def _thawed(job: Job, site: Site) -> plan.Candidates:
         left_out = tuple(LeftOut(**entry) for entry in values["left_out"])
         return plan.Candidates(optical, radar, left_out, tuple(map(Scene.from_json, values["terrain"])))
     except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{job.frozen}/{key} is missing or damaged ({error!r}). Build from --regions."
-        ) from None
+        raise InputError(f"{job.frozen}/{key} is missing or damaged ({error!r}). Build from --regions.") from None

@@ -33,12 +33,8 @@ class SiteMasks:
 
     def __init__(self, masker: Masker, size: int, folder: Path) -> None:
         self._masker, self._size = masker, size
-        self._margin = (
-            context_margin(size) if masker.detector and set(masker.bands) <= set(CONTEXT_BANDS) else 0
-        )
-        self.writers = {
-            name: ShardWriter(folder, name, (size, size), "uint8") for name in ("mask", "clear_sky")
-        }
+        self._margin = context_margin(size) if masker.detector and set(masker.bands) <= set(CONTEXT_BANDS) else 0
+        self.writers = {name: ShardWriter(folder, name, (size, size), "uint8") for name in ("mask", "clear_sky")}
         self.columns: dict[str, list[list[int]]] = defaultdict(list)
 
     def observe(self, date: Date, context: Array | None) -> Observation:
@@ -48,7 +44,7 @@ class SiteMasks:
             around = enlarge(context, CONTEXT_FACTOR, (self._size + 2 * margin,) * 2)
             inner = np.s_[..., margin:-margin, margin:-margin]
             around[inner] = [date.bands[band] for band in CONTEXT_BANDS]
-            valid = around.all(0)
+            valid = around.min(0) > 0
             valid[inner] = date.valid
             scl = None if date.scl is None else np.pad(date.scl, margin)
             date = replace(date, bands=dict(zip(CONTEXT_BANDS, around, strict=True)), valid=valid, scl=scl)

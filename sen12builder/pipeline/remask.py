@@ -95,8 +95,7 @@ def _if_staged(location: Location, version: str, site: str) -> str | None:
         current = read_record(location, site)
         if (
             current
-            and json.loads(location.read(f"{folder}/{RECORD}"))["attributes"]["pixels"]["s2"]
-            == current.pixels["s2"]
+            and json.loads(location.read(f"{folder}/{RECORD}"))["attributes"]["pixels"]["s2"] == current.pixels["s2"]
         ):
             return site
     location.remove_folder(f"{_staging(version)}/{site}")
@@ -114,9 +113,7 @@ async def _stage(job: _Job, site: str, _: object) -> None:
         at_once = max(min(runtime.cores(), 2048**2 // record.site["size"] ** 2), 1)
         for first in range(0, dates.count, at_once):
             numbers = range(first, min(first + at_once, dates.count))
-            for observation in await runtime.together(
-                runtime.compute(dates.observe, masks, n) for n in numbers
-            ):
+            for observation in await runtime.together(runtime.compute(dates.observe, masks, n) for n in numbers):
                 observations.append(observation)
 
         def finish() -> Record:
@@ -132,9 +129,7 @@ async def _stage(job: _Job, site: str, _: object) -> None:
             ).saved(folder / "site", {ROOT: to_json(root)})
 
         digest = (await runtime.compute(finish)).digest
-        await asyncio.to_thread(
-            location.publish, folder / "site", f"{_staging(job.masker.version)}/{site}", digest
-        )
+        await asyncio.to_thread(location.publish, folder / "site", f"{_staging(job.masker.version)}/{site}", digest)
 
 
 class _StoredDates:
@@ -142,23 +137,16 @@ class _StoredDates:
 
     def __init__(self, job: _Job, record: Record) -> None:
         self._bands, self.count = job.bands, len(record.frames["time"])
-        self._readers = {
-            n: record.reader(job.location, n) for n in ("s2", "scl", "context") if n in record.shards
-        }
+        self._readers = {n: record.reader(job.location, n) for n in ("s2", "scl", "context") if n in record.shards}
         self._frames = record.frames
-        angles = (
-            record.small_array(job.location, name, np.float32) for name in ("sun_azimuth", "sun_zenith")
-        )
+        angles = (record.small_array(job.location, name, np.float32) for name in ("sun_azimuth", "sun_zenith"))
         self._suns: list[Any] = np.column_stack(list(angles)).tolist()
 
     def observe(self, masks: SiteMasks, number: int) -> Observation:
         layers = {name: reader.frame(number) for name, reader in self._readers.items()}
         sun = tuple(self._suns[number]) if np.isfinite(self._suns[number]).all() else None
         scl = None if self._frames["scl_cloud"][number] is None else layers["scl"]
-        bands, day = (
-            dict(zip(self._bands, layers["s2"], strict=True)),
-            self._frames["time"][number] / 86_400_000,
-        )
+        bands, day = (dict(zip(self._bands, layers["s2"], strict=True)), self._frames["time"][number] / 86_400_000)
         return masks.observe(Date(bands, layers["s2"].min(0) > 0, day, scl, sun), layers.get("context"))
 
 
@@ -175,9 +163,7 @@ def _switch(location: Location, manifest: Manifest) -> Manifest:
 
     for key in (SITES_KEY, FRAMES_KEY):
         location.remove(key)
-    in_threads(
-        location, move_in, sorted(set(location.names(staging)) & {n[:-5] for n in location.names("sites")})
-    )
+    in_threads(location, move_in, sorted(set(location.names(staging)) & {n[:-5] for n in location.names("sites")}))
     Index(location, rebuild=True).save()
     location.remove_folder(STAGING)
     manifest = replace(manifest, switching_masks=False)

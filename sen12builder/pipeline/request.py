@@ -79,9 +79,7 @@ def resolve(regions: Any, given: Mapping[str, Any], progress: Progress) -> Reque
     job = _job(options, wishes, model, location, frozen)
     recipe = job.recipe
     if frozen:
-        recipe.require_same_as(
-            read_manifest(frozen).recipe.model_copy(update={"masker": recipe.masker}), str(frozen)
-        )
+        recipe.require_same_as(read_manifest(frozen).recipe.model_copy(update={"masker": recipe.masker}), str(frozen))
     if stored:
         _require_continuable(job, stored)
     with explained(location):
@@ -89,22 +87,14 @@ def resolve(regions: Any, given: Mapping[str, Any], progress: Progress) -> Reque
     if frozen:
         sites = _frozen_sites(frozen)
     else:
-        if "size" in wishes and (
-            own := sum(f.grid is not None and f.grid.width != recipe.size for f in features)
-        ):
-            progress.note(
-                f"{counted(own, 'feature')} with a size of their own will not be {recipe.size} px wide."
-            )
+        if "size" in wishes and (own := sum(f.grid is not None and f.grid.width != recipe.size for f in features)):
+            progress.note(f"{counted(own, 'feature')} with a size of their own will not be {recipe.size} px wide.")
         sites = place_sites(features, recipe.size, draw=options.sites, seed=recipe.seed)
         sites = with_distinct_ids(sites, (site for site, _ in known.values()))
     blocks = model.blocks if model else fit_blocks(sites, recipe)
     sites = assign_splits(sites, blocks, recipe)
-    everything = list(
-        ({site.id: site for site in sites} | {key: site for key, (site, _) in known.items()}).values()
-    )
-    if any(feature.split for feature in features) and (
-        leaking := leaks(everything, recipe.split_distance_km)
-    ):
+    everything = list(({site.id: site for site in sites} | {key: site for key, (site, _) in known.items()}).values())
+    if any(feature.split for feature in features) and (leaking := leaks(everything, recipe.split_distance_km)):
         progress.note(
             f"Warning: {counted(len(leaking), 'site')}, such as {leaking[0].id}, lie within "
             f"{recipe.split_distance_km:g} km of another split, because features name their own split."
@@ -114,9 +104,7 @@ def resolve(regions: Any, given: Mapping[str, Any], progress: Progress) -> Reque
         progress.note(note)
     credits = tuple(dict.fromkeys(profile.credit for profile in job.sources.values() if profile.credit))
     manifest = stored or Manifest(recipe, blocks, job.masker.version, credits)
-    return Request(
-        job, options, manifest, stored is None, sites, {key: status for key, (_, status) in known.items()}
-    )
+    return Request(job, options, manifest, stored is None, sites, {key: status for key, (_, status) in known.items()})
 
 
 def _settings(regions: Any, given: Mapping[str, Any]) -> tuple[Any, Options, dict[str, Any]]:
@@ -136,9 +124,7 @@ def _settings(regions: Any, given: Mapping[str, Any]) -> tuple[Any, Options, dic
         raise InputError(f"{f'{config}: ' if config else ''}{unknown('setting', strays[0], known)}")
     options = Options.checked({key: value for key, value in values.items() if key in Options.model_fields})
     if (regions is None) == (options.frozen is None):
-        raise InputError(
-            "Give either --regions, with a file or 'world', or --frozen, with a dataset to make again."
-        )
+        raise InputError("Give either --regions, with a file or 'world', or --frozen, with a dataset to make again.")
     if any(number is not None and number < 1 for number in (options.sites, options.limit)):
         raise InputError("--sites and --limit count sites, so give 1 or more.")
     if options.format not in ("zarr", "geotiff"):
@@ -147,11 +133,7 @@ def _settings(regions: Any, given: Mapping[str, Any]) -> tuple[Any, Options, dic
 
 
 def _job(
-    options: Options,
-    wishes: dict[str, Any],
-    model: Manifest | None,
-    location: Location,
-    frozen: Location | None,
+    options: Options, wishes: dict[str, Any], model: Manifest | None, location: Location, frozen: Location | None
 ) -> Job:
     optical = load_profile(options.catalog)
     catalogs = Catalogs(optical, load_profile(options.radar_catalog) if options.radar_catalog else optical)
@@ -160,28 +142,19 @@ def _job(
     chosen = values.pop("masker", "ukis")
     recipe = Recipe.checked(values)
     masker = Masker.of(chosen, recipe.bands)
-    sources = catalogs.sources(
-        recipe.model_copy(update={"masker": masker.name}), masker_needs_l1c=masker.needs_l1c
-    )
+    sources = catalogs.sources(recipe.model_copy(update={"masker": masker.name}), masker_needs_l1c=masker.needs_l1c)
     if masker.detector is None and "l2a" not in sources:
         raise InputError(f"The masker scl needs L2A, which {optical.name} lacks. Choose another --masker.")
     masker.require_bands((*recipe.bands, "B10") if masker.needs_l1c else recipe.bands)
     require_access(sources, requester_pays=options.requester_pays)
     # A twin decides masks only, so that a dataset can go on under another masker.
     deciding = {
-        product: profile
-        for product, profile in sources.items()
-        if product in (recipe.product, recipe.radar, "dem")
+        product: profile for product, profile in sources.items() if product in (recipe.product, recipe.radar, "dem")
     }
     geoid = find_geoid(options.geoid) if recipe.radar == "grd" else None
     stated = rules(deciding) | ({"geoid": geoid_name(geoid)} if geoid else {})
     job = Job(
-        recipe.model_copy(update={"masker": masker.name, "sources": stated}),
-        sources,
-        masker,
-        location,
-        frozen,
-        geoid,
+        recipe.model_copy(update={"masker": masker.name, "sources": stated}), sources, masker, location, frozen, geoid
     )
     return replace(job, export_to=locate(f"{location}/geotiff")) if options.format == "geotiff" else job
 
@@ -206,9 +179,7 @@ def _known(location: Location) -> dict[str, tuple[Site, str]]:
 def _frozen_sites(frozen: Location) -> list[Site]:
     def read(name: str) -> Site | None:
         try:
-            return Site.from_json(
-                json.loads(frozen.read(f"{site_folder(name)}/{SOURCES}"))["attributes"]["site"]
-            )
+            return Site.from_json(json.loads(frozen.read(f"{site_folder(name)}/{SOURCES}"))["attributes"]["site"])
         except (FileNotFoundError, KeyError, TypeError, ValueError):
             raise InputError(
                 f"The sources of site {name} in {frozen} are missing or damaged. Remove that site."

@@ -40,8 +40,8 @@ def run_tasks(
     """
     # As the result of a task, the job is sent once, and made again if its worker dies.
     sent_job = client.submit(_opened, _Sealed(job), pure=False)
-    lanes, finished = _Lanes(groups), queue.SimpleQueue[Future]()
-    flying: dict[Future, tuple[T, str, Fraction]] = {}
+    lanes, finished = _Lanes(groups), queue.SimpleQueue[Future[Any]]()
+    flying: dict[Future[Any], tuple[T, str, Fraction]] = {}
     roster = _Roster(client, progress)
     busy, load = Counter[str](), Fraction()
     try:
@@ -72,7 +72,7 @@ def run_tasks(
             client.run(_stop, share.run, on_error="ignore", callback_timeout=5)
 
 
-def _result(future: Future) -> Any:
+def _result(future: Future[Any]) -> Any:
     try:
         return future.result()
     except Exception as error:

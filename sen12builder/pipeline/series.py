@@ -44,9 +44,7 @@ class Series:
         """Plan and read until no frame drops out, because a dropped one may change the choice of others."""
         recipe, draft = self._job.recipe, self._draft
         if self._job.geoid:
-            self._grd = GrdReader(
-                self._reader, self._grid, candidates.terrain, self._job.geoid, recipe.backscatter
-            )
+            self._grd = GrdReader(self._reader, self._grid, candidates.terrain, self._job.geoid, recipe.backscatter)
         while True:
             candidates = candidates.without(self._dropped)
             self._dropped = {}
@@ -56,10 +54,14 @@ class Series:
                 await self._look_at_clouds(plan.ranked_windows(candidates, recipe))
             chosen = plan.choose(candidates, recipe, self._cloud)
             if not self._dropped:
-                await runtime.together([
-                    self._each((o for o in chosen.optical if o not in draft.optical), self._optical, draft.add_optical),
-                    self._each((r for r in chosen.radar if r not in draft.radar), self._radar, draft.add_radar),
-                ])  # fmt: skip
+                await runtime.together(
+                    [
+                        self._each(
+                            (o for o in chosen.optical if o not in draft.optical), self._optical, draft.add_optical
+                        ),
+                        self._each((r for r in chosen.radar if r not in draft.radar), self._radar, draft.add_radar),
+                    ]
+                )
             if not self._dropped:
                 return chosen, candidates
 
@@ -70,11 +72,7 @@ class Series:
             unseen[0]
             for window in windows
             if len(window) > 1 and not any(self._cloud.get(overpass, 1) < clear_below for overpass in window)
-            if (
-                unseen := [
-                    o for o in window if o not in self._cloud and o not in self._dropped and o.level("l2a")
-                ]
-            )
+            if (unseen := [o for o in window if o not in self._cloud and o not in self._dropped and o.level("l2a")])
         ]:
             await self._each(asked, self._cloud_share, self._cloud.__setitem__, self._ahead * 4)
 
@@ -102,11 +100,7 @@ class Series:
             scl = frames.get("scl", frame).pixels[-1].astype(np.uint8) if has_scl or "scl" in frames else None
             if scl is None and masker.detector is None:
                 raise _DroppedError("no L2A twin", "the masker scl needs one")
-            seen = dict(
-                zip(masker.bands, twin.pixels, strict=True)
-                if twin
-                else zip(bands, frame.pixels, strict=False)
-            )
+            seen = dict(zip(masker.bands, twin.pixels, strict=True) if twin else zip(bands, frame.pixels, strict=False))
             valid = frame.valid & twin.valid if twin else frame.valid
             date = Date(seen, valid, overpass.time.timestamp() / 86_400, scl, _sun(overpass))
             frame.pixels = frame.pixels[: len(bands)]
@@ -171,6 +165,4 @@ async def _in_order(works: Iterable[Awaitable[T]], ahead: int) -> AsyncGenerator
 def _sun(overpass: Overpass) -> tuple[float, float] | None:
     """Rounded as they are stored, so that masking again gives the same."""
     azimuth, zenith = overpass.first.sun_azimuth, overpass.first.sun_zenith
-    return (
-        None if azimuth is None or zenith is None else (float(np.float32(azimuth)), float(np.float32(zenith)))
-    )
+    return None if azimuth is None or zenith is None else (float(np.float32(azimuth)), float(np.float32(zenith)))

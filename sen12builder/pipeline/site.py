@@ -61,9 +61,7 @@ async def _build(job: Job, task: Task, share: Share) -> Outcome:
         dropped = sum(entry.reason in LOSSES for entry in usable.left_out)
         if not plan.optical or not plan.radar:
             return replace(await asyncio.to_thread(_nothing_to_store, job, task, usable), dropped=dropped)
-        record = await runtime.compute(
-            draft.finish, plan, usable.left_out, {SOURCES: frozen_file(site, found)}
-        )
+        record = await runtime.compute(draft.finish, plan, usable.left_out, {SOURCES: frozen_file(site, found)})
 
         def publish() -> None:
             _require_same_dataset(job)
@@ -92,9 +90,7 @@ def _nothing_to_store(job: Job, task: Task, usable: Candidates) -> Outcome:
 def _require_same_dataset(job: Job) -> None:
     manifest = find_manifest(job.location)
     if manifest is None:
-        raise StorageError(
-            f"A worker does not see {job.location}/{KEY}. Give an --out that all workers share."
-        )
+        raise StorageError(f"A worker does not see {job.location}/{KEY}. Give an --out that all workers share.")
     if manifest.switching_masks or manifest.mask_version != job.masker.version:
         raise StorageError(
             f"The masks of {job.location} are now {manifest.mask_version!r}, but a worker makes "

@@ -80,14 +80,9 @@ class Survey:
                 f"Radar     a median of {self.median_gap_days:.1f} days from its date and at most "
                 f"{self.longest_gap_days:.1f}; {counted(self.dates_without_radar, 'date')} without any"
             )
-        lines += [
-            f"Download  about {amount(self.download_bytes)}",
-            f"On disk   about {amount(self.stored_bytes)}",
-        ]
+        lines += [f"Download  about {amount(self.download_bytes)}", f"On disk   about {amount(self.stored_bytes)}"]
         if self.left_out:
-            lines.append(
-                "Left out  " + ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.items())
-            )
+            lines.append("Left out  " + ", ".join(f"{count:,} {reason}" for reason, count in self.left_out.items()))
         for label, reasons in (("No data", self.empty), ("Failed", self.failed)):
             lines += [f"{label:<10}{site}: {reason}" for site, reason in list(reasons.items())[:_LISTED]]
             lines += [f"{'':<10}and {len(reasons) - _LISTED:,} more; see --json"] * (len(reasons) > _LISTED)
@@ -95,12 +90,7 @@ class Survey:
 
 
 def survey(
-    regions: Any = None,
-    out: Any = None,
-    *,
-    client: "Client | None" = None,
-    quiet: bool = False,
-    **settings: Any,
+    regions: Any = None, out: Any = None, *, client: "Client | None" = None, quiet: bool = False, **settings: Any
 ) -> Survey:
     """Search as `build` would with the same arguments, and write nothing."""
     progress = Progress(quiet=quiet)
@@ -122,9 +112,7 @@ def survey(
                     findings[task.id] = answer
                 progress.advance(f"{task.id} searched", rarely=True)
     for group in groups:
-        _add_group(
-            result, job, [(task.site.grid, findings[task.id]) for task in group if task.id in findings]
-        )
+        _add_group(result, job, [(task.site.grid, findings[task.id]) for task in group if task.id in findings])
     gaps = np.array([gap for finding in findings.values() for gap in finding.gaps_days])
     if len(paired := gaps[np.isfinite(gaps)]):
         result.median_gap_days, result.longest_gap_days = (
@@ -142,8 +130,7 @@ def _add_group(result: Survey, job: Job, findings: Sequence[tuple[Grid, _Finding
     if not grids:
         return
     optical_share, radar_share = (
-        model(job, grids) / sum(model(job, [grid]) for grid in grids)
-        for model in (optical_bytes, radar_bytes)
+        model(job, grids) / sum(model(job, [grid]) for grid in grids) for model in (optical_bytes, radar_bytes)
     )
     for grid, found in findings:
         result.optical_dates += round(found.optical)
@@ -173,10 +160,7 @@ async def _survey_site(job: Job, task: Task, share: Share) -> _Finding:
         abs(chosen.partners[o].time - o.time).total_seconds() / 86_400 if o in chosen.partners else math.nan
         for o in chosen.optical
     ]
-    costs = (
-        optical * (one_optical or optical_bytes(job, [grid])),
-        radar * (one_radar or radar_bytes(job, [grid])),
-    )
+    costs = (optical * (one_optical or optical_bytes(job, [grid])), radar * (one_radar or radar_bytes(job, [grid])))
     return _Finding(optical, radar, gaps, *costs, left_out=left_out)
 
 
@@ -192,9 +176,7 @@ async def _weigh(reader: Reader, overpasses: Sequence[Overpass], layers: dict[st
                 return float(raster.header.byte_counts[tiles].sum()) + reader.header_bytes(overpass.first)
         return math.nan
 
-    spread = (
-        sorted({len(overpasses) * n // DATES_TO_WEIGH for n in range(DATES_TO_WEIGH)}) if overpasses else []
-    )
+    spread = sorted({len(overpasses) * n // DATES_TO_WEIGH for n in range(DATES_TO_WEIGH)}) if overpasses else []
     weights = await runtime.together(weigh(overpasses[n], layer) for n in spread for layer in layers)
     by_date = [total for total in np.reshape(weights, (-1, len(layers))).sum(1) if np.isfinite(total)]
     return float(np.mean(by_date)) if by_date else None

@@ -44,9 +44,7 @@ class Reader:
     providers: Mapping[str, Access]
     neighbourhood: Neighbourhood | None = None
 
-    async def optical(
-        self, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid, margin: int = 0
-    ) -> Frame:
+    async def optical(self, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid, margin: int = 0) -> Frame:
         """uint16 reflectance x 10000 without the offset, 0 for no data. The last band may be SCL.
 
         The outer `margin` pixels of `grid` are only context, and no further scene is read for their sake.
@@ -89,9 +87,7 @@ class Reader:
         return await read_piece(raster, raster.header.grid, grid)
 
 
-async def mosaic(
-    scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Frame]], margin: int = 0
-) -> Frame:
+async def mosaic(scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Frame]], margin: int = 0) -> Frame:
     """Read scenes in order until the frame is full. A pixel takes all its layers from one scene.
 
     A lost scene may be made up for by others, but never by no-data.
@@ -169,7 +165,7 @@ def backscatter_frame(power: Array, scene: Scene) -> Frame:
     np.log10(power.clip(1e-30, 1e30, out=power), out=power)
     power *= 10 * DB_SCALE
     pixels = np.rint(power, out=power).astype(np.int16)
-    valid = present.all(0)
+    valid = present[0] & present[1]
     if not valid.all():
         pixels[~present] = RADAR_NO_DATA
     return Frame(pixels, valid, [scene] if valid.any() else [])

@@ -135,7 +135,5 @@ def _describe(dataset: Any) -> _Header:
     step_x, skew_x, left, skew_y, step_y, top = tuple(dataset.transform)[:6]
     epsg = dataset.crs and dataset.crs.to_epsg()
     north_up = step_x > 0 > step_y and not skew_x and not skew_y
-    grid = (
-        Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y) if epsg and north_up else None
-    )
+    grid = Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y) if epsg and north_up else None
     return _Header(dataset.shape, grid, np.dtype(dataset.dtypes[0]), dataset.nodata)

@@ -23,10 +23,7 @@ class RemoteFile:
     signer: Signer
 
     async def fetch(
-        self,
-        decode: Callable[[Body], Awaitable[T]],
-        span: tuple[int, int] | None = None,
-        version: str | None = None,
+        self, decode: Callable[[Body], Awaitable[T]], span: tuple[int, int] | None = None, version: str | None = None
     ) -> T:
         """Decode the file or a span of it. It must still be the `version` whose header was read."""
 

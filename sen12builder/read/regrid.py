@@ -56,9 +56,7 @@ def window_for(source: Grid, target: Grid) -> tuple[range, range] | None:
     return (rows, columns) if rows and columns else None
 
 
-def place(
-    pixels: Array, source: Grid, target: Grid, out: Array, resampling: Resampling, no_data: float
-) -> None:
+def place(pixels: Array, source: Grid, target: Grid, out: Array, resampling: Resampling, no_data: float) -> None:
     """Put `pixels` on `target` in `out`, leaving `no_data` wherever they do not reach.
 
     Where the grids share their lattice, nothing is resampled; a coarser band is repeated.
@@ -67,10 +65,7 @@ def place(
     if not repeat or (repeat > 1 and resampling != "nearest"):
         _warp(pixels, source, target, out, resampling, no_data)
         return
-    row, column = (
-        round((source.top - target.top) / target.step_y),
-        round((target.left - source.left) / target.step_x),
-    )
+    row, column = (round((source.top - target.top) / target.step_y), round((target.left - source.left) / target.step_x))
     y0, y1 = max(-row, 0), min(source.height * repeat - row, target.height)
     x0, x1 = max(-column, 0), min(source.width * repeat - column, target.width)
     if (y1 - y0, x1 - x0) != target.shape:
@@ -102,9 +97,7 @@ def _repeat(source: Grid, target: Grid) -> int:
     return round(repeat) if shared else 0
 
 
-def _warp(
-    pixels: Array, source: Grid, target: Grid, out: Array, resampling: Resampling, no_data: float
-) -> None:
+def _warp(pixels: Array, source: Grid, target: Grid, out: Array, resampling: Resampling, no_data: float) -> None:
     strip_rows = max(STRIP_PIXELS // target.width, 1)
     for top in range(0, target.height, strip_rows):
         strip = out[top : top + strip_rows]

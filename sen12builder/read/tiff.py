@@ -75,16 +75,15 @@ class Layout:
     def unpack(self, rows: Array) -> Array:
         """The pixels in some rows of an inflated tile."""
         if self.bits != 8 * self.dtype.itemsize:
-            unpacked = imagecodecs.packints_decode(
-                rows.reshape(-1).data, self.dtype, self.bits, runlen=self.tile_shape[1]
-            )
-            return unpacked.reshape(len(rows), -1)
-        if self.predictor == 3:
-            return imagecodecs.floatpred_decode(rows.view(self.dtype))
-        if self.predictor == 2:
+            pixels = imagecodecs.packints_decode(rows.ravel().data, self.dtype, self.bits, runlen=self.tile_shape[1])
+        elif self.predictor == 3:
+            pixels = imagecodecs.floatpred_decode(rows.view(self.dtype))
+        elif self.predictor == 2:
             # The differences are those of the bit patterns, even for floats.
-            return imagecodecs.delta_decode(rows.view(f"u{self.dtype.itemsize}"), axis=-1).view(self.dtype)
-        return rows.view(self.dtype)
+            pixels = imagecodecs.delta_decode(rows.view(f"u{self.dtype.itemsize}"), axis=-1)
+        else:
+            pixels = rows
+        return np.asarray(pixels).view(self.dtype).reshape(len(rows), -1)
 
 
 class _Start(io.BytesIO):
@@ -95,9 +94,7 @@ class _Start(io.BytesIO):
         self._held, self._file_bytes = len(data), file_bytes
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return (
-            super().seek(self._file_bytes + offset) if whence == io.SEEK_END else super().seek(offset, whence)
-        )
+        return super().seek(self._file_bytes + offset) if whence == io.SEEK_END else super().seek(offset, whence)
 
     def read(self, size: int | None = -1) -> bytes:
         self._require(size or 0)
@@ -128,9 +125,7 @@ def _layout(page: tifffile.TiffPage) -> Layout | None:
     if not page.is_tiled or page.samplesperpixel != 1 or page.compression not in _INFLATE or dtype is None:
         return None
     packed = page.bitspersample != 8 * dtype.itemsize
-    if dtype.kind not in "uif" or (
-        packed and (dtype.kind != "u" or page.predictor != 1 or dtype.itemsize > 2)
-    ):
+    if dtype.kind not in "uif" or (packed and (dtype.kind != "u" or page.predictor != 1 or dtype.itemsize > 2)):
         return None
     if page.fillorder != 1 or _TRANSFORMATION in tags or page.tilelength * page.tilewidth > MAX_TILE_PIXELS:
         return None

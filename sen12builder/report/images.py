@@ -30,13 +30,9 @@ def site_sheets(dataset: Dataset, record: Record) -> dict[str, bytes]:
     s2, s1, mask = (record.reader(dataset.location, name) for name in ("s2", "s1", "mask"))
     shown, partners = [dataset.recipe.bands.index(band) for band in TRUE_COLOUR], record.frames["s1_index"]
     factor = -(-record.site["size"] // THUMBNAIL_PX)
-    optical = [
-        true_colour(shrink(s2.frame(date)[shown], factor) / REFLECTANCE_SCALE)
-        for date in range(len(partners))
-    ]
+    optical = [true_colour(shrink(s2.frame(date)[shown], factor) / REFLECTANCE_SCALE) for date in range(len(partners))]
     radar = [
-        radar_colour(shrink(s1.frame(n), factor) / DB_SCALE) if n >= 0 else np.zeros_like(optical[0])
-        for n in partners
+        radar_colour(shrink(s1.frame(n), factor) / DB_SCALE) if n >= 0 else np.zeros_like(optical[0]) for n in partners
     ]
     masks = [mask_colour(mask.frame(date)[::factor, ::factor]) for date in range(len(partners))]
     return {

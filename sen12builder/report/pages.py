@@ -53,14 +53,9 @@ def report(
         target.write(STYLE, files(__package__).joinpath("style.css").read_bytes())
         drawn = set(target.names("sites"))
         wanted = [
-            row
-            for rank, row in enumerate(rows)
-            if rank < timelines or row["site"] in named or _stamp(row) in drawn
+            row for rank, row in enumerate(rows) if rank < timelines or row["site"] in named or _stamp(row) in drawn
         ]
-        draw, progress = (
-            functools.partial(_write_timeline, source, target, frames, reasons),
-            Progress(quiet=quiet),
-        )
+        draw, progress = (functools.partial(_write_timeline, source, target, frames, reasons), Progress(quiet=quiet))
         todo = [row for row in wanted if _stamp(row) not in drawn]
         with ThreadPoolExecutor(cores()) as pool, progress.counting("Drawing", len(todo)):
             for _ in pool.map(draw, todo):
@@ -71,22 +66,16 @@ def report(
     return f"{target}/index.html"
 
 
-def _site_rows(
-    source: Dataset, frames: Mapping[str, Array], reasons: Mapping[str, Array]
-) -> list[dict[str, Any]]:
+def _site_rows(source: Dataset, frames: Mapping[str, Array], reasons: Mapping[str, Array]) -> list[dict[str, Any]]:
     """The most suspect first."""
     sites = source.index.sites
-    rows: list[dict[str, Any]] = sites.select(
-        ["site", "name", "split", "lon", "lat", "dates", "digest"]
-    ).to_pylist()
+    rows: list[dict[str, Any]] = sites.select(["site", "name", "split", "lon", "lat", "dates", "digest"]).to_pylist()
     owner = np.arange(len(rows)).repeat(sites["dates"].to_numpy())
     flagged = {
         "suspect": np.any(list(reasons.values()), 0),
         "targets": frames["unclean"] < source.recipe.max_clear_cloud,
     }
-    columns = {
-        name: np.bincount(owner[flags], minlength=len(rows)).tolist() for name, flags in flagged.items()
-    }
+    columns = {name: np.bincount(owner[flags], minlength=len(rows)).tolist() for name, flags in flagged.items()}
     columns["first"] = owner.searchsorted(np.arange(len(rows))).tolist()
     for number, row in enumerate(rows):
         row |= {name: values[number] for name, values in columns.items()}
@@ -103,23 +92,35 @@ def _first_page(
 ) -> bytes:
     summary = summarise(source)
     listed = [
-        [row["site"], row["name"], row["split"], round(row["lon"], 2), round(row["lat"], 2), row["dates"], row["targets"], row["suspect"], int(row["site"] in drawn)]
+        [
+            row["site"],
+            row["name"],
+            row["split"],
+            round(row["lon"], 2),
+            round(row["lat"], 2),
+            row["dates"],
+            row["targets"],
+            row["suspect"],
+            int(row["site"] in drawn),
+        ]
         for row in rows
-    ]  # fmt: skip
+    ]
     unbuilt = [(site, kind, reason) for kind in ("failed", "empty") for site, reason in summary[kind].items()]
     return _render(
-        "index.html", summary=summary, size=amount(summary["bytes"]), charts=charts(source, frames, summary), sites=listed,
-        samples=usable_samples(source) if rows else {}, unbuilt=unbuilt[:MAX_UNBUILT_LISTED], unbuilt_count=len(unbuilt),
+        "index.html",
+        summary=summary,
+        size=amount(summary["bytes"]),
+        charts=charts(source, frames, summary),
+        sites=listed,
+        samples=usable_samples(source) if rows else {},
+        unbuilt=unbuilt[:MAX_UNBUILT_LISTED],
+        unbuilt_count=len(unbuilt),
         credits=source.manifest.credits,
-    )  # fmt: skip
+    )
 
 
 def _write_timeline(
-    source: Dataset,
-    target: Location,
-    frames: Mapping[str, Array],
-    reasons: Mapping[str, Array],
-    row: Mapping[str, Any],
+    source: Dataset, target: Location, frames: Mapping[str, Array], reasons: Mapping[str, Array], row: Mapping[str, Any]
 ) -> None:
     record = read_record(source.location, row["site"])
     if record is None:
@@ -128,9 +129,7 @@ def _write_timeline(
         {
             "number": number,
             "day": str(frames["time"][at].astype("datetime64[D]")),
-            "gap": (frames["s1_time"][at] - frames["time"][at]) / np.timedelta64(1, "D")
-            if partner >= 0
-            else None,
+            "gap": (frames["s1_time"][at] - frames["time"][at]) / np.timedelta64(1, "D") if partner >= 0 else None,
             "hidden": sum(frames[name][at] for name in ("thick", "thin", "shadow")),
             "target": frames["unclean"][at] < source.recipe.max_clear_cloud,
             "suspicions": [reason for reason, holds in reasons.items() if holds[at]],
@@ -138,12 +137,8 @@ def _write_timeline(
         for number, partner in enumerate(record.frames["s1_index"])
         for at in [row["first"] + number]
     ]
-    legend = {
-        kind.name.lower().replace("_", " "): colour[:3] for kind, colour in MASK_COLOURS.items() if colour[3]
-    }
-    page = _render(
-        "site.html", site=row, dates=dates, left_out=record.left_out, columns=SHEET_COLUMNS, legend=legend
-    )
+    legend = {kind.name.lower().replace("_", " "): colour[:3] for kind, colour in MASK_COLOURS.items() if colour[3]}
+    page = _render("site.html", site=row, dates=dates, left_out=record.left_out, columns=SHEET_COLUMNS, legend=legend)
     target.write(f"sites/{row['site']}.html", page)
     for ending, data in site_sheets(source, record).items():
         target.write(f"sites/{row['site']}.{row['digest']}.{ending}", data)
@@ -156,8 +151,6 @@ def _render(template: str, **values: Any) -> bytes:
 @functools.cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("sen12builder", "report")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["number"] = lambda value: f"{value:.1%}" if isinstance(value, float) else f"{value:,}"
     return environment

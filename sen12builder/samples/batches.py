@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,7 @@ class Batches:
         """The samples with these numbers, stacked. `docs/training.md` lists the keys."""
         return self.assemble([self.sampler.pick(number, epoch) for number in numbers], threads, allocate)
 
-    def assemble(
-        self, picks: Sequence[Pick], threads: int = 1, allocate: Allocate = np.empty
-    ) -> dict[str, Any]:
+    def assemble(self, picks: Sequence[Pick], threads: int = 1, allocate: Allocate = np.empty) -> dict[str, Any]:
         """Read what was picked."""
         selection, steps = self.sampler.selection, self.sampler.steps
         inputs = [[*pick.inputs, *[None] * (steps - len(pick.inputs))] for pick in picks]
@@ -82,19 +81,13 @@ class Batches:
                 mask: ((), np.uint8),
                 s1: ((2,), np.int16 if self._raw else np.float32),
             }
-            out = {
-                key: allocate((*lead, *own, *square), dtype) for key, (own, dtype) in layouts.items() if key
-            }
+            out = {key: allocate((*lead, *own, *square), dtype) for key, (own, dtype) in layouts.items() if key}
             for at in np.ndindex(lead):
                 step = dates[at[0]][at[1]]
-                reads.extend(
-                    [functools.partial(self.reader.optical, step, out[s2][at], out[mask][at])] if s2 else []
-                )
+                reads.extend([functools.partial(self.reader.optical, step, out[s2][at], out[mask][at])] if s2 else [])
                 reads.extend([functools.partial(self.reader.radar, step, out[s1][at])] if s1 else [])
             single = selection.task != "sequence"
-            batch.update(
-                {key: array[:, 0] if single and "target" in key else array for key, array in out.items()}
-            )
+            batch.update({key: array[:, 0] if single and "target" in key else array for key, array in out.items()})
 
         if selection.task in ("sar2optical", "unpaired"):
             add(inputs, s1="s1")
@@ -103,7 +96,7 @@ class Batches:
         if selection.task != "sequence":
             add([[pick.target] for pick in picks], "target", "target_mask", "target_s1")
         elif selection.overlay_clouds:
-            add([[step and _without_clouds(step) for step in own] for own in inputs], "target", "target_mask")
+            add([[step and replace(step, clouds_from=None) for step in own] for own in inputs], "target", "target_mask")
         _run(reads, THREADS_FOR_BUCKETS if self._remote else threads)
         return batch
 
@@ -115,10 +108,7 @@ class Batches:
         corners = np.array([(step.row, step.column) for step in anchors], np.int64)
         epsg, x, y = self._places[[step.site for step in anchors]].T
         left, top, side = x + 10 * corners[:, 1], y - 10 * corners[:, 0], 10 * self.sampler.patch
-        time, anchor_time = (
-            of_inputs(lambda step: step.time),
-            np.array([step.time for step in anchors], np.int64),
-        )
+        time, anchor_time = (of_inputs(lambda step: step.time), np.array([step.time for step in anchors], np.int64))
         identity = {
             "site": [self.reader.ids[step.site].decode() for step in anchors],
             "window": corners,
@@ -130,10 +120,7 @@ class Batches:
             "s1_percentiles": np.array([[percentiles_db(step) for step in own] for own in inputs]),
         }
         if picks[0].target is None:
-            return identity | {
-                "present": time > 0,
-                "has_radar": of_inputs(lambda step: step.s1_index >= 0) > 0,
-            }
+            return identity | {"present": time > 0, "has_radar": of_inputs(lambda step: step.s1_index >= 0) > 0}
         if self.sampler.selection.task == "unpaired":
             identity["s1_site"] = [self.reader.ids[pick.inputs[0].site].decode() for pick in picks]
         return identity | {
@@ -141,10 +128,6 @@ class Batches:
             "target_s1_time": np.array([step.s1_time for step in anchors], np.int64),
             "target_s1_percentiles": np.array([percentiles_db(step) for step in anchors]),
         }
-
-
-def _without_clouds(step: Step) -> Step:
-    return Step(**vars(step) | {"clouds_from": None})
 
 
 def _run(reads: Sequence[Callable[[], None]], threads: int) -> None:

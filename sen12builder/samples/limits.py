@@ -41,9 +41,7 @@ class Limits:
         paired = frames.s1_index[part] >= 0
         if days is not None:
             paired &= abs(frames.s1_time[part] - frames.time[part]) <= days * DAY_S
-        return np.asarray(
-            paired[:, None] & (self.windows.share(frames.no_radar[part]) <= self.selection.max_no_data)
-        )
+        return np.asarray(paired[:, None] & (self.windows.share(frames.no_radar[part]) <= self.selection.max_no_data))
 
     @functools.cached_property
     def aligned(self) -> Array:
@@ -54,9 +52,7 @@ class Limits:
     @functools.cached_property
     def in_sequence(self) -> Array:
         """Fit to be a step of a sequence."""
-        return np.asarray(
-            (self.clean if self.selection.overlay_clouds else self.cloudy_enough) & self.aligned
-        )
+        return np.asarray((self.clean if self.selection.overlay_clouds else self.cloudy_enough) & self.aligned)
 
     def on_inputs(self) -> Iterator[Named]:
         """What an input must be in itself."""

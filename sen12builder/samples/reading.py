@@ -83,11 +83,7 @@ class WindowReader:
     ) -> None:
         reader, bands = self._reader(step.site, name), self._bands if name == "s2" else None
         shard = reader.shard
-        on_chunk = (
-            not step.row % shard.chunk_px
-            and not step.column % shard.chunk_px
-            and out.shape == shard.chunk_shape
-        )
+        on_chunk = not step.row % shard.chunk_px and not step.column % shard.chunk_px and out.shape == shard.chunk_shape
         for down, across, taken, placed in reader.pieces(step.row, step.column, self._patch, self._patch):
             if on_chunk and bands is None and out.dtype == shard.dtype:
                 reader.chunk(time, down, across, out)
@@ -109,10 +105,8 @@ class WindowReader:
                 "s1": ((radar_dates, len(POLARISATIONS)), "int16"),
                 "mask": ((dates,), "uint8"),
             }[name]
-            shard = Shard(
-                name, (*shape, size, size), dtype, *self._shards[site, INDEXED_SHARDS.index(name)].tolist()
-            )
-            cached = self._cache and functools.partial(self._cache.through, self._digests[site].decode())
+            shard = Shard(name, (*shape, size, size), dtype, *self._shards[site, INDEXED_SHARDS.index(name)].tolist())
+            cached = functools.partial(self._cache.through, self._digests[site].decode()) if self._cache else None
             return ShardReader(self._location, site_folder(self.ids[site].decode()), shard, cached)
 
         return opened

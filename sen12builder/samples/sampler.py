@@ -91,10 +91,7 @@ class Sampler:
             raise InputError(
                 f"patch={self.patch} is wider than the sites, which have {largest} px. Give a smaller one."
             )
-        blocks, stride = (
-            [frames for frames in blocks if frames.size >= self.patch],
-            selection.stride or self.patch,
-        )
+        blocks, stride = ([frames for frames in blocks if frames.size >= self.patch], selection.stride or self.patch)
         if sum(len(f.site) * ((f.size - self.patch) // stride + 1) ** 2 for f in blocks) > MAX_CANDIDATES:
             raise InputError(
                 f"That makes over {MAX_CANDIDATES:,} windows. Give a larger stride, with random_crops=True."
@@ -108,9 +105,7 @@ class Sampler:
         if selection.task == "unpaired":
             self._radar = _Anchors(blocks, self.patch, stride, lambda *where: self._limits(*where).with_radar)
             if not len(self._radar):
-                raise InputError(
-                    "No date has radar within max_radar_days and max_no_data. Loosen one of them."
-                )
+                raise InputError("No date has radar within max_radar_days and max_no_data. Loosen one of them.")
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -131,9 +126,7 @@ class Sampler:
             return Pick([target], target)
         inputs = self._inputs(limits, anchor, rng)
         if selection.overlay_clouds:
-            return Pick(
-                [_step(frames, anchor, corner, int(frames.frame[lender])) for lender in inputs], target
-            )
+            return Pick([_step(frames, anchor, corner, int(frames.frame[lender])) for lender in inputs], target)
         return Pick([_step(frames, position, corner) for position in inputs], target)
 
     def _limits(self, frames: Frames, windows: Windows, part: slice | None = None) -> Limits:
@@ -196,14 +189,21 @@ class Sampler:
                     removed[name] += int((left & ~passes).sum())
                     left &= passes
         reasons = "".join(f"\n  {count:,} because {name}" for name, count in removed.items() if count)
-        return f"No sample meets the limits. Of {total:,} dates and windows, these were removed:{reasons}\nLoosen one of them."
+        removals = f"Of {total:,} dates and windows, these were removed:{reasons}"
+        return f"No sample meets the limits. {removals}\nLoosen one of them."
 
 
 def _step(
     frames: Frames, position: int, corner: Array, clouds_from: int | None = None, *, with_radar: bool = True
 ) -> Step:
     return Step(
-        int(frames.site[position]), int(corner[0]), int(corner[1]), int(frames.frame[position]), int(frames.time[position]),
-        int(frames.s1_index[position]) if with_radar else -1, int(frames.s1_time[position]) if with_radar else 0,
-        tuple(frames.percentiles[position].tolist()), clouds_from,
-    )  # fmt: skip
+        int(frames.site[position]),
+        int(corner[0]),
+        int(corner[1]),
+        int(frames.frame[position]),
+        int(frames.time[position]),
+        int(frames.s1_index[position]) if with_radar else -1,
+        int(frames.s1_time[position]) if with_radar else 0,
+        tuple(frames.percentiles[position].tolist()),
+        clouds_from,
+    )

@@ -42,7 +42,7 @@ class Scaling:
         """`optical` without a temporary array, for loading. It overwrites `stored`."""
         if self.s2_most is not None and stored.max() > self.s2_most:
             np.minimum(stored, self.s2_most, out=stored)
-        gains, offsets = (np.broadcast_to(np.float32(v), len(out)) for v in (self.s2_gain, self.s2_offset))
+        gains, offsets = (np.broadcast_to(np.array(v, np.float32), len(out)) for v in (self.s2_gain, self.s2_offset))
         # Band by band, so that each stays in the processor's cache.
         for band, values, gain, offset in zip(stored, out, gains, offsets, strict=True):
             values[:] = band
@@ -68,9 +68,7 @@ class Scaling:
 
     def reflectance(self, scaled: Any) -> Any:
         """The inverse of `optical`, as reflectance from 0 to 1."""
-        return (scaled - _by_channel(self.s2_offset, scaled)) / (
-            _by_channel(self.s2_gain, scaled) * REFLECTANCE_SCALE
-        )
+        return (scaled - _by_channel(self.s2_offset, scaled)) / (_by_channel(self.s2_gain, scaled) * REFLECTANCE_SCALE)
 
     def decibels(self, scaled: Any, percentiles: Any = None) -> Any:
         """The inverse of `radar`, in dB."""
@@ -81,9 +79,7 @@ class Scaling:
         if self.s1_from is not None:
             low, high = (_by_channel(ends, like) for ends in zip(*self.s1_from, strict=True))
         elif percentiles is None:
-            raise InputError(
-                "This scaling differs from frame to frame. Also pass the sample's s1_percentiles."
-            )
+            raise InputError("This scaling differs from frame to frame. Also pass the sample's s1_percentiles.")
         else:
             low, high = (percentiles[..., end, None, None] for end in (0, 1))
         return low, (high - low).clip(min=0.01)
@@ -111,12 +107,8 @@ def resolve_scaling(scaling: str | Scaling, sites: pa.Table, bands: Sequence[int
         raise InputError(unknown("scaling", scaling, (*PRESETS, "standard")))
     training = sites.filter(np.array(sites["split"].to_pylist()) == "train")
     if not len(training):
-        raise InputError(
-            "The scaling 'standard' comes from the training split, which has no site. Use a preset."
-        )
-    (mean, deviation), (mean_db, deviation_db) = (
-        _moments(training[name]) for name in ("s2_moments", "s1_moments")
-    )
+        raise InputError("The scaling 'standard' comes from the training split, which has no site. Use a preset.")
+    (mean, deviation), (mean_db, deviation_db) = (_moments(training[name]) for name in ("s2_moments", "s1_moments"))
     gain, offset = (tuple(values[list(bands)].tolist()) for values in (1 / deviation, -mean / deviation))
     vv, vh = zip(mean_db.tolist(), (mean_db + deviation_db).tolist(), strict=True)
     return Scaling(gain, offset, None, (vv, vh), s1_clipped=False)

@@ -38,9 +38,7 @@ class Selection(Settings):
         if self.input_cloud and self.input_cloud[0] > self.input_cloud[1]:
             raise ValueError("input_cloud is (least, most), such as (0.2, 0.8).")
         if self.reference and (self.task != "multitemporal" or self.overlay_clouds or self.input_cloud):
-            raise ValueError(
-                "reference=True is a multitemporal sample with one clear input, and so has no clouds."
-            )
+            raise ValueError("reference=True is a multitemporal sample with one clear input, and so has no clouds.")
         if self.overlay_clouds and not self.input_count and self.task != "sequence":
             raise ValueError(f"The task {self.task} has no optical input to lay clouds over.")
         if self.length and self.task != "sequence":

@@ -30,9 +30,7 @@ def choose_sites(
     chosen = np.array([split in (own, "all") for own in splits], bool)
     if not chosen.any():
         held = ", ".join(f"{count:,} in {name}" for name, count in Counter(splits).items()) or "no sites yet"
-        raise InputError(
-            f'No site is in the split {split!r}; the dataset has {held}. Build more, or give split="all".'
-        )
+        raise InputError(f'No site is in the split {split!r}; the dataset has {held}. Build more, or give split="all".')
     in_split = int(chosen.sum())
     if where is not None:
         rows = sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist()
@@ -40,15 +38,10 @@ def choose_sites(
         test = where if callable(where) else _matching(where, {key for row in described for key in row})
         chosen[chosen] = [bool(test(described[row])) for row in np.flatnonzero(chosen)]
         if not chosen.any():
-            raise InputError(
-                f"The filter `where` removed all {in_split:,} sites of the split {split!r}. Loosen it."
-            )
+            raise InputError(f"The filter `where` removed all {in_split:,} sites of the split {split!r}. Loosen it.")
     if max_sensor_shift is not None:
         left = int(chosen.sum())
-        chosen &= [
-            not shift or np.hypot(*shift[:2]) <= max_sensor_shift
-            for shift in sites["sensor_shift"].to_pylist()
-        ]
+        chosen &= [not shift or np.hypot(*shift[:2]) <= max_sensor_shift for shift in sites["sensor_shift"].to_pylist()]
         if not chosen.any():
             raise InputError(f"max_sensor_shift={max_sensor_shift:g} removed all {left:,} sites. Raise it.")
     return chosen
@@ -57,7 +50,5 @@ def choose_sites(
 def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str, Any]], bool]:
     if strays := [key for key in wanted if key not in known]:
         raise InputError(unknown("site property", strays[0], sorted(known)))
-    allowed = {
-        key: set(value) if isinstance(value, list | tuple | set) else {value} for key, value in wanted.items()
-    }
+    allowed = {key: set(value) if isinstance(value, list | tuple | set) else {value} for key, value in wanted.items()}
     return lambda site: all(site.get(key) in values for key, values in allowed.items())

@@ -24,8 +24,7 @@ SLIVER_METRES = 0.5
 def area_km2(shape: Any) -> float:
     """The area of a shape in degrees, on a sphere."""
     equal_area = shapely.transform(
-        shapely.segmentize(shape, 1),
-        lambda p: np.column_stack([np.radians(p[:, 0]), np.sin(np.radians(p[:, 1]))]),
+        shapely.segmentize(shape, 1), lambda p: np.column_stack([np.radians(p[:, 0]), np.sin(np.radians(p[:, 1]))])
     )
     return float(equal_area.area * EARTH_RADIUS_KM**2)
 
@@ -66,9 +65,7 @@ def _projected(shape: Any, source_epsg: int, target_epsg: int) -> Any:
 def _cells_meeting(part: Any, epsg: int, size: int) -> Iterator[Cell]:
     west, south, east, north = part.bounds
     first, last, side = tile_at(epsg, west, north), tile_at(epsg, east, south), size * PIXEL_METRES
-    for up, across in itertools.product(
-        range(first.north, last.north - 1, -1), range(first.east, last.east + 1)
-    ):
+    for up, across in itertools.product(range(first.north, last.north - 1, -1), range(first.east, last.east + 1)):
         tile = Tile(epsg, across, up)
         inside = part.intersection(shapely.box(*tile.core))
         if inside.is_empty:
@@ -83,8 +80,7 @@ def _cells_meeting(part: Any, epsg: int, size: int) -> Iterator[Cell]:
         in_core = (left < tile.core[2]) & (top > tile.core[1])
         meets = shapely.intersects(inside, boxes) & in_core
         yield from (
-            (tile, row, column)
-            for row, column in zip(rows[meets].tolist(), columns[meets].tolist(), strict=True)
+            (tile, row, column) for row, column in zip(rows[meets].tolist(), columns[meets].tolist(), strict=True)
         )
 
 

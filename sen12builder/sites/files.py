@@ -65,9 +65,7 @@ def from_frame(frame: Any, layer: str = "") -> Iterator[RawFeature]:
 def _geojson(path: Path) -> Iterator[RawFeature]:
     document = json.loads(path.read_bytes())
     if not isinstance(document, dict) or "type" not in document:
-        raise InputError(
-            f"{path} is JSON but not GeoJSON. It needs a FeatureCollection, Feature or geometry."
-        )
+        raise InputError(f"{path} is JSON but not GeoJSON. It needs a FeatureCollection, Feature or geometry.")
     label = "its crs"
     try:
         crs = document["crs"]["properties"]["name"] if document.get("crs") else None
@@ -77,14 +75,7 @@ def _geojson(path: Path) -> Iterator[RawFeature]:
             geometry = feature.get("geometry") if feature["type"] == "Feature" else feature
             shape = shapely.geometry.shape(geometry) if geometry else None
             yield RawFeature(label, shape, dict(feature.get("properties") or {}), crs)
-    except (
-        AttributeError,
-        IndexError,
-        KeyError,
-        TypeError,
-        ValueError,
-        shapely.errors.ShapelyError,
-    ) as error:
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
         raise InputError(f"{path}: {label} is not valid GeoJSON ({error}). Correct or remove it.") from None
 
 
@@ -98,9 +89,7 @@ def _table(path: Path) -> Iterator[RawFeature]:
         if not any(cells) or [cell.lower() for cell in cells] == [name.lower() for name in names]:
             continue
         if any(cells[len(names) :]):
-            raise InputError(
-                f"{path}: {label} has more cells than the header. Quote any that hold {separator!r}."
-            )
+            raise InputError(f"{path}: {label} has more cells than the header. Quote any that hold {separator!r}.")
         cells += [""] * len(names)
         x, y = (_degrees(cells[column], f"{path}: {label}: {names[column]}") for column in (lon, lat))
         row = {name: _typed(name, cell) for name, cell in zip(names, cells, strict=False) if name and cell}
@@ -112,10 +101,7 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     """The header is the first line that names both coordinates; titles may stand above it."""
     for number, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
         for separator in _SEPARATORS:
-            names = [
-                name.strip()
-                for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
+            names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
             if min(_column(names, _LONGITUDE), _column(names, _LATITUDE)) >= 0:
                 return number, separator, names
     raise InputError(f"{path} has no header with longitude and latitude. Name two columns 'lon' and 'lat'.")
@@ -131,9 +117,7 @@ def _degrees(text: str, where: str) -> float:
     try:
         return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("°"))
     except ValueError:
-        raise InputError(
-            f"{where} is {text!r}. Write decimal degrees, such as -3.25, or remove the line."
-        ) from None
+        raise InputError(f"{where} is {text!r}. Write decimal degrees, such as -3.25, or remove the line.") from None
 
 
 def _typed(name: str, cell: str) -> Any:

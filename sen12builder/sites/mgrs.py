@@ -1,6 +1,7 @@
 """UTM zones, the MGRS tiles that Sentinel-2 is cut into, and the lattice of sites in each."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,13 +15,7 @@ SQUARE_METRES = 100_000
 SOUTHERN_LIMIT, NORTHERN_LIMIT = -80, 84
 NORTH, SOUTH = 32600, 32700
 # Norway and Svalbard have wider zones: zone, west, south, east, north.
-_WIDENED = (
-    (32, 3, 56, 12, 64),
-    (31, 0, 72, 9, 84),
-    (33, 9, 72, 21, 84),
-    (35, 21, 72, 33, 84),
-    (37, 33, 72, 42, 84),
-)
+_WIDENED = ((32, 3, 56, 12, 64), (31, 0, 72, 9, 84), (33, 9, 72, 21, 84), (35, 21, 72, 33, 84), (37, 33, 72, 42, 84))
 
 
 class Tile(NamedTuple):
@@ -98,9 +93,7 @@ def to_utm(lonlat: Array) -> tuple[Array, Array]:
     epsg, xy = zone + np.where(lat >= 0, NORTH, SOUTH), np.empty(lonlat.shape)
     for code in np.unique(epsg).tolist():
         here = epsg == code
-        xy[here] = np.column_stack(
-            transformer(LONLAT, code).transform(lon[here].tolist(), lat[here].tolist())
-        )
+        xy[here] = np.column_stack(transformer(LONLAT, code).transform(lon[here].tolist(), lat[here].tolist()))
     return epsg, xy
 
 
@@ -114,5 +107,5 @@ def zone_boxes() -> Iterator[tuple[int, tuple[float, float, float, float]]]:
             yield NORTH + zone, (west, 0, west + 6, NORTHERN_LIMIT)
             continue
         for half in (west, west + 3):
-            for south, north in zip(latitudes, latitudes[1:], strict=False):  # noqa: RUF007
+            for south, north in itertools.pairwise(latitudes):
                 yield int(to_utm(np.array([[half + 1.0, south + 1.0]]))[0][0]), (half, south, half + 3, north)

@@ -19,9 +19,7 @@ MAX_SITES_TO_LIST = 20_000
 SNAP_METRES = 20
 
 
-def place_sites(
-    features: Sequence[Feature], size: int, *, draw: int | None = None, seed: int = 0
-) -> list[Site]:
+def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = None, seed: int = 0) -> list[Site]:
     """The sites of `features`, in their order, or `draw` of them. Ids are still only wishes."""
     shapes = [feature for feature in features if feature.shape is not None]
     side_km = size * PIXEL_METRES / 1000
@@ -37,9 +35,7 @@ def place_sites(
     else:
         sites = _listed(features, size)
     if not sites:
-        raise InputError(
-            "These regions hold no ground that Sentinel-2 has tiles for. Check their coordinates."
-        )
+        raise InputError("These regions hold no ground that Sentinel-2 has tiles for. Check their coordinates.")
     if draw is None or draw >= len(sites):
         return sites
     # Sorted first, so that the file's order does not matter.
@@ -49,22 +45,15 @@ def place_sites(
 
 def _listed(features: Sequence[Feature], size: int) -> list[Site]:
     epsg, xy = to_utm(np.array([point for feature in features for point in feature.points]).reshape(-1, 2))
-    corners = (
-        np.rint((xy + np.array([-1, 1]) * size * PIXEL_METRES / 2) / SNAP_METRES).astype(int) * SNAP_METRES
-    )
+    corners = np.rint((xy + np.array([-1, 1]) * size * PIXEL_METRES / 2) / SNAP_METRES).astype(int) * SNAP_METRES
     centred = (square(code, x, y, size) for code, (x, y) in zip(epsg.tolist(), corners.tolist(), strict=True))
     sites: dict[object, Site] = {}
     for feature in features:
         grids = [feature.grid] if feature.grid else [next(centred) for _ in feature.points]
-        wishes = [
-            (feature.name or f"{tile_at(g.epsg, g.left, g.top).name}-{g.left:.0f}-{g.top:.0f}", g)
-            for g in grids
-        ]
+        wishes = [(feature.name or f"{tile_at(g.epsg, g.left, g.top).name}-{g.left:.0f}-{g.top:.0f}", g) for g in grids]
         if feature.shape is not None:
             cells = cover(feature.shape, size)
-            wishes += [
-                (tile.cell_id(row, column), tile.cell(row, column, size)) for tile, row, column in cells
-            ]
+            wishes += [(tile.cell_id(row, column), tile.cell(row, column, size)) for tile, row, column in cells]
         for wish in wishes:
             site = Site(*wish, feature.name, feature.split, feature.properties)
             # Where shapes share a cell, its owner must not depend on their order.

@@ -49,11 +49,7 @@ def means_bundled_world(regions: RegionsLike) -> bool:
 def read_regions(regions: RegionsLike) -> list[Feature]:
     """The features of a regions file or a GeoDataFrame."""
     if isinstance(regions, str | Path):
-        path = (
-            bundled("regions") / "world.geojson"
-            if means_bundled_world(regions)
-            else Path(regions).expanduser()
-        )
+        path = bundled("regions") / "world.geojson" if means_bundled_world(regions) else Path(regions).expanduser()
         origin, raw = str(path), read_features(path)
     elif hasattr(regions, "geometry") and hasattr(regions, "columns"):
         origin, raw = "The GeoDataFrame", list(from_frame(regions))
@@ -72,9 +68,7 @@ def _feature(raw: RawFeature, origin: str, transformers: dict[Any, Any]) -> Feat
     try:
         split = _split(_text(properties.pop(keys["split"]))) if "split" in keys else ""
         if all(key in keys for key in _PLACE_KEYS):
-            return Feature(
-                name, split, properties, [], grid=_grid(*(properties.pop(keys[k]) for k in _PLACE_KEYS))
-            )
+            return Feature(name, split, properties, [], grid=_grid(*(properties.pop(keys[k]) for k in _PLACE_KEYS)))
         if raw.geometry is None or raw.geometry.is_empty:
             raise InputError("Its geometry is empty. Draw it, or remove the feature.")
         return Feature(name, split, properties, *_in_degrees(raw.geometry, raw.crs, transformers))
@@ -102,9 +96,7 @@ def _grid(*values: Any) -> Grid:
     try:
         epsg, x, y, size = numbers = [float(str(value).upper().removeprefix("EPSG:")) for value in values]
     except ValueError:
-        raise InputError(
-            f"Its epsg, x, y and size are {values}, not all numbers. Correct or remove them."
-        ) from None
+        raise InputError(f"Its epsg, x, y and size are {values}, not all numbers. Correct or remove them.") from None
     on_grid = all(number.is_integer() for number in numbers) and not x % PIXEL_METRES and not y % PIXEL_METRES
     if not on_grid or not is_utm(int(epsg)) or not (-1e5 < x < 1.1e6 and -1e5 < y < 1.01e7):
         raise InputError(
@@ -114,9 +106,7 @@ def _grid(*values: Any) -> Grid:
     return square(int(epsg), int(x), int(y), checked_size(int(size)))
 
 
-def _in_degrees(
-    geometry: Any, crs: Any, transformers: dict[Any, Any]
-) -> tuple[list[tuple[float, float]], Any]:
+def _in_degrees(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> tuple[list[tuple[float, float]], Any]:
     if crs is not None:
         geometry = _unprojected(geometry, crs, transformers)
     west, south, east, north = geometry.bounds
@@ -124,11 +114,7 @@ def _in_degrees(
         projected = crs is None and max(map(abs, geometry.bounds)) > 1000
         raise InputError(
             f"Its coordinates reach ({west:g}, {south:g}) to ({east:g}, {north:g}), which are not degrees. "
-            + (
-                "They look projected: save the file with its CRS."
-                if projected
-                else "Give longitude, then latitude."
-            )
+            + ("They look projected: save the file with its CRS." if projected else "Give longitude, then latitude.")
         )
     if south > NORTHERN_LIMIT or north < SOUTHERN_LIMIT:
         raise InputError("It lies beyond Sentinel-2's tiles, which span 80 S to 84 N. Remove it.")
@@ -161,9 +147,7 @@ def _unprojected(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> Any:
 def _within_180(part: Any) -> list[Any]:
     """A line or polygon as valid pieces with longitudes from -180 to 180."""
     if part.geom_type == "Polygon":
-        shell, *holes = (
-            _unbroken(shapely.get_coordinates(ring)) for ring in (part.exterior, *part.interiors)
-        )
+        shell, *holes = (_unbroken(shapely.get_coordinates(ring)) for ring in (part.exterior, *part.interiors))
         for hole in holes:
             hole[:, 0] += 360 * round(((shell[:, 0].min() + shell[:, 0].max()) / 2 - hole[0, 0]) / 360)
         whole = shapely.make_valid(shapely.Polygon(shell, holes), method="structure")

@@ -71,11 +71,7 @@ def sample_to_file(
         raise InputError(f"{path} exists. Give another --out, or --overwrite.")
     if path.suffix.lower() not in (".geojson", ".json"):
         raise InputError(f"Sites are saved as GeoJSON, so end --out in .geojson, not {path.name!r}.")
-    shapes = (
-        None
-        if within is None
-        else [f.shape for f in read_regions(within) if f.shape is not None and f.shape.area]
-    )
+    shapes = None if within is None else [f.shape for f in read_regions(within) if f.shape is not None and f.shape.area]
     if shapes == []:
         raise InputError(f"{within} holds no polygon to sample within. Give one that does.")
     sites = sample_sites(count, within=shapes, **drawing)
@@ -93,11 +89,7 @@ def write_sites(sites: Sequence[Site], path: Path) -> None:
     for site, centre in zip(sites, centres(sites).round(5).tolist(), strict=True):
         place = {key: value for key, value in site.to_json().items() if key in ("epsg", "x", "y", "size")}
         properties = {"name": site.id, **place, **site.properties}
-        feature = {
-            "type": "Feature",
-            "properties": properties,
-            "geometry": {"type": "Point", "coordinates": centre},
-        }
+        feature = {"type": "Feature", "properties": properties, "geometry": {"type": "Point", "coordinates": centre}}
         lines.append(json.dumps(feature, separators=(",", ":")))
     path.write_text('{"type":"FeatureCollection","features":[\n' + ",\n".join(lines) + "\n]}\n")
 
@@ -178,9 +170,7 @@ class _Spacing:
 def _spread(lonlat: Array) -> Array:
     """An order in which any first few lie evenly along a curve through all of them."""
     x, y = ((lonlat + np.array([180, 90])) / 360 * 2**20).astype(np.int64).T
-    along_curve = np.argsort(
-        sum((x >> n & 1) << 2 * n + 1 | (y >> n & 1) << 2 * n for n in range(20)), kind="stable"
-    )
+    along_curve = np.argsort(sum((x >> n & 1) << 2 * n + 1 | (y >> n & 1) << 2 * n for n in range(20)), kind="stable")
     rank = np.arange(len(lonlat))
     bits_reversed = sum((rank >> n & 1) << 24 - n for n in range(25))
     return along_curve[np.argsort(np.argsort(bits_reversed, kind="stable"))]

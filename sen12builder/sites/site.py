@@ -34,13 +34,7 @@ class Site:
         """Plain values. (`x`, `y`) is the top left corner."""
         grid = self.grid
         place = {"epsg": grid.epsg, "x": int(grid.left), "y": int(grid.top), "size": grid.width}
-        return {
-            "site": self.id,
-            "name": self.name,
-            "split": self.split,
-            **place,
-            "properties": self.properties,
-        }
+        return {"site": self.id, "name": self.name, "split": self.split, **place, "properties": self.properties}
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -70,9 +64,8 @@ def centres(sites: Sequence[Site]) -> Array:
 def on_sphere_km(lonlat: Array) -> Array:
     """Rows of Earth-centred coordinates, in which nearby places are as far apart as on the ground."""
     lon, lat = np.radians(lonlat).T
-    return EARTH_RADIUS_KM * np.column_stack(
-        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    )
+    from_axis = EARTH_RADIUS_KM * np.cos(lat)
+    return np.column_stack([from_axis * np.cos(lon), from_axis * np.sin(lon), EARTH_RADIUS_KM * np.sin(lat)])
 
 
 def is_safe_id(text: str) -> bool:

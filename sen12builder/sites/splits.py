@@ -45,9 +45,7 @@ def assign_splits(sites: Sequence[Site], blocks: Blocks, recipe: Recipe) -> list
     """Give each site without a split its block's, or `none` if another split's block is near."""
     numbers = _split_numbers(centres(sites), _reach_km(sites, recipe), blocks, recipe)
     names = (*SPLITS, NO_SPLIT)
-    return [
-        site if site.split else replace(site, split=names[n]) for site, n in zip(sites, numbers, strict=True)
-    ]
+    return [site if site.split else replace(site, split=names[n]) for site, n in zip(sites, numbers, strict=True)]
 
 
 def leaks(sites: Sequence[Site], distance_km: float) -> list[Site]:
@@ -69,9 +67,7 @@ def leaks(sites: Sequence[Site], distance_km: float) -> list[Site]:
 def missing_splits_note(sites: Sequence[Site], recipe: Recipe) -> str | None:
     """Why some split has no site, if one has none."""
     used = {site.split for site in sites}
-    empty = [
-        name for name, share in zip(SPLITS, recipe.split_shares, strict=True) if share and name not in used
-    ]
+    empty = [name for name, share in zip(SPLITS, recipe.split_shares, strict=True) if share and name not in used]
     if not empty:
         return None
     return (
@@ -93,9 +89,7 @@ def _split_numbers(lonlat: Array, reach_km: Array, blocks: Blocks, recipe: Recip
     # Probes closer together than a block is wide meet every block in reach.
     probes = np.linspace(-1, 1, int(2.5 * reach_km.max(initial=0) / blocks.side_km) + 2)
     own = _block_split(lon, lat, blocks, recipe)
-    near = _block_split(
-        lon + probes[:, None, None] * reach_lon, lat + probes[:, None] * reach_lat, blocks, recipe
-    )
+    near = _block_split(lon + probes[:, None, None] * reach_lon, lat + probes[:, None] * reach_lat, blocks, recipe)
     return np.where((near == own).all((0, 1)), own, len(SPLITS))
 
 

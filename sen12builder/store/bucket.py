@@ -80,17 +80,13 @@ class Bucket:
         claim = f"claims/{folder}"
         if self._claimed(claim, folder, digest):
             with self._renewing(claim, digest) as lost:
-                files = [
-                    path.relative_to(prepared).as_posix() for path in prepared.rglob("*") if path.is_file()
-                ]
+                files = [path.relative_to(prepared).as_posix() for path in prepared.rglob("*") if path.is_file()]
 
                 def upload(name: str) -> None:
                     if lost():
                         raise StorageError(f"Another build took over {self}/{folder}. Run this again.")
                     part_bytes = max(PART_BYTES, (prepared / name).stat().st_size // MAX_PARTS)
-                    self._ask(
-                        "put", f"{folder}/{name}", prepared / name, chunk_size=part_bytes, max_concurrency=4
-                    )
+                    self._ask("put", f"{folder}/{name}", prepared / name, chunk_size=part_bytes, max_concurrency=4)
 
                 in_threads(self, upload, [name for name in files if name != LAST_FILE])
                 upload(LAST_FILE)
@@ -100,9 +96,7 @@ class Bucket:
         """Wait for the right to write a folder. False if another writer has finished it."""
         seen, seen_at = None, time.monotonic()
         while True:
-            held = (
-                digest.encode() if self.write(claim, digest.encode(), replace=False) else self._holder(claim)
-            )
+            held = digest.encode() if self.write(claim, digest.encode(), replace=False) else self._holder(claim)
             with suppress(FileNotFoundError):
                 self.size(f"{folder}/{LAST_FILE}")
                 return False
@@ -166,9 +160,7 @@ def _perform(url: str, action: str, args: tuple[Any, ...], options: dict[str, An
         # The library quotes the address, whose query may hold a signature, and the answer, which may name a key.
         code = "".join(re.findall(r"<Code>(\w+)</Code>", text)[:1])
         reason = code or re.sub(r"\?\S+", "", text.splitlines()[0].partition("<")[0])
-        raise StorageError(
-            f"Cannot use {url}: {reason}. Check the bucket, its region and the credentials."
-        ) from None
+        raise StorageError(f"Cannot use {url}: {reason}. Check the bucket, its region and the credentials.") from None
 
 
 def zarr_store(url: str) -> Any:

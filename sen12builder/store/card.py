@@ -39,12 +39,8 @@ def _card(dataset: Dataset, figures: dict[str, Any]) -> str:
     recipe, sites = dataset.recipe, dataset.index.sites
     years = "-".join(dict.fromkeys(str(day.year) for day in (recipe.start, recipe.end)))
     credits = [*dataset.manifest.credits, _MASKER_CREDITS.get(recipe.masker, "")]
-    credits += [_DEM_CREDIT] * (recipe.radar == "grd") + [_STRATA_CREDIT] * (
-        sites["climate"].null_count < len(sites)
-    )
-    settings = "\n".join(
-        f"{key} = {json.dumps(value)}" for key, value in figures["recipe"].items() if key != "sources"
-    )
+    credits += [_DEM_CREDIT] * (recipe.radar == "grd") + [_STRATA_CREDIT] * (sites["climate"].null_count < len(sites))
+    settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in figures["recipe"].items() if key != "sources")
     # Paths and failures are this machine's business, not the reader's.
     held = describe(figures | {"path": "Zarr v3", "failed": {}, "empty": {}})
     listed = "".join(f"- {credit}\n" for credit in credits if credit)

@@ -36,15 +36,9 @@ def client(url: str) -> Any:
         logged_in = (Path.home() / ".config/gcloud/application_default_credentials.json").exists()
         _require(logged_in or _any_set("GOOGLE_", _GOOGLE_SECRETS), url, "GOOGLE_APPLICATION_CREDENTIALS")
     elif scheme in ("az", "abfs", "abfss"):
-        _require(
-            _any_set("AZURE_", _AZURE_SECRETS),
-            url,
-            "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
-        )
+        _require(_any_set("AZURE_", _AZURE_SECRETS), url, "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY")
     else:
-        raise InputError(
-            f"A dataset cannot lie at {scheme}://. Give a folder, or an s3://, gs:// or az:// URL."
-        )
+        raise InputError(f"A dataset cannot lie at {scheme}://. Give a folder, or an s3://, gs:// or az:// URL.")
     try:
         return from_url(url, retry_config=_RETRIES, **options)  # type: ignore[call-overload]
     except (BaseError, ValueError) as error:
@@ -56,10 +50,7 @@ def _s3_options(url: str) -> dict[str, Any]:
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     endpoint = endpoint or session.get_scoped_config().get("endpoint_url")
     region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
-    options: dict[str, Any] = {
-        "region": region,
-        "client_options": {"timeout": "5m", "allow_http": bool(endpoint)},
-    }
+    options: dict[str, Any] = {"region": region, "client_options": {"timeout": "5m", "allow_http": bool(endpoint)}}
     options |= {"endpoint": endpoint} if endpoint else {}
     if os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1"):
         return options

@@ -59,16 +59,12 @@ class Dataset:
         table = self.index.sites.drop_columns(["shards", "digest"]).to_pandas()
         own = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
         table = table.join(own.drop(columns=table.columns, errors="ignore")).set_index("site")
-        return geopandas.GeoDataFrame(
-            table, geometry=geopandas.GeoSeries.from_wkb(table["geometry"]), crs=4326
-        )
+        return geopandas.GeoDataFrame(table, geometry=geopandas.GeoSeries.from_wkb(table["geometry"]), crs=4326)
 
     @functools.cached_property
     def frames(self) -> Any:
         """A DataFrame with one row for each optical date of each site."""
-        return pa.concat_tables(
-            [FRAMES.empty_table(), *(frames for _, frames in self.index.frames())]
-        ).to_pandas()
+        return pa.concat_tables([FRAMES.empty_table(), *(frames for _, frames in self.index.frames())]).to_pandas()
 
     def site(self, site: str) -> "xarray.Dataset":
         """A site by its id, or by its name if only one has it. Pixels are read when they are used."""

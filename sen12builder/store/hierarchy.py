@@ -21,23 +21,14 @@ IMAGES: dict[str, tuple[tuple[str, ...], int, dict[str, Any]]] = {
     "s1": (
         ("s1_time", "pol", "y", "x"),
         RADAR_NO_DATA,
-        {
-            "long_name": "backscatter",
-            "units": "dB",
-            "scale_factor": 1 / DB_SCALE,
-            "_FillValue": RADAR_NO_DATA,
-        },
+        {"long_name": "backscatter", "units": "dB", "scale_factor": 1 / DB_SCALE, "_FillValue": RADAR_NO_DATA},
     ),
     "mask": (
         ("time", "y", "x"),
         int(Mask.NO_DATA),
         {"flag_values": _MASK_VALUES, "flag_meanings": "clear thick_cloud thin_cloud shadow no_data"},
     ),
-    "clear_sky": (
-        ("time", "y", "x"),
-        0,
-        {"long_name": "cautious probability of clear sky", "units": "percent"},
-    ),
+    "clear_sky": (("time", "y", "x"), 0, {"long_name": "cautious probability of clear sky", "units": "percent"}),
     "scl": (("time", "y", "x"), 0, {"long_name": "Sen2Cor scene classification"}),
     "s1_terrain": (("s1_time", "y", "x"), 0, {"flag_masks": [1, 2], "flag_meanings": "layover radar_shadow"}),
     "context": (
@@ -81,32 +72,22 @@ def group_files(
     for shard in shards:
         dimensions, fill, described = IMAGES[shard.name]
         if "x" in dimensions:
-            described = (
-                described | {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} | georeferencing
-            )
+            described = described | {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} | georeferencing
         layout = shard.shape, shard.padded_shape, shard.dtype, fill, shard.codecs
         arrays[shard.name] = _array(*layout, dimensions, described)
     for name, variable in (_grid_variables(grid) | dict(variables)).items():
-        values, described = variable.values, variable.attributes
+        values, described = variable.values, dict(variable.attributes)
         if values.dtype.kind == "U":
             texts = [text.encode() for text in values.tolist()]
-            data = struct.pack("<I", len(texts)) + b"".join(
-                struct.pack("<I", len(text)) + text for text in texts
-            )
-            stored: tuple[Any, ...] = (
-                "string",
-                "",
-                [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}],
-            )
+            data = struct.pack("<I", len(texts)) + b"".join(struct.pack("<I", len(text)) + text for text in texts)
+            stored: tuple[Any, ...] = ("string", "", [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}])
         else:
             data, stored = values.tobytes(), (values.dtype.name, 0, PLAIN_CODECS)
         arrays[name] = _array(values.shape, values.shape, *stored, variable.dimensions, described)  # type: ignore[call-arg]
         files[f"{name}/c{'/0' * values.ndim}"] = data + checksum(data)
     consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
     files |= {f"{name}/{ROOT}": to_json(array) for name, array in arrays.items()}
-    return files | {
-        ROOT: to_json(group({**attributes, **georeferencing}) | {"consolidated_metadata": consolidated})
-    }
+    return files | {ROOT: to_json(group({**attributes, **georeferencing}) | {"consolidated_metadata": consolidated})}
 
 
 def group(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,9 +128,7 @@ def _grid_variables(grid: Grid) -> dict[str, Variable]:
     system = _cf_system(grid.epsg) | {"GeoTransform": gdal_transform}
     axes = {
         name: Variable(
-            (name,),
-            values,
-            {"standard_name": f"projection_{name}_coordinate", "units": "metre", "axis": name.upper()},
+            (name,), values, {"standard_name": f"projection_{name}_coordinate", "units": "metre", "axis": name.upper()}
         )
         for name, values in (("x", grid.x), ("y", grid.y))
     }

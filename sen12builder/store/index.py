@@ -81,9 +81,7 @@ class Index:
                 parts.append(self._read_groups(groups, wanted))
             frames = pa.concat_tables(parts)
             if self.is_stale:
-                frames = frames.filter(pc.is_in(frames["site"], sites["site"].combine_chunks())).sort_by(
-                    "site"
-                )
+                frames = frames.filter(pc.is_in(frames["site"], sites["site"].combine_chunks())).sort_by("site")
             if len(frames) != pc.sum(sites["dates"]).as_py():
                 raise DamagedError(f"{self._location} changed while it was being opened. Open it again.")
             yield sites, frames.select(list(columns))
@@ -106,9 +104,7 @@ class Index:
             return self._frames.read_row_groups(groups, columns, use_threads=False).replace_schema_metadata()
         except (OSError, pa.ArrowException):
             fault = f"{FRAMES_KEY} is damaged"
-            raise DamagedError(
-                f"{fault}. Run: sen12builder verify {self._location} --repair", fault
-            ) from None
+            raise DamagedError(f"{fault}. Run: sen12builder verify {self._location} --repair", fault) from None
 
     def _records(self, ids: Sequence[str]) -> list[Record]:
         def read(site: str) -> Record | None:
@@ -134,9 +130,7 @@ def refresh(location: Location) -> Index:
 def site_row(record: Record) -> dict[str, Any]:
     """A site's row in the site index."""
     site = record.site
-    strata = {
-        key: str(site["properties"][key]) for key in ("climate", "land_cover") if key in site["properties"]
-    }
+    strata = {key: str(site["properties"][key]) for key in ("climate", "land_cover") if key in site["properties"]}
     shards = [record.shards[name] for name in INDEXED_SHARDS]
     return site | strata | {
         "properties": json.dumps(site["properties"]),
@@ -156,9 +150,7 @@ def frame_table(record: Record) -> pa.Table:
     count = len(columns["time"])
     for name in ("thick", "thin", "shadow", "no_data", "unclean"):
         columns[name] = [sum(cells) / pixels for cells in columns[f"cells_{name}"]]
-    return pa.Table.from_pydict(
-        columns | {"site": [record.site["site"]] * count, "frame": range(count)}, FRAMES
-    )
+    return pa.Table.from_pydict(columns | {"site": [record.site["site"]] * count, "frame": range(count)}, FRAMES)
 
 
 def _stored(location: Location) -> tuple[pa.Table, pq.ParquetFile | None]:

@@ -71,18 +71,14 @@ def read_manifest(location: Location) -> Manifest:
     """The manifest of a dataset that must exist."""
     manifest = find_manifest(location)
     if manifest is None:
-        raise InputError(
-            f"There is no dataset at {location}. Check the path, or make one with: sen12builder build"
-        )
+        raise InputError(f"There is no dataset at {location}. Check the path, or make one with: sen12builder build")
     return manifest
 
 
 def require_settled_masks(manifest: Manifest, location: Location) -> None:
     """Refuse a dataset whose sites are between two mask versions."""
     if manifest.switching_masks:
-        raise InputError(
-            f"{location} is changing its masks. Wait, or finish that with: sen12builder mask {location}"
-        )
+        raise InputError(f"{location} is changing its masks. Wait, or finish that with: sen12builder mask {location}")
 
 
 class _TooNewError(Exception):

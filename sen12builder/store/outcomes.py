@@ -23,11 +23,7 @@ class Unbuilt:
 
     def save(self, location: Location, kind: Kind) -> None:
         """Note it in the dataset."""
-        values = {
-            "site": self.site.to_json(),
-            "reason": self.reason,
-            "left_out": list(map(asdict, self.left_out)),
-        }
+        values = {"site": self.site.to_json(), "reason": self.reason, "left_out": list(map(asdict, self.left_out))}
         location.write(note_key(kind, self.site.id), to_json(values))
 
 
@@ -38,11 +34,7 @@ def note_key(kind: Kind, site: str) -> str:
 
 def noted(location: Location, kind: Kind) -> list[str]:
     """The ids of the sites of one kind."""
-    return [
-        name.removesuffix(".json")
-        for name in location.names(kind)
-        if name.endswith(".json") and name[0] != "."
-    ]
+    return [name.removesuffix(".json") for name in location.names(kind) if name.endswith(".json") and name[0] != "."]
 
 
 def read_unbuilt(location: Location, kind: Kind) -> list[Unbuilt]:

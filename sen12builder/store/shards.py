@@ -133,9 +133,7 @@ class ShardWriter:
         with self._path.open("ab") as file:
             file.writelines((index, checksum(index)))
         shard, length = self._shard, self._length + len(index) + 4
-        return Shard(
-            shard.name, (len(frames), *shard.shape[1:]), shard.dtype, length, google_crc32c.value(index)
-        )
+        return Shard(shard.name, (len(frames), *shard.shape[1:]), shard.dtype, length, google_crc32c.value(index))
 
 
 class ShardReader:
@@ -176,9 +174,7 @@ class ShardReader:
             y0, y1 = max(row, down * side), min(row + height, (down + 1) * side)
             for across in range(column // side, (column + width - 1) // side + 1):
                 x0, x1 = max(column, across * side), min(column + width, (across + 1) * side)
-                taken = np.s_[
-                    ..., y0 - down * side : y1 - down * side, x0 - across * side : x1 - across * side
-                ]
+                taken = np.s_[..., y0 - down * side : y1 - down * side, x0 - across * side : x1 - across * side]
                 yield down, across, taken, np.s_[..., y0 - row : y1 - row, x0 - column : x1 - column]
 
     def window(self, time: int, row: int, column: int, height: int, width: int) -> Array:

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from sen12builder.bands import Array
 from sen12builder.progress import amount, counted
 from sen12builder.sites.site import NO_SPLIT, SPLITS
 from sen12builder.store.dataset import Dataset
@@ -20,17 +22,25 @@ _LISTED = 5
 
 def frame_columns(dataset: Dataset, names: list[str]) -> dict[str, Any]:
     """Columns of the frame index as arrays, with NaN or NaT where a value is unknown."""
-    table = pa.concat_tables(
-        [FRAMES.empty_table().select(names), *(t for _, t in dataset.index.frames(names))]
-    )
+    table = pa.concat_tables([FRAMES.empty_table().select(names), *(t for _, t in dataset.index.frames(names))])
     return {name: table[name].to_numpy() for name in names}
+
+
+def radar_gaps_days(frames: Mapping[str, Any]) -> Array:
+    """From each date to its partner, or NaN."""
+    return np.asarray(abs(frames["s1_time"] - frames["time"]) / np.timedelta64(1, "D"))
+
+
+def sensor_shifts_px(sites: pa.Table) -> Array:
+    """How far each site's radar lies from its optical, or NaN."""
+    return np.array([np.hypot(*shift[:2]) if shift else np.nan for shift in sites["sensor_shift"].to_pylist()])
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
     """What `info --json` prints."""
     sites, recipe = dataset.index.sites, dataset.recipe
     frames = frame_columns(dataset, [*CLASSES, "unclean", "time", "s1_time", "shift", "s1_shift"])
-    gaps = abs(frames["s1_time"] - frames["time"]) / np.timedelta64(1, "D")
+    gaps = radar_gaps_days(frames)
     splits = Counter(sites["split"].to_pylist())
     left_out = Counter[str]()
     for reasons in sites["left_out"].to_pylist():
@@ -40,9 +50,6 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         kind: {n.site.id: n.reason for n in read_unbuilt(dataset.location, kind) if n.site.id not in built}
         for kind in ("empty", "failed")
     }
-    between_sensors = [
-        np.hypot(*shift[:2]) if shift else np.nan for shift in sites["sensor_shift"].to_pylist()
-    ]
     return {
         "path": str(dataset.location),
         "format_version": FORMAT_VERSION,
@@ -60,7 +67,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "shift_px": {
             "optical": _spread(frames["shift"]),
             "radar": _spread(frames["s1_shift"]),
-            "between_sensors": _spread(np.array(between_sensors)),
+            "between_sensors": _spread(sensor_shifts_px(sites)),
         },
         "left_out": dict(left_out.most_common()),
         **unbuilt,
@@ -78,11 +85,9 @@ def describe(figures: dict[str, Any]) -> str:
         "Pixels": f"{recipe['product'].upper()}, and {recipe['backscatter']} from {recipe['radar'].upper()}",
         "Sites": f"{figures['sites']:,}: " + _tally(figures["splits"]),
         "Optical": f"{counted(figures['optical_frames'], 'frame')}, {figures['clear_frames']:,} of them clear",
-        "Radar": f"{counted(figures['radar_frames'], 'frame')}; {figures['paired_frames']:,} optical dates have a partner"
+        "Radar": f"{counted(figures['radar_frames'], 'frame')}; {figures['paired_frames']:,} dates have a partner"
         + (f", a median of {gap['median']:.1f} days away" if gap["known"] else ""),
-        "Masks": ", ".join(
-            f"{share:.1%} {name.replace('_', ' ')}" for name, share in figures["cover"].items()
-        )
+        "Masks": ", ".join(f"{share:.1%} {name.replace('_', ' ')}" for name, share in figures["cover"].items())
         + f" ({figures['mask_version']})",
         "Shifts": "; ".join(_shifts(name, spread) for name, spread in figures["shift_px"].items()),
         "Left out": _tally(figures["left_out"]),
@@ -99,9 +104,7 @@ def _spread(values: Any) -> dict[str, Any]:
 
 
 def _shifts(name: str, spread: dict[str, Any]) -> str:
-    figures = (
-        f"median {spread['median']:.2f} px, at most {spread['max']:.2f}" if spread["known"] else "unknown"
-    )
+    figures = f"median {spread['median']:.2f} px, at most {spread['max']:.2f}" if spread["known"] else "unknown"
     return f"{name.replace('_', ' ')} {figures}"
 
 

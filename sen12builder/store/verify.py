@@ -34,8 +34,7 @@ class Verdict:
         lines.append(f"{self.dataset}: {counted(self.whole, 'site')} whole, {sites:,} damaged.")
         if self.repaired:
             lines.append(
-                "The indexes are rebuilt."
-                + " Run the build again to make the damaged sites anew." * bool(sites)
+                "The indexes are rebuilt." + " Run the build again to make the damaged sites anew." * bool(sites)
             )
         elif self.damaged:
             lines.append("Run this with --repair, and then the build again.")
@@ -54,9 +53,7 @@ def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool
         indexed = set(index.stored_ids)
         sites = sorted(indexed.union(present))
         with progress.counting("Verifying", len(sites)):
-            for site, found in zip(
-                sites, pool.map(lambda s: _examine(location, s, s in indexed), sites), strict=True
-            ):
+            for site, found in zip(sites, pool.map(lambda s: _examine(location, s, s in indexed), sites), strict=True):
                 if isinstance(found, str):
                     verdict.damaged[site] = found
                 elif found:

@@ -158,12 +158,7 @@ class AllClear(Contract):
 class GlfCr(Contract):
     """GLF-CR: one cloudy date, in patches of 128."""
 
-    defaults: ClassVar = {
-        "task": "monotemporal",
-        "scaling": "glfcr",
-        "patch": DEFAULT_PATCH // 2,
-        "random_crops": True,
-    }
+    defaults: ClassVar = {"task": "monotemporal", "scaling": "glfcr", "patch": DEFAULT_PATCH // 2, "random_crops": True}
 
     def convert(self, sample: Sample) -> Any:
         """`cloud_mask` is 1 for cloud or shadow."""
@@ -197,10 +192,7 @@ class UTilise(Contract):
     def convert(self, sample: Sample) -> Any:
         """Like its own, a series is as long as it is; its collate function pads."""
         present = sample["present"]
-        clear, masks = (
-            self._13_bands(sample["target"][present]),
-            _flags(sample["mask"][present], _CLOUD)[:, None],
-        )
+        clear, masks = (self._13_bands(sample["target"][present]), _flags(sample["mask"][present], _CLOUD)[:, None])
         days = sample["time"][present].numpy().astype("datetime64[s]").astype("datetime64[D]")
         return {
             "x": torch.cat([torch.where(masks > 0, 1, clear), sample["s1"][present]], 1),
@@ -218,12 +210,7 @@ class Pix2Pix(Contract):
     def convert(self, sample: Sample) -> Any:
         """`B` has the dataset's own bands."""
         radar_name = f"{sample.get('s1_site', sample['site'])}_{stamp(sample['s1_time'][0])}"
-        return {
-            "A": sample["s1"][0],
-            "B": sample["target"],
-            "A_paths": radar_name,
-            "B_paths": _name(sample),
-        }
+        return {"A": sample["s1"][0], "B": sample["target"], "A_paths": radar_name, "B_paths": _name(sample)}
 
 
 class CycleGan(Pix2Pix):
@@ -244,12 +231,9 @@ class TorchGeo(Contract):
         times = sample["time"][sample["time"] > 0].tolist()
         converted = {
             "image": torch.cat([*optical, sample["s1"]], 1),
-            "transform": torch.tensor(
-                [PIXEL_METRES, 0, left, 0, -PIXEL_METRES, top, 0, 0, 1], dtype=torch.float64
-            ),
+            "transform": torch.tensor([PIXEL_METRES, 0, left, 0, -PIXEL_METRES, top, 0, 0, 1], dtype=torch.float64),
             "bounds": torch.tensor(
-                [left, right, PIXEL_METRES, bottom, top, PIXEL_METRES, times[0], times[-1], 1],
-                dtype=torch.float64,
+                [left, right, PIXEL_METRES, bottom, top, PIXEL_METRES, times[0], times[-1], 1], dtype=torch.float64
             ),
         }
         converted |= {"mask": sample["mask"].long()} if "mask" in sample else {}
@@ -257,9 +241,7 @@ class TorchGeo(Contract):
 
 
 def _name(sample: Sample, seconds: Any = None) -> str:
-    return sample_name(
-        sample["site"], sample["window"].tolist(), sample["target_time"] if seconds is None else seconds
-    )
+    return sample_name(sample["site"], sample["window"].tolist(), sample["target_time"] if seconds is None else seconds)
 
 
 def _flags(mask: torch.Tensor, kinds: tuple[Mask, ...]) -> torch.Tensor:

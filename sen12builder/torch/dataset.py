@@ -112,8 +112,6 @@ class Scale(torch.nn.Module):
                 is_radar = key.endswith("s1")
                 percentiles = batch[f"{key}_percentiles"].to(batch[key].device) if is_radar else None
                 scaled[key] = (
-                    self.scaling.radar(batch[key], percentiles)
-                    if is_radar
-                    else self.scaling.optical(batch[key])
+                    self.scaling.radar(batch[key], percentiles) if is_radar else self.scaling.optical(batch[key])
                 )
         return scaled

@@ -42,15 +42,11 @@ class Evaluation:
 
     def __str__(self) -> str:
         spread = "95% intervals from resampling sites" if self.sites > 1 else "intervals need two sites"
-        lines = [
-            f"Split {self.split}: {counted(self.samples, 'sample')} of {counted(self.sites, 'site')}; {spread}."
-        ]
+        lines = [f"Split {self.split}: {counted(self.samples, 'sample')} of {counted(self.sites, 'site')}; {spread}."]
         for method, groups in self.results.items():
             rows = {region.replace("all", "whole image"): values for region, values in groups["all"].items()}
             rows |= {
-                group: by_region["all"]
-                for group, by_region in groups.items()
-                if group != "all" and "all" in by_region
+                group: by_region["all"] for group, by_region in groups.items() if group != "all" and "all" in by_region
             }
             metrics = list(dict.fromkeys(metric for values in rows.values() for metric in values))
             table = [[method, "samples", *(metric.upper() for metric in metrics)]]
@@ -84,43 +80,33 @@ def evaluate(
     in the batch's own scaling. Prediction and target are turned into reflectance and clipped to 0 to 1.
     """
     require_known(metrics)
-    data = Sen12Dataset(root, split, **options | {"varies": False, "raw": False})
+    options.update(varies=False, raw=False)
+    data = Sen12Dataset(root, split, **options)
     if data.selection.task in ("sequence", "unpaired"):
-        raise InputError(
-            f"The task {data.selection.task} has no paired target to score. Choose another task."
-        )
+        raise InputError(f"The task {data.selection.task} has no paired target to score. Choose another task.")
     predictors = {name: _predictor(method, data) for name, method in _named(methods).items()}
     found: dict[str, dict[str, list[Tensor]]] = {name: defaultdict(list) for name in predictors}
     sites, covers, progress = list[str](), list[float](), Progress(quiet=quiet)
     with torch.no_grad(), progress.counting("Scoring", -(-len(data) // batch_size), "batches"):
         for batch in torch.utils.data.DataLoader(data, batch_size):
-            batch = {
-                key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()
-            }
+            batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
             target, mask = data.scaling.reflectance(batch["target"]).clamp_(0, 1), batch.get("mask")
             for name, predict in predictors.items():
                 prediction = predict(batch).to(device).clamp(0, 1)
                 if prediction.sum().isnan():
-                    raise InputError(
-                        f"{name} predicts NaN for a sample of {', '.join(sorted(set(batch['site'])))}."
-                    )
+                    raise InputError(f"{name} predicts NaN for a sample of {', '.join(sorted(set(batch['site'])))}.")
                 for key, values in scores(prediction, target, mask, batch["target_mask"], metrics).items():
                     found[name][key].append(values.cpu())
             sites += batch["site"]
             covers += (
                 []
                 if mask is None
-                else ((mask != Mask.CLEAR) & (mask != Mask.NO_DATA))
-                .flatten(1)
-                .sum(1)
-                .div(mask[0].numel())
-                .tolist()
+                else ((mask != Mask.CLEAR) & (mask != Mask.NO_DATA)).flatten(1).sum(1).div(mask[0].numel()).tolist()
             )
             progress.advance("scored", rarely=True)
     groups = _groups(Dataset(root), sites, covers)
     results = {
-        name: _summary({k: torch.cat(v).numpy() for k, v in own.items()}, sites, groups)
-        for name, own in found.items()
+        name: _summary({k: torch.cat(v).numpy() for k, v in own.items()}, sites, groups) for name, own in found.items()
     }
     return Evaluation(split, len(sites), len(set(sites)), results)
 
@@ -130,8 +116,7 @@ def _named(methods: Method | Sequence[Method] | Mapping[str, Method]) -> Mapping
         return methods
     listed = [methods] if isinstance(methods, str | Path) or callable(methods) else methods
     names = [
-        getattr(method, "__name__", type(method).__name__) if callable(method) else str(method)
-        for method in listed
+        getattr(method, "__name__", type(method).__name__) if callable(method) else str(method) for method in listed
     ]
     return {name if names.count(name) == 1 else f"{name} {n + 1}": listed[n] for n, name in enumerate(names)}
 
@@ -147,9 +132,7 @@ def _predictor(method: Method, data: Sen12Dataset) -> Callable[[Sample], Tensor]
     if callable(method):
         return lambda batch: data.scaling.reflectance(method(batch).float())
     if not Path(method).is_dir():
-        raise InputError(
-            f"{unknown('baseline or folder', str(method), BASELINES)} A folder of predictions also works."
-        )
+        raise InputError(f"{unknown('baseline or folder', str(method), BASELINES)} A folder of predictions also works.")
     return lambda batch: read_predictions(Path(method), batch)
 
 
@@ -165,36 +148,23 @@ def _groups(dataset: Dataset, sites: Sequence[str], covers: Sequence[float]) -> 
     return groups
 
 
-def _summary(
-    values: Mapping[str, Array], sites: Sequence[str], groups: Mapping[str, Array]
-) -> dict[str, Any]:
+def _summary(values: Mapping[str, Array], sites: Sequence[str], groups: Mapping[str, Array]) -> dict[str, Any]:
     """Samples of one site are alike, so it is whole sites that are drawn."""
     names, site = np.unique(sites, return_inverse=True)
     draws = (
-        np.random.default_rng(0)
-        .multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
-        .astype(float)
+        np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES).astype(float)
     )
     summary: dict[str, Any] = {}
     for group, members in groups.items():
         for key in sorted(values, key=lambda key: REGIONS.index(key.partition("/")[2])):
             if not (scored := members & ~np.isnan(values[key])).any():
                 continue
-            totals, counts = (
-                np.bincount(site[scored], weights, len(names)) for weights in (values[key][scored], None)
-            )
+            totals, counts = (np.bincount(site[scored], weights, len(names)) for weights in (values[key][scored], None))
             drawn_totals, drawn_counts = draws @ totals, draws @ counts
             means = drawn_totals[drawn_counts > 0] / drawn_counts[drawn_counts > 0]
-            low, high = (
-                np.quantile(means, INTERVAL).tolist() if np.count_nonzero(counts) > 1 else (None, None)
-            )
+            low, high = np.quantile(means, INTERVAL).tolist() if np.count_nonzero(counts) > 1 else (None, None)
             metric, _, region = key.partition("/")
-            entry = {
-                "mean": float(totals.sum() / counts.sum()),
-                "low": low,
-                "high": high,
-                "samples": int(counts.sum()),
-            }
+            entry = {"mean": float(totals.sum() / counts.sum()), "low": low, "high": high, "samples": int(counts.sum())}
             summary.setdefault(group, {}).setdefault(region, {})[metric] = entry
     return summary
 

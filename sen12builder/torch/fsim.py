@@ -18,9 +18,7 @@ _TINY = torch.finfo(torch.float32).eps
 def feature_maps(prediction: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """(B, C, H, W) similarity and its weight, of reflectance from 0 to 1."""
     shape, step = prediction.shape, max(round(min(prediction.shape[-2:]) / NOMINAL_PX), 1)
-    images = [
-        avg_pool2d(image.reshape(-1, 1, *shape[-2:]) * GREY_LEVELS, step) for image in (prediction, target)
-    ]
+    images = [avg_pool2d(image.reshape(-1, 1, *shape[-2:]) * GREY_LEVELS, step) for image in (prediction, target)]
     congruency = [torch.cat([_phase_congruency(band) for band in image.split(1)]) for image in images]
     similarity = _alike(*congruency, constant=CONGRUENCY_CONSTANT) * _alike(
         *map(_gradient, images), constant=GRADIENT_CONSTANT
@@ -35,12 +33,7 @@ def _alike(*pair: Tensor, constant: float) -> Tensor:
 
 def _gradient(image: Tensor) -> Tensor:
     scharr = torch.outer(image.new_tensor([3, 10, 3]), image.new_tensor([-1, 0, 1])) / 16
-    return (
-        conv2d(image, torch.stack([scharr, scharr.T])[:, None], padding=1)
-        .square()
-        .sum(1, keepdim=True)
-        .sqrt()
-    )
+    return conv2d(image, torch.stack([scharr, scharr.T])[:, None], padding=1).square().sum(1, keepdim=True).sqrt()
 
 
 def _phase_congruency(image: Tensor) -> Tensor:
@@ -52,11 +45,7 @@ def _phase_congruency(image: Tensor) -> Tensor:
     energy = (against_mean.real - against_mean.imag.abs()).sum(1)
     # The finest scale is mostly noise, whose energy follows a Rayleigh distribution.
     rayleigh = (amplitude[:, 0].square().flatten(1).median(1).values / math.log(2) * noise_gain).sqrt()
-    threshold = (
-        rayleigh
-        * (math.sqrt(math.pi / 2) + NOISE_DEVIATIONS * math.sqrt(2 - math.pi / 2))
-        / NOISE_OVERESTIMATE
-    )
+    threshold = rayleigh * (math.sqrt(math.pi / 2) + NOISE_DEVIATIONS * math.sqrt(2 - math.pi / 2)) / NOISE_OVERESTIMATE
     above_noise = (energy - threshold[:, None, None]).clamp(min=0).sum(0)
     congruency: Tensor = (above_noise + _TINY) / (amplitude.sum((0, 1)) + _TINY)
     return congruency[None, None]
@@ -68,9 +57,7 @@ def _filters(height: int, width: int, device: torch.device) -> tuple[Tensor, Ten
     down, across = (torch.fft.fftfreq(n, device=device) * n / (n - n % 2) for n in (height, width))
     radius, angle = torch.hypot(down[:, None], across).clamp(min=1e-9), torch.atan2(-across, down[:, None])
     waves = SHORTEST_WAVE_PX * 2.0 ** torch.arange(SCALES, device=device)[:, None, None]
-    radial = torch.exp(-((radius * waves).log() ** 2) / (2 * math.log(BANDWIDTH) ** 2)) / (
-        1 + (radius / 0.45) ** 30
-    )
+    radial = torch.exp(-((radius * waves).log() ** 2) / (2 * math.log(BANDWIDTH) ** 2)) / (1 + (radius / 0.45) ** 30)
     turned = angle - math.pi / ORIENTATIONS * torch.arange(ORIENTATIONS, device=device)[:, None, None, None]
     off_axis = torch.atan2(turned.sin(), turned.cos())
     filters = radial * torch.exp(-(off_axis**2) / (2 * (math.pi / ORIENTATIONS / ANGULAR_SPREAD) ** 2))

@@ -50,9 +50,7 @@ def class_weighted_loss(
     return _l1(prediction, target, to_target) + _l1(prediction, cloudy, adaptive * where["clear"])
 
 
-def local_loss(
-    prediction: Tensor, target: Tensor, mask: Tensor, *, target_mask: Tensor | None = None
-) -> Tensor:
+def local_loss(prediction: Tensor, target: Tensor, mask: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """L1 under cloud and shadow only, divided by all values."""
     return _l1(prediction, target, regions(target, mask, target_mask)["cloudy"])
 
@@ -74,7 +72,7 @@ def ssim_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None 
     counted = regions(target, None, target_mask)["all"]
     with torch.autocast(target.device.type, enabled=False):
         return _mean(
-            1 - similarity_map(*(image.float() * counted[:, None] for image in (prediction, target))).mean(1),
+            1 - similarity_map(prediction.float() * counted[:, None], target.float() * counted[:, None]).mean(1),
             counted,
         )
 

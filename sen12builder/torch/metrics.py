@@ -30,17 +30,11 @@ class CloudRemovalMetrics(Metric):
             self.add_state(state, torch.zeros(len(self._keys), dtype=torch.float64), dist_reduce_fx="sum")
 
     def update(
-        self,
-        prediction: Tensor,
-        target: Tensor,
-        mask: Tensor | None = None,
-        target_mask: Tensor | None = None,
+        self, prediction: Tensor, target: Tensor, mask: Tensor | None = None, target_mask: Tensor | None = None
     ) -> None:
         """Add a batch, with the arguments of `scores`."""
         found = scores(prediction, target, mask, target_mask, self.metrics)
-        values = torch.stack(
-            [found.get(key, target.new_full([len(target)], torch.nan).float()) for key in self._keys]
-        )
+        values = torch.stack([found.get(key, target.new_full([len(target)], torch.nan).float()) for key in self._keys])
         # A model that gives NaN must show as NaN, and not pass for an empty region.
         broken = torch.where(prediction.isfinite().all(), 0, torch.nan)
         self.totals += values.nansum(1) + broken

@@ -19,10 +19,7 @@ def plot_sample(
     sample: Sample, bands: Sequence[str], scaling: Scaling, show_titles: bool, suptitle: str | None
 ) -> Figure:
     """Rows of optical, radar and mask; a column for each input, then the target and any prediction."""
-    values = {
-        key: value.detach().cpu().numpy() if hasattr(value, "detach") else value
-        for key, value in sample.items()
-    }
+    values = {key: value.detach().cpu().numpy() if hasattr(value, "detach") else value for key, value in sample.items()}
     shown = [bands.index(band) for band in TRUE_COLOUR] if set(TRUE_COLOUR) <= set(bands) else [0] * 3
 
     def column(

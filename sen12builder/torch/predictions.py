@@ -19,19 +19,13 @@ def sample_names(batch: Sample) -> list[str]:
 
 def read_predictions(folder: Path, batch: Sample) -> Tensor:
     """(B, C, H, W) reflectance from `.npy` or `.tif` files: floats from 0 to 1, or integers x 10000."""
-    return torch.stack(
-        [_read(folder, name, tuple(batch["target"].shape[1:])) for name in sample_names(batch)]
-    )
+    return torch.stack([_read(folder, name, tuple(batch["target"].shape[1:])) for name in sample_names(batch)])
 
 
 def _read(folder: Path, name: str, shape: tuple[int, ...]) -> Tensor:
-    path = next(
-        filter(Path.is_file, (folder / f"{name}{suffix}" for suffix in (".npy", ".tif", ".tiff"))), None
-    )
+    path = next(filter(Path.is_file, (folder / f"{name}{suffix}" for suffix in (".npy", ".tif", ".tiff"))), None)
     if path is None:
-        raise InputError(
-            f"{folder} lacks {name}.npy or .tif. Predict every sample of the same split, task and patch."
-        )
+        raise InputError(f"{folder} lacks {name}.npy or .tif. Predict every sample of the same split, task and patch.")
     try:
         if path.suffix == ".npy":
             values = np.load(path)
@@ -43,13 +37,7 @@ def _read(folder: Path, name: str, shape: tuple[int, ...]) -> Tensor:
         raise InputError(f"Cannot read {path}: {error}. Save it again.") from None
     values = np.moveaxis(values, -1, 0) if values.shape == (*shape[1:], shape[0]) != shape else values
     if values.shape != shape:
-        raise InputError(
-            f"{path} has the shape {values.shape}, not {shape}. Save (band, y, x), or give --bands."
-        )
+        raise InputError(f"{path} has the shape {values.shape}, not {shape}. Save (band, y, x), or give --bands.")
     if values.dtype.itemsize == 1 or (values.dtype.kind == "f" and np.median(values) > 2):
-        raise InputError(
-            f"{path} is on another scale. Save floats from 0 to 1, or 16-bit reflectance x 10000."
-        )
-    return torch.from_numpy(
-        values.astype(np.float32) / (1 if values.dtype.kind == "f" else REFLECTANCE_SCALE)
-    )
+        raise InputError(f"{path} is on another scale. Save floats from 0 to 1, or 16-bit reflectance x 10000.")
+    return torch.from_numpy(values.astype(np.float32) / (1 if values.dtype.kind == "f" else REFLECTANCE_SCALE))

@@ -20,9 +20,7 @@ def merged(mask: Tensor) -> Tensor:
 
 def regions(like: Tensor, mask: Tensor | None, target_mask: Tensor | None) -> dict[str, Tensor]:
     """(B, H, W) flags for images `like` this one. No region holds no-data, or cloud left in the target."""
-    counted = (
-        torch.ones_like(like[:, 0], dtype=torch.bool) if target_mask is None else target_mask == Mask.CLEAR
-    )
+    counted = torch.ones_like(like[:, 0], dtype=torch.bool) if target_mask is None else target_mask == Mask.CLEAR
     if mask is None:
         return {"all": counted}
     classes = merged(mask)

@@ -35,9 +35,7 @@ def scores(
     """
     require_known(metrics)
     if prediction.shape != target.shape or target.ndim != 4:
-        raise InputError(
-            f"Give two (B, C, H, W) images, not {tuple(prediction.shape)} and {tuple(target.shape)}."
-        )
+        raise InputError(f"Give two (B, C, H, W) images, not {tuple(prediction.shape)} and {tuple(target.shape)}.")
     named = regions(target, mask, target_mask)
     flags = torch.stack(list(named.values()), 1)
     step = max(_VALUES_AT_ONCE // target[0].numel(), 1) if target.is_cpu else len(target)
@@ -47,11 +45,7 @@ def scores(
             pair = _Pair(*images)
             parts.append(torch.stack([getattr(pair, name) for name in metrics]))
     values = torch.cat(parts, 1).float()
-    return {
-        f"{name}/{region}": values[m, :, r]
-        for m, name in enumerate(metrics)
-        for r, region in enumerate(named)
-    }
+    return {f"{name}/{region}": values[m, :, r] for m, name in enumerate(metrics) for r, region in enumerate(named)}
 
 
 def require_known(metrics: Sequence[str]) -> None:
@@ -64,16 +58,10 @@ class _Pair:
     """Each metric is (image, region)."""
 
     def __init__(self, prediction: Tensor, target: Tensor, flags: Tensor) -> None:
-        self.prediction, self.target, self._weights = (
-            prediction.float(),
-            target.float(),
-            flags.flatten(2).float(),
-        )
+        self.prediction, self.target, self._weights = (prediction.float(), target.float(), flags.flatten(2).float())
         if not flags[:, 0].all():
             # What does not count must not reach its neighbours through a window either.
-            self.prediction, self.target = (
-                image.where(flags[:, :1], 0) for image in (self.prediction, self.target)
-            )
+            self.prediction, self.target = (image.where(flags[:, :1], 0) for image in (self.prediction, self.target))
 
     def _mean(self, values: Tensor, counted: Tensor | None = None) -> Tensor:
         """Of (B, H, W) values. `counted` weighs the pixels."""

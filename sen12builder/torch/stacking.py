@@ -29,11 +29,11 @@ class Allocator:
         """An array that is not yet filled."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if self._shared:
-            tensor = torch.from_numpy(np.empty(0, dtype)).set_(
-                torch.UntypedStorage._new_shared(size), 0, shape
-            )  # type: ignore[no-untyped-call]
+            # As torch's own collate function does: `share_memory_` would copy the bytes that are not there yet.
+            storage = torch.UntypedStorage._new_shared(size)
+            tensor = torch.from_numpy(np.empty(0, dtype)).set_(storage).view(shape)
             self._tensors[tensor.data_ptr()] = tensor
-            return tensor.numpy()
+            return np.asarray(tensor.numpy())
         if size < RECYCLED_FROM_BYTES:
             return np.empty(shape, dtype)
         memory = _spare_memory(size)
@@ -49,9 +49,7 @@ class Allocator:
             shared = self._tensors.get(array.ctypes.data)
             return torch.from_numpy(array) if shared is None else shared.view(array.shape)
 
-        return {
-            key: tensor(value) if isinstance(value, np.ndarray) else value for key, value in batch.items()
-        }
+        return {key: tensor(value) if isinstance(value, np.ndarray) else value for key, value in batch.items()}
 
 
 def _spare_memory(size: int) -> Array:

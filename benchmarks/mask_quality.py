@@ -1,6 +1,6 @@
 """Scores the default masker on real pixels, times it, and draws contact sheets.
 
-python benchmarks/masks.py PIXELS [--dataset DATASET ...] [--sheets FOLDER]
+python benchmarks/mask_quality.py PIXELS [--dataset DATASET ...] [--sheets FOLDER]
 
 PIXELS is a folder of the public samples that docs/masks.md credits.
 """
@@ -53,9 +53,7 @@ def is_target(mask, clear_sky):
 def clear_scenes(pixels):
     scenes = {"city": cube(read(pixels / "cloudsen12-l2a-4band/sample3015.tif")[None], FOUR_BANDS)}
     for folder in sorted((pixels / "terramesh").iterdir()):
-        scenes[folder.name] = cube(
-            read(folder / "s2_l2a.tif")[None] - TERRAMESH_OFFSETS.get(folder.name, 0), L2A_BANDS
-        )
+        scenes[folder.name] = cube(read(folder / "s2_l2a.tif")[None] - TERRAMESH_OFFSETS.get(folder.name, 0), L2A_BANDS)
     for name, scene in scenes.items():
         print(f"flagged in clear {name}: {(compute_masks(scene).values != 0).mean():.2%}")
 
