@@ -1,5 +1,7 @@
 """The command line. It holds no logic, and imports the rest only when a command runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -39,6 +41,9 @@ def main() -> None:
     """Run a command, and turn an expected error into one message and an exit status."""
     # Frames already run side by side; idle BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries make a million objects that never die, and Python would go through them again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="sen12builder")

@@ -1,5 +1,6 @@
 """Harmonises the scenes of an overpass and mosaics them into one frame."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -162,8 +163,9 @@ def _power(piece: Piece, units: str) -> Array:
 def backscatter_frame(power: Array, scene: Scene) -> Frame:
     """The stored form of float32 linear power, in which 0 is no data. It overwrites `power`."""
     present = power > 0
-    np.log10(power.clip(1e-30, 1e30, out=power), out=power)
-    power *= 10 * DB_SCALE
+    # NumPy's natural logarithm is four times as fast as its common one.
+    np.log(power.clip(1e-30, 1e30, out=power), out=power)
+    power *= 10 * DB_SCALE / math.log(10)
     pixels = np.rint(power, out=power).astype(np.int16)
     valid = present[0] & present[1]
     if not valid.all():

@@ -72,18 +72,26 @@ class Layout:
             raise UndecodableError(f"a tile holds {length} bytes, not {rows.size}")
         return rows
 
-    def unpack(self, rows: Array) -> Array:
-        """The pixels in some rows of an inflated tile."""
-        if self.bits != 8 * self.dtype.itemsize:
-            pixels = imagecodecs.packints_decode(rows.ravel().data, self.dtype, self.bits, runlen=self.tile_shape[1])
+    def unpack(self, rows: Array, first: int, out: Array) -> None:
+        """Fill `out` with the pixels from column `first` on, of some rows of an inflated tile."""
+        stop, size = first + out.shape[1], self.dtype.itemsize
+        if self.bits != 8 * size:
+            # Eight pixels always end on a whole byte.
+            packed = np.ascontiguousarray(rows[:, first // 8 * self.bits : -(-stop // 8) * self.bits])
+            length = packed.shape[1] * 8 // self.bits
+            pixels = imagecodecs.packints_decode(packed.ravel().data, self.dtype, self.bits, runlen=length)
+            out[:] = pixels.reshape(len(rows), -1)[:, first % 8 :][:, : stop - first]
         elif self.predictor == 3:
-            pixels = imagecodecs.floatpred_decode(rows.view(self.dtype))
+            # A row holds the differences of all its highest bytes, then of the next. Gathering only the
+            # columns that are wanted takes a fifth of the time of `floatpred_decode`.
+            planes = imagecodecs.delta_decode(rows, axis=-1).reshape(len(rows), size, -1)
+            for byte in range(size):
+                out.view(np.uint8)[:, byte::size] = planes[:, size - 1 - byte, first:stop]
         elif self.predictor == 2:
             # The differences are those of the bit patterns, even for floats.
-            pixels = imagecodecs.delta_decode(rows.view(f"u{self.dtype.itemsize}"), axis=-1)
+            out[:] = imagecodecs.delta_decode(rows.view(f"u{size}"), axis=-1).view(self.dtype)[:, first:stop]
         else:
-            pixels = rows
-        return np.asarray(pixels).view(self.dtype).reshape(len(rows), -1)
+            out[:] = rows.view(self.dtype)[:, first:stop]
 
 
 class _Start(io.BytesIO):

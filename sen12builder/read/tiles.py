@@ -40,8 +40,8 @@ class TiledRaster:
             top, left = tile // layout.tiles_across * height, tile % layout.tiles_across * width
             y0, y1 = max(rows.start, top), min(rows.stop, top + height)
             x0, x1 = max(columns.start, left), min(columns.stop, left + width)
-            pixels = layout.unpack(inflated[y0 - top : y1 - top])[:, x0 - left : x1 - left]
-            window[y0 - rows.start : y1 - rows.start, x0 - columns.start : x1 - columns.start] = pixels
+            part = window[y0 - rows.start : y1 - rows.start, x0 - columns.start : x1 - columns.start]
+            layout.unpack(inflated[y0 - top : y1 - top], x0 - left, part)
 
         await (self._fetch(stored, paste) if self.cache is None else self._share(self.cache, stored, paste))
         return window

@@ -39,6 +39,8 @@ def scores(
     named = regions(target, mask, target_mask)
     flags = torch.stack(list(named.values()), 1)
     step = max(_VALUES_AT_ONCE // target[0].numel(), 1) if target.is_cpu else len(target)
+    # Once glibc has freed a block this large, it keeps smaller ones at hand, which halves the time on a CPU.
+    torch.empty(30 << 20, dtype=torch.uint8)
     parts = []
     with torch.autocast(target.device.type, enabled=False):
         for images in zip(prediction.split(step), target.split(step), flags.split(step), strict=True):
@@ -66,7 +68,7 @@ class _Pair:
     def _mean(self, values: Tensor, counted: Tensor | None = None) -> Tensor:
         """Of (B, H, W) values. `counted` weighs the pixels."""
         weights = self._weights if counted is None else self._weights * counted.flatten(1)[:, None]
-        return (weights * values.flatten(1)[:, None]).sum(2) / weights.sum(2)
+        return (weights.to(values.dtype) @ values.flatten(1)[..., None])[..., 0] / weights.sum(2)
 
     @functools.cached_property
     def mse(self) -> Tensor:
