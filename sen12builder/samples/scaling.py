@@ -68,7 +68,8 @@ class Scaling:
 
     def reflectance(self, scaled: Any) -> Any:
         """The inverse of `optical`, as reflectance from 0 to 1."""
-        return (scaled - _by_channel(self.s2_offset, scaled)) / (_by_channel(self.s2_gain, scaled) * REFLECTANCE_SCALE)
+        unshifted = scaled - _by_channel(self.s2_offset, scaled) if self.s2_offset else scaled
+        return unshifted * (1 / (_by_channel(self.s2_gain, scaled) * REFLECTANCE_SCALE))
 
     def decibels(self, scaled: Any, percentiles: Any = None) -> Any:
         """The inverse of `radar`, in dB."""

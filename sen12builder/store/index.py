@@ -58,14 +58,15 @@ class Index:
         stored, self._frames = (SITES.empty_table(), None) if rebuild else _stored(location)
         present = {name[:-5] for name in location.names("sites") if name.endswith(".zarr") and name[0] != "."}
         self.stored_ids: list[str] = stored["site"].to_pylist()
-        parts = [stored.filter(pa.array([site in present for site in self.stored_ids], pa.bool_()))]
+        kept = [site in present for site in self.stored_ids]
+        parts = [stored if all(kept) else stored.filter(kept)]
         self.was_stored = self._frames is not None
         self._tolerant = tolerant
         new = sorted(present.difference(self.stored_ids))
         for first in range(0, len(new), SITES_PER_GROUP):
             rows = [site_row(record) for record in self._records(new[first : first + SITES_PER_GROUP])]
             parts.append(pa.Table.from_pylist(rows, SITES))
-        self.sites = pa.concat_tables(parts).sort_by("site")
+        self.sites = pa.concat_tables(parts).sort_by("site") if new else parts[0]
         self.is_stale = self._frames is None or not len(stored) == len(parts[0]) == len(self.sites)
 
     def frames(self, columns: Sequence[str] = FRAMES.names) -> Iterator[tuple[pa.Table, pa.Table]]:
@@ -94,7 +95,7 @@ class Index:
             with pq.ParquetWriter(folder / FRAMES_KEY, schema, **options) as writer:
                 for _, frames in self.frames():
                     writer.write_table(frames, row_group_size=len(frames))
-            pq.write_table(self.sites, folder / SITES_KEY, **options)
+            pq.write_table(self.sites, folder / SITES_KEY, 4 * SITES_PER_GROUP, **options)
             for key in (FRAMES_KEY, SITES_KEY):
                 self._location.write(key, (folder / key).read_bytes())
 
@@ -164,7 +165,9 @@ def _stored(location: Location) -> tuple[pa.Table, pq.ParquetFile | None]:
     with suppress(OSError, KeyError, TypeError, ValueError, pa.ArrowException):
         sites, frames = parquet(SITES_KEY).read(use_threads=False), parquet(FRAMES_KEY)
         if frames.schema_arrow.metadata[b"sites"].decode() == _fingerprint(sites):
-            return sites.cast(SITES), frames
+            sites = sites.cast(SITES)
+            pa.default_memory_pool().release_unused()
+            return sites, frames
     return SITES.empty_table(), None
 
 

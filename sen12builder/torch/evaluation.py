@@ -1,15 +1,19 @@
 """`evaluate`: scores methods on a split's fixed samples, with intervals from resampling sites."""
 
+import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import default_collate
 
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
@@ -25,7 +29,7 @@ from sen12builder.torch.stacking import Sample
 
 Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
 RESAMPLES, INTERVAL = 1000, (0.025, 0.975)
-COVER_STEPS = 5
+COVER_STEPS, GPU_BATCH_SIZE = 5, 8
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ def evaluate(
     *,
     split: str = "test",
     metrics: Sequence[str] = MAIN_METRICS,
-    batch_size: int = 4,
+    batch_size: int | None = None,
     device: str | torch.device = "cpu",
     quiet: bool = False,
     **options: Any,
@@ -80,35 +84,77 @@ def evaluate(
     in the batch's own scaling. Prediction and target are turned into reflectance and clipped to 0 to 1.
     """
     require_known(metrics)
+    # One image at a time stays in a processor's cache.
+    on_cpu = torch.device(device).type == "cpu"
+    batch_size = batch_size or (1 if on_cpu else GPU_BATCH_SIZE)
     options.update(varies=False, raw=False)
     data = Sen12Dataset(root, split, **options)
     if data.selection.task in ("sequence", "unpaired"):
         raise InputError(f"The task {data.selection.task} has no paired target to score. Choose another task.")
-    predictors = {name: _predictor(method, data) for name, method in _named(methods).items()}
-    found: dict[str, dict[str, list[Tensor]]] = {name: defaultdict(list) for name in predictors}
+    named = _named(methods)
+    predictors = {name: _predictor(method, data) for name, method in named.items()}
+    found: dict[str, dict[str, list[Array]]] = {name: defaultdict(list) for name in named}
     sites, covers, progress = list[str](), list[float](), Progress(quiet=quiet)
-    with torch.no_grad(), progress.counting("Scoring", -(-len(data) // batch_size), "batches"):
-        for batch in torch.utils.data.DataLoader(data, batch_size):
-            batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
-            target, mask = data.scaling.reflectance(batch["target"]).clamp_(0, 1), batch.get("mask")
-            for name, predict in predictors.items():
-                prediction = predict(batch).to(device).clamp(0, 1)
-                if prediction.sum().isnan():
-                    raise InputError(f"{name} predicts NaN for a sample of {', '.join(sorted(set(batch['site'])))}.")
-                for key, values in scores(prediction, target, mask, batch["target_mask"], metrics).items():
-                    found[name][key].append(values.cpu())
-            sites += batch["site"]
-            covers += (
-                []
-                if mask is None
-                else ((mask != Mask.CLEAR) & (mask != Mask.NO_DATA)).flatten(1).sum(1).div(mask[0].numel()).tolist()
-            )
+    batches = [range(len(data))[first : first + batch_size] for first in range(0, len(data), batch_size)]
+    # A user's own callable may not be safe on threads, and wants all the cores to itself.
+    side_by_side = on_cpu and not any(map(callable, named.values()))
+    with progress.counting("Scoring", len(batches), "batches"), _mapping(side_by_side) as mapped:
+        for scored in mapped(functools.partial(_score, data, predictors, metrics, device), batches):
+            for name, values in scored.values.items():
+                for key, own in values.items():
+                    found[name][key].append(own)
+            sites += scored.sites
+            covers += scored.covers
             progress.advance("scored", rarely=True)
     groups = _groups(Dataset(root), sites, covers)
     results = {
-        name: _summary({k: torch.cat(v).numpy() for k, v in own.items()}, sites, groups) for name, own in found.items()
+        name: _summary({k: np.concatenate(v) for k, v in own.items()}, sites, groups) for name, own in found.items()
     }
     return Evaluation(split, len(sites), len(set(sites)), results)
+
+
+class _Scored(NamedTuple):
+    sites: list[str]
+    covers: list[float]
+    values: dict[str, dict[str, Array]]
+
+
+@torch.no_grad()
+def _score(
+    data: Sen12Dataset,
+    predictors: Mapping[str, Callable[[Sample], Tensor]],
+    metrics: Sequence[str],
+    device: str | torch.device,
+    numbers: Sequence[int],
+) -> _Scored:
+    batch = default_collate(data.__getitems__(numbers))
+    batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
+    target, mask, values = data.scaling.reflectance(batch["target"]).clamp_(0, 1), batch.get("mask"), {}
+    for name, predict in predictors.items():
+        prediction = predict(batch).to(device).clamp_(0, 1)
+        if prediction.sum().isnan():
+            raise InputError(f"{name} predicts NaN for a sample of {batch['site'][0]}. Mend the model or the file.")
+        found = scores(prediction, target, mask, batch["target_mask"], metrics)
+        values[name] = {key: own.cpu().numpy() for key, own in found.items()}
+    if mask is None:
+        return _Scored(batch["site"], [], values)
+    hidden = (mask != Mask.CLEAR) & (mask != Mask.NO_DATA)
+    return _Scored(batch["site"], hidden.flatten(1).float().mean(1).tolist(), values)
+
+
+@contextmanager
+def _mapping(side_by_side: bool) -> Iterator[Callable[..., Iterator[_Scored]]]:
+    """`map`, or one with a core for each batch, which is faster than all cores on each."""
+    if not side_by_side:
+        yield map
+        return
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def _named(methods: Method | Sequence[Method] | Mapping[str, Method]) -> Mapping[str, Method]:
