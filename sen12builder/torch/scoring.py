@@ -39,7 +39,7 @@ def scores(
     named = regions(target, mask, target_mask)
     flags = torch.stack(list(named.values()), 1)
     step = max(_VALUES_AT_ONCE // target[0].numel(), 1) if target.is_cpu else len(target)
-    # Once glibc has freed a block this large, it keeps smaller ones at hand, which halves the time on a CPU.
+    # Once glibc has freed a block this large, it keeps smaller ones at hand instead of mapping fresh pages.
     torch.empty(30 << 20, dtype=torch.uint8)
     parts = []
     with torch.autocast(target.device.type, enabled=False):
