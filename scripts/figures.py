@@ -22,7 +22,9 @@ sites = place_sites(read_regions("world"), 512)
 figure, axis = pyplot.subplots(figsize=(11, 4.8), layout="constrained")
 axis.imshow(pyplot.imread(io.BytesIO(world_png())), extent=(-180, 180, -90, 90))
 for climate, colour in zip(CLIMATES.values(), ("#009e73", "#e69f00", "#cc79a7", "#0072b2", "#333333"), strict=True):
-    axis.scatter(*centres([site for site in sites if site.properties["climate"] == climate]).T, 7, colour, label=climate)
+    axis.scatter(
+        *centres([site for site in sites if site.properties["climate"] == climate]).T, 7, colour, label=climate
+    )
 axis.set(ylim=(-60, 84), xticks=[], yticks=[])
 axis.legend(loc="lower left", frameon=False)
 figure.savefig(IMAGES / "world.png", dpi=90)

@@ -39,7 +39,9 @@ def command_section(name, command):
 def python_section(module, name):
     thing, signature = pkgutil.resolve_name(f"{module}:{name}"), ""
     if callable(thing):
-        given = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
+        given = [
+            p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"
+        ]
         signature = inspect.Signature(given)
     return f"### {module}.{name}\n\n```text\n{name}{signature}\n\n{inspect.getdoc(thing)}\n```\n"
 
@@ -49,8 +51,12 @@ def page():
     lines.append("Exit status: 0 done, 1 a site failed or damage was found, 2 bad input, 130 interrupted.\n")
     for name, command in typer.main.get_command(app).commands.items():
         lines += command_section(name, command)
-    lines.append("## Python\n\nEvery error raised on purpose is a `sen12builder.Sen12Error`; bad input is an `InputError`.\n")
-    return "\n".join(lines + [python_section(module, name) for module, names in PYTHON.items() for name in names.split()])
+    lines.append(
+        "## Python\n\nEvery error raised on purpose is a `sen12builder.Sen12Error`; bad input is an `InputError`.\n"
+    )
+    return "\n".join(
+        lines + [python_section(module, name) for module, names in PYTHON.items() for name in names.split()]
+    )
 
 
 if __name__ == "__main__":

@@ -62,20 +62,30 @@ def test_links_lead_somewhere_and_the_reference_is_current():
         for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace("-", " "), anchor
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace("-", " "), (
+                anchor
+            )
     assert runpy.run_path(ROOT / "scripts/reference.py")["page"]() == (ROOT / "docs/reference.md").read_text()
 
 
 def test_every_setting_is_documented():
-    for page, models in {"catalogs": (Profile, Collection, S3Access), "building": (Recipe,), "training": (Selection,)}.items():
+    for page, models in {
+        "catalogs": (Profile, Collection, S3Access),
+        "building": (Recipe,),
+        "training": (Selection,),
+    }.items():
         text = (ROOT / f"docs/{page}.md").read_text()
-        assert not [key for model in models for key in model.model_fields.keys() - {"name", "sources"} if key not in text]
+        assert not [
+            key for model in models for key in model.model_fields.keys() - {"name", "sources"} if key not in text
+        ]
 
 
 def test_the_demo_says_what_to_try_and_that_works(demo):
     folder, printed = demo
     assert "4 sites built" in printed and (folder / "dataset/report/index.html").exists()
-    assert "2 train, 1 val, 1 test" in run(*commands(printed.replace("  sen12builder", "sen12builder"))[0], cwd=folder.parent)
+    assert "2 train, 1 val, 1 test" in run(
+        *commands(printed.replace("  sen12builder", "sen12builder"))[0], cwd=folder.parent
+    )
     assert "4 done before" in run("demo", cwd=folder.parent)
 
 
@@ -87,6 +97,8 @@ def test_the_wheel_carries_its_data_and_help_imports_nothing_heavy(tmp_path):
         "from sen12builder.sites.regions import read_regions; from sen12builder.catalog.profile import *\n"
         "print(sen12builder.__file__, len(read_regions('world')), len(bundled_names()))"
     )
-    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
     assert printed.split() == [str(tmp_path / "sen12builder/__init__.py"), "1000", "3"]
     assert (tmp_path / "sen12builder/report/index.html").exists()

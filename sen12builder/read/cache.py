@@ -48,12 +48,13 @@ class TileCache:
             self._file.write(tile.data)
             self._tiles[key] = start, tile.shape
 
-    def get(self, key: Hashable) -> Array | None:
-        """A tile, if it is still here."""
+    def get(self, key: Hashable, rows: slice = slice(None)) -> Array | None:
+        """Some rows of a tile, if it is still here."""
         with self._lock:
             if key not in self._tiles:
                 return None
-            start, shape = self._tiles[key]
-            tile = np.empty(shape, np.uint8)
-            self._file.seek(start % self._capacity)
-            return tile if self._file.readinto(tile.data) == tile.size else None
+            start, (height, width) = self._tiles[key]
+            first, stop, _ = rows.indices(height)
+            part = np.empty((stop - first, width), np.uint8)
+            self._file.seek(start % self._capacity + first * width)
+            return part if self._file.readinto(part.data) == part.size else None

@@ -36,14 +36,20 @@ class TiledRaster:
         if len(stored) < len(tiles):
             window.fill(layout.no_data or 0)
 
-        def paste(tile: int, inflated: Array) -> None:
-            top, left = tile // layout.tiles_across * height, tile % layout.tiles_across * width
-            y0, y1 = max(rows.start, top), min(rows.stop, top + height)
-            x0, x1 = max(columns.start, left), min(columns.stop, left + width)
-            part = window[y0 - rows.start : y1 - rows.start, x0 - columns.start : x1 - columns.start]
-            layout.unpack(inflated[y0 - top : y1 - top], x0 - left, part)
+        def rows_of(tile: int) -> slice:
+            top = tile // layout.tiles_across * height
+            return slice(max(rows.start - top, 0), min(rows.stop - top, height))
 
-        await (self._fetch(stored, paste) if self.cache is None else self._share(self.cache, stored, paste))
+        def paste(tile: int, inflated_rows: Array) -> None:
+            top, left = tile // layout.tiles_across * height, tile % layout.tiles_across * width
+            x0, x1 = max(columns.start, left), min(columns.stop, left + width)
+            part = window[max(top - rows.start, 0) :][: len(inflated_rows), x0 - columns.start : x1 - columns.start]
+            layout.unpack(inflated_rows, x0 - left, part)
+
+        if self.cache is None:
+            await self._fetch(stored, lambda tile, inflated: paste(tile, inflated[rows_of(tile)]))
+        else:
+            await self._share(self.cache, stored, rows_of, paste)
         return window
 
     async def _fetch(self, tiles: list[int], use: Callable[[int, Array], None]) -> None:
@@ -76,7 +82,9 @@ class TiledRaster:
         if run:
             yield run
 
-    async def _share(self, cache: TileCache, tiles: list[int], paste: Callable[[int, Array], None]) -> None:
+    async def _share(
+        self, cache: TileCache, tiles: list[int], rows_of: Callable[[int], slice], paste: Callable[[int, Array], None]
+    ) -> None:
         """Fetch the tiles that nobody has or is fetching, and take the others from the cache."""
         keys = {tile: (self.file.href, self.version, tile) for tile in tiles}
         ours = [tile for tile in tiles if keys[tile] not in cache and keys[tile] not in cache.coming]
@@ -85,10 +93,10 @@ class TiledRaster:
 
         def keep(tile: int, inflated: Array) -> None:
             cache.put(keys[tile], inflated)
-            paste(tile, inflated)
+            paste(tile, inflated[rows_of(tile)])
 
         def paste_cached(tile: int) -> bool:
-            if (inflated := cache.get(keys[tile])) is not None:
+            if (inflated := cache.get(keys[tile], rows_of(tile))) is not None:
                 paste(tile, inflated)
             return inflated is not None
 
