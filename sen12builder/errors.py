@@ -26,11 +26,9 @@ class SourceLostError(Sen12Error):
 
 
 class RefusedError(Sen12Error):
-    """A provider turns a request down, so the site fails."""
+    """A provider turns a request down, so the site fails. It is an `outage` unless files like it were served."""
 
-    def __init__(self, message: str, file: str | None = None) -> None:
-        super().__init__(message)
-        self.file = file
+    outage = True
 
 
 class UnavailableError(RefusedError):

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 import shapely
 
+from sen12builder.net.addresses import public
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -35,8 +37,8 @@ class Scene:
     sun_zenith: float | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Plain values, for a frozen plan. Queries are cut from addresses, because they may hold a token."""
-        hrefs = {name: href.partition("?")[0] for name, href in self.hrefs.items()}
+        """Plain values, for a frozen plan. Addresses lose their queries and passwords."""
+        hrefs = {name: public(href) for name, href in self.hrefs.items()}
         return vars(self) | {"time": self.time.isoformat(), "footprint": self.footprint.wkb_hex, "hrefs": hrefs}
 
     @classmethod

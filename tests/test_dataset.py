@@ -365,3 +365,12 @@ def test_utilise_pix2pix_and_torchgeo_contracts(dataset, truth):
     assert all(map(torch.is_tensor, geo.values())) and geo["mask"].dtype == torch.int64
     np.testing.assert_array_equal(geo["image"][:, :12], stored(dataset, ours, "s2", ours["time"]))
     assert geo["bounds"][[0, 3, 1, 4]].tolist() == ours["bounds"].tolist()
+
+
+def test_a_subclass_and_a_contracts_transforms_see_each_sample(dataset):
+    class Blind(Sen12Dataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index) | {"s2": 0}
+
+    assert next(iter(DataLoader(Blind(dataset, "val"), 2)))["s2"].tolist() == [0, 0]
+    assert contracts.TorchGeo(dataset, "val", transforms=lambda sample: sample["image"].shape)[0] == (3, 14, 256, 256)

@@ -75,6 +75,11 @@ def test_an_export_resumes_follows_new_masks_and_overwrites_nothing_else(stocked
     assert locate(anywhere).read("catalog.json").count(b'"child"') == 2
     sen12builder.remask(tmp_path / "out", "ukis")
     assert "2 sites exported" in export(tmp_path / "out", anywhere)
+    sen12builder.remask(tmp_path / "out", "scl")
+    assert "2 sites exported" in export(tmp_path / "out", anywhere)
+    build(stocked, tmp_path, stocked.places[2:3], tmp_path / "other")
+    with pytest.raises(InputError, match="another dataset"):
+        export(tmp_path / "other", anywhere)
     with pytest.raises(InputError, match="another layout"):
         export(tmp_path / "out", anywhere, layout="triplets")
     for write in (export, report):

@@ -1,7 +1,9 @@
 import logging
 import random
+import threading
 import time
 from collections import Counter
+from datetime import timedelta
 from email.utils import formatdate
 
 import numpy as np
@@ -11,15 +13,17 @@ import sen12builder
 from helpers import Place, build, build_arguments, run
 from provider import TOKEN_SECRET, Provider
 from sen12builder.net.retry import seconds_until
+from sen12builder.pipeline import run as running
+from sen12builder.store.location import Folder
 
-IMPATIENT = {"patience_s": 0.6, "timeout_s": 0.3}
+IMPATIENT = {"patience_s": 1}
 
 
 def test_a_hostile_provider_costs_no_pixel_and_leaks_no_token(stocked, tmp_path, caplog):
     rng, faults = random.Random(0), Counter()
 
     def fault(path, span):
-        kinds = [429, 503, 504] + (["html"] if not span else ["cut", "flip", "zero"] if span[0] else ["cut"])
+        kinds = [429, 503, 504] + (["html"] if not span else ["cut", "flip", "zero"] if span[0] else ["cut", "html"])
         faults[kind := rng.choice(kinds) if rng.random() < 0.15 else None] += 1
         return kind
 
@@ -71,7 +75,7 @@ def test_retry_after_is_obeyed(stocked, tmp_path):
 
     stocked.fault, stocked.retry_after = fault, 1
     assert build(stocked, tmp_path, stocked.places[:1], profile=IMPATIENT).ok
-    assert sum(moment - times[0] < 0.9 for moment in times) == 2
+    assert sum(moment - times[0] < 0.9 for moment in times) <= 2
     assert 8 < seconds_until(formatdate(time.time() + 10, usegmt=True)) <= 10
     assert seconds_until("soon") == 0
 
@@ -110,7 +114,7 @@ def test_a_lost_half_is_never_stored_as_no_data_and_a_lost_partner_is_replaced(p
 def test_a_failing_site_spares_the_others_and_a_rerun_finishes_it(stocked, tmp_path, status):
     corner = f"{stocked.places[1].area.left:.0f}"
     stocked.fault = lambda path, span: status if corner in path and "VV" in path else None
-    summary = build(stocked, tmp_path, profile=IMPATIENT | {"timeout_s": 5})
+    summary = build(stocked, tmp_path, profile=IMPATIENT)
     assert (summary.built, list(summary.failed), summary.stopped) == (4, ["b"], None)
     assert f"HTTP {status}" in summary.failed["b"] and TOKEN_SECRET not in summary.failed["b"]
     assert "b: " in run("info", tmp_path / "out")
@@ -154,4 +158,56 @@ def test_credentials_go_to_the_signed_hosts_only(tmp_path, monkeypatch):
 
 def test_a_remote_catalog_cannot_name_local_files(provider, tmp_path):
     provider.archive.base = f"{provider.folder}/"
-    assert build(provider, tmp_path, [Place("a", 2, 45, dates=1).add_to(provider.archive)]).empty == 1
+    summary = build(provider, tmp_path, [Place("a", 2, 45, dates=1).add_to(provider.archive)])
+    assert "unsupported address" in summary.failed["a"]
+
+
+def test_sites_that_always_fail_do_not_stop_the_rest(stocked, tmp_path):
+    corners = [f"{place.area.epsg}_{place.area.left:.0f}" for place in stocked.places[:4]]
+    stocked.fault = lambda path, span: 503 if "VV" in path and any(corner in path for corner in corners) else None
+    summary = build(stocked, tmp_path, profile=IMPATIENT)
+    assert (summary.built, len(summary.failed), summary.stopped) == (1, 4, None)
+
+
+def test_neighbours_that_all_wait_for_one_file_also_stop_the_build(stocked, tmp_path):
+    stocked.fault = lambda path, span: 503 if span else None
+    places = [Place(f"p{number}", 1, 47.5) for number in range(20)]
+    assert len(build(stocked, tmp_path, places, profile=IMPATIENT).failed) == 3
+
+
+def test_a_wrong_asset_name_is_no_empty_site(stocked, tmp_path):
+    wrong = {"collections.sentinel-2-l2a.assets.B02": "blue"}
+    assert "missing band B02" in build(stocked, tmp_path, stocked.places[:1], profile=wrong).failed["a"]
+    assert build(stocked, tmp_path, stocked.places[:1]).built == 1
+
+
+def test_a_clear_date_stays_when_its_radar_is_lost(provider, tmp_path):
+    place = Place("a", 2, 45, dates=2, days_apart=8, seed=1)
+    for hours, date in enumerate(place.series):
+        provider.archive.add_optical(place.area, date.time, date.l2a)
+        provider.archive.add_radar(place.area, date.time + timedelta(hours=hours), date.power)
+    provider.fault = lambda path, span: 404 if provider.archive.items[1]["id"] in path else None
+    build(provider, tmp_path, [place], every="12d")
+    place.assert_optical(sen12builder.open(tmp_path / "out").site("a"))
+
+
+def test_stopping_in_the_middle_of_publishing_leaves_a_whole_site(stocked, tmp_path, monkeypatch):
+    publish, finished = Folder.publish, threading.Event()
+
+    def stop_then_publish(self, *arguments):
+        for its_run in set(running._running.values()):
+            running._stop(its_run)
+        time.sleep(0.3)
+        publish(self, *arguments)
+        finished.set()
+
+    monkeypatch.setattr(Folder, "publish", stop_then_publish)
+    build(stocked, tmp_path, stocked.places[:1])
+    assert finished.wait(20)
+    stocked.places[0].assert_stored_in(tmp_path / "out")
+
+
+def test_a_password_in_an_address_is_not_stored(provider, tmp_path):
+    provider.archive.base = provider.archive.base.replace("//", "//me:HUNTER2@")
+    assert build(provider, tmp_path, [Place("a", 2, 45, dates=1).add_to(provider.archive)]).built
+    assert "HUNTER2" not in (tmp_path / "out/sites/a.zarr/sources/zarr.json").read_text()

@@ -270,3 +270,12 @@ def test_an_upgrade_in_mid_build_asks_for_new_masks_first(stocked, tmp_path, mon
     remask(tmp_path / "out", Bright())
     assert build(stocked, tmp_path, stocked.places[:2], masker=Bright()).built == 1
     assert set(sen12builder.open(tmp_path / "out").sites.mask_version) == {"bright 1, rules 99"}
+
+
+def test_scl_is_matched_to_the_cubes_own_dates_and_pixels(dataset):
+    site = sen12builder.open(dataset).site("loire")
+    coarse = site.scl.coarsen(x=2, y=2).max()
+    expected = compute_masks(site.s2, "scl", scl=site.scl)[5:8]
+    xr.testing.assert_equal(compute_masks(site.s2[5:8], "scl", scl=coarse), expected)
+    with pytest.raises(InputError, match="lacks some"):
+        compute_masks(site.s2, "scl", scl=site.scl[:3])

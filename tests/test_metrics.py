@@ -112,6 +112,8 @@ def test_no_data_and_cloud_in_the_target_never_count(scene):
     target_mask[:, 5:9], mask[:, -3:], spoilt[..., 5:9, :], spoilt[..., -3:, :] = 1, 255, 1, 0
     clean, dirty = (scores(target * 0.9, own, mask, target_mask, METRICS) for own in (target, spoilt))
     torch.testing.assert_close(clean, dirty, equal_nan=True)
+    plain = scores(target.flip(1), target)["ssim/all"]
+    assert (scores(target.flip(1), target, None, target_mask)["ssim/all"] - plain).abs().max() < 0.04
     assert clean["rmse/shadow"].isnan().tolist() == [True, False, True, True]
     assert scores(target, target)["psnr/all"].tolist() == [100] * 4
 

@@ -182,3 +182,17 @@ def test_the_reader_is_a_driver_for_odc_stac(stocked):
         driver=Driver("sentinel-2-l2a", stocked.profile()),
     )
     np.testing.assert_array_equal(cube.B11, site.cut([date.bands["B11"] for date in site.series[1::2]]))
+
+
+def test_a_header_with_a_zeroed_tail_is_fetched_again(provider):
+    write(
+        provider.folder / "b.tif",
+        np.full((2816, 2816), 1234, "uint16"),
+        driver="COG",
+        blocksize=128,
+        compress="deflate",
+    )
+    provider.fault = lambda path, span: (
+        "zero" if span and len([entry for entry in provider.log if entry[1]]) == 1 else None
+    )
+    assert (read(provider, "b.tif", range(2800, 2816), range(2800, 2816))[1] == 1234).all()

@@ -205,3 +205,13 @@ def test_a_draw_from_countries_names_each_site_after_its_own():
         for site, (lon, _) in zip(drawn, centres(drawn), strict=True)
     )
     assert {site.id for site in sites(of(FIELD), draw=3)} < placed(of(FIELD)).keys()
+
+
+def test_held_out_ground_wins_where_polygons_overlap():
+    made = sites(of(FIELD.buffer(0.2), FIELD, FIELD, name=["a", "b", "c"], split=[None, "train", "test"]))
+    assert {site.id for site in made if site.split == "test"} == placed(of(FIELD)).keys()
+
+
+def test_a_table_may_place_its_sites_exactly(tmp_path):
+    (tmp_path / "r.csv").write_text("name,epsg,x,y,size\nhere,32631,400020,5000040,64\n")
+    assert placed(tmp_path / "r.csv")["here"].bounds == (400020, 4999400, 400660, 5000040)

@@ -108,3 +108,5 @@ def test_a_features_own_split_wins_with_a_warning_and_its_properties_travel(stoc
     sites = sen12builder.open(tmp_path / "out").sites
     assert sites[["split", "climate", "rank"]].values.tolist() == [["val", "arid", 1], ["test", "polar", 2]]
     assert json.loads(run("info", tmp_path / "out", "--json"))["splits"] == {"train": 0, "val": 1, "test": 1, "none": 0}
+    sen12builder.build(regions[:1].assign(split="train"), tmp_path / "out", catalog=stocked.profile(tmp_path))
+    assert "one stays in val" in capsys.readouterr().err

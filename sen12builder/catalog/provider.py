@@ -7,9 +7,10 @@ from sen12builder.catalog.credentials import CollectionSigner
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import PRODUCTS, Product, Profile
 from sen12builder.catalog.search import Box, Period, search_api
-from sen12builder.catalog.static import read_static
+from sen12builder.catalog.static import Gazetteer, read_static
 from sen12builder.net import runtime
-from sen12builder.net.fetch import Fetcher, Limits, Signer, is_local
+from sen12builder.net.addresses import is_local
+from sen12builder.net.fetch import Fetcher, Limits, Signer
 from sen12builder.scene import Found, LeftOut
 
 MAX_CONNECTIONS_PER_SITE = 48
@@ -17,7 +18,7 @@ MAX_CONNECTIONS_PER_SITE = 48
 DATATAKE_LENGTH = timedelta(hours=1)
 
 _searches: runtime.Shared[Found] = runtime.Shared(32)
-_static_catalogs: runtime.Shared[dict[str, Found]] = runtime.Shared(4)
+_static_catalogs: runtime.Shared[dict[str, Gazetteer]] = runtime.Shared(4)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Provider:
     async def _find(self, product: Product, name: str, box: Box, period: Period | None) -> Found:
         profile = self.profile
         if profile.is_static:
-            return (await _static_catalogs.get((self._run, profile.url), self._read_static))[name]
+            return (await _static_catalogs.get((self._run, profile.url), self._read_static))[name].near(box)
 
         async def search() -> Found:
             asked = period and (period[0], period[1] + DATATAKE_LENGTH)
@@ -70,7 +71,7 @@ class Provider:
 
         return await _searches.get((self._run, profile.url, name, box, period), search)
 
-    async def _read_static(self) -> dict[str, Found]:
+    async def _read_static(self) -> dict[str, Gazetteer]:
         profile = self.profile
         items = await read_static(profile.url, self._searcher)
         found = {
@@ -78,7 +79,7 @@ class Provider:
             for product in PRODUCTS
             for name in profile.names(product)
         }
-        return found if is_local(profile.url) else {name: _only_remote(one) for name, one in found.items()}
+        return {name: Gazetteer(one if is_local(profile.url) else _only_remote(one)) for name, one in found.items()}
 
 
 def _only_remote(found: Found) -> Found:

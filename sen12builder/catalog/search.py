@@ -14,7 +14,8 @@ from sen12builder.catalog.items import Item
 from sen12builder.catalog.profile import Profile
 from sen12builder.errors import RefusedError
 from sen12builder.net import runtime
-from sen12builder.net.fetch import Body, Fetcher, UndecodableError, public
+from sen12builder.net.addresses import public
+from sen12builder.net.fetch import Body, Fetcher, UndecodableError
 
 Box = tuple[float, float, float, float]
 Period = tuple[datetime, datetime]

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ from sen12builder.settings import unknown
 from sen12builder.sites.site import SPLITS
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.location import SCRATCH, Location, explained, locate, sweep
+from sen12builder.store.manifest import read_manifest
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -65,16 +66,13 @@ def export(
     if layout == "triplets":
         picks, patch = _pick_triplets(source, chosen, period, patch)
     job = Export(source.location, target, source.recipe.bands, period, patch)
-    receipts = {
-        row["site"]: job.receipt(row["site"], row["digest"])
-        for row in source.index.sites.select(["site", "digest"]).to_pylist()
-    }
+    digests = dict(zip(source.site_ids, source.index.sites["digest"].to_pylist(), strict=True))
     with explained(target):
-        claim(job)
-        before = {f"{DONE}/{name}" for name in target.names(DONE)}
-        todo = {site: SiteTask(site, own) for site, own in picks.items() if receipts[site] not in before}
+        claim(job, digests)
+        before = job.exported()
+        todo = {site: SiteTask(site, own) for site, own in picks.items() if before.get(site) != digests[site]}
         for_each_site(export_site, job, todo, "Exporting", client, scheduler, Progress(quiet=quiet))
-        exported = [site for site, receipt in receipts.items() if receipt in before or site in todo]
+        exported = [site for site in digests if before.get(site) or site in todo]
         if layout == "series":
             target.write("catalog.json", root_catalog(exported))
         else:
@@ -91,17 +89,18 @@ def export(
     )
 
 
-def claim(job: Export) -> None:
-    """Begin or continue an export. A folder that holds anything else is refused."""
-    wanted = {"layout": "triplets" if job.patch else "series", "patch": job.patch, "period": list(map(str, job.period))}
+def claim(job: Export, sites: Collection[str] | None = None) -> None:
+    """Begin or continue an export of a dataset with these `sites`. A folder with anything else is refused."""
+    recipe = read_manifest(job.dataset).recipe.model_dump(mode="json", exclude={"masker"})
+    wanted = json.dumps({"recipe": recipe, "triplet_px": job.patch, "period": list(map(str, job.period))}).encode()
     names = set(job.out.names("")) - {SCRATCH, ".DS_Store"}
     if names and MARKER not in names:
         raise InputError(f"{job.out} holds something else. Give a new or empty --out.")
-    if (
-        not job.out.write(MARKER, json.dumps(wanted).encode(), replace=False)
-        and job.out.read(MARKER) != json.dumps(wanted).encode()
-    ):
-        raise InputError(f"{job.out} holds an export with another layout, patch or dates. Give another --out.")
+    same = job.out.write(MARKER, wanted, replace=False) or job.out.read(MARKER) == wanted
+    if not same or (sites is not None and set(job.out.names(DONE)).difference(sites)):
+        raise InputError(
+            f"{job.out} holds an export of another dataset, or with another layout or dates. Change --out."
+        )
     sweep(job.out)
 
 

@@ -15,8 +15,8 @@ from sen12builder.net import runtime
 from sen12builder.samples.names import sample_name, stamp
 from sen12builder.samples.sampler import Pick
 from sen12builder.sites.site import Site
-from sen12builder.store.location import Location
-from sen12builder.store.record import Record, fingerprint, read_record
+from sen12builder.store.location import Location, in_threads
+from sen12builder.store.record import Record, read_record
 
 DONE = ".done"
 TRIPLET_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
@@ -33,9 +33,12 @@ class Export:
     period: tuple[float, float] = (0, np.inf)
     patch: int | None = None
 
-    def receipt(self, site: str, digest: str) -> str:
-        """The file that says that this very site has been exported."""
-        return f"{DONE}/{site}.{fingerprint(f'{digest} {self.period} {self.patch}'.encode())}"
+    def exported(self) -> dict[str, str]:
+        """The digest that each exported site had."""
+        sites = self.out.names(DONE)
+        return dict(
+            zip(sites, in_threads(self.out, lambda s: self.out.read(f"{DONE}/{s}").decode(), sites), strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,14 @@ class SiteTask:
 
 
 async def export_site(export: Export, task: SiteTask, _: object = None) -> None:
-    """Write a site's files, and last its receipt."""
+    """Write a site's files, and last the digest that says which build of it they show."""
     record = await asyncio.to_thread(read_record, export.dataset, task.site)
     if record is None:
         raise DamagedError(f"Site {task.site} is gone. Run: sen12builder verify {export.dataset}")
     files = await asyncio.to_thread(
         lambda: list(_series(export, record) if task.picks is None else _triplets(export, record, task.picks))
     )
+    await asyncio.to_thread(export.out.write, f"{DONE}/{task.site}", b"")
     waiting = iter(files)
 
     async def write() -> None:
@@ -61,7 +65,7 @@ async def export_site(export: Export, task: SiteTask, _: object = None) -> None:
             await asyncio.to_thread(export.out.write, key, await runtime.compute(make))
 
     await runtime.together(write() for _ in range(4 if record.site["size"] <= 1024 else 1))
-    await asyncio.to_thread(export.out.write, export.receipt(task.site, record.digest), b"")
+    await asyncio.to_thread(export.out.write, f"{DONE}/{task.site}", record.digest.encode())
 
 
 def _series(export: Export, record: Record) -> Iterator[File]:

@@ -65,11 +65,26 @@ def _compute(cube: Any, chosen: MaskerLike, scl: Any, sun_azimuth: Any, sun_zeni
     # North up and east to the right, as the sun's angles assume.
     upright = np.s_[..., :: -1 if cube["y"][0] < cube["y"][-1] else 1, :: -1 if cube["x"][0] > cube["x"][-1] else 1]
     pixels = cube.data[:, [names.index(name) for name in used]][upright]
-    classes = None if scl is None else scl.transpose(..., "y", "x").data.reshape(-1, *cube.shape[2:])[upright]
+    classes = None if scl is None else _aligned(scl, cube)[upright]
     layers = _in_blocks(masker, used, pixels, classes, days, suns, metres)[upright]
     coordinates = {name: values for name, values in cube.coords.items() if "band" not in values.dims}
     result = xarray.DataArray(layers, coordinates, ("layer", "time", "y", "x"))
     return result.isel(time=0) if one_date else result
+
+
+def _aligned(scl: Any, cube: Any) -> Any:
+    """SCL's classes on the cube's own dates and pixels. They may come at 20 m, and for more dates."""
+    try:
+        scl = (scl if "time" in scl.dims else scl.expand_dims("time")).transpose("time", "y", "x")
+        if "time" in scl.coords and "time" in cube.coords:
+            scl = scl.sel(time=cube["time"].values)
+        reach = 0.51 * abs(float(scl["x"][1] - scl["x"][0]))
+        scl = scl.sel(y=cube["y"].values, x=cube["x"].values, method="nearest", tolerance=reach)
+        if len(scl) == len(cube):
+            return scl.data
+    except (AttributeError, KeyError, ValueError):
+        pass
+    raise InputError("scl lacks some of the cube's dates or pixels. Give a (time, y, x) DataArray that covers them.")
 
 
 def _pixel_metres(cube: Any) -> float:

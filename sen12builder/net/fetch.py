@@ -11,7 +11,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
-from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -20,6 +19,7 @@ from yarl import URL
 from sen12builder import __version__
 from sen12builder.errors import RefusedError, SourceLostError
 from sen12builder.net import runtime
+from sen12builder.net.addresses import is_local, public
 from sen12builder.net.retry import PassingFaultError, retrying, seconds_until
 
 T = TypeVar("T")
@@ -77,6 +77,7 @@ class Fetcher:
         self.limits = limits
         self.connections = connections or asyncio.Semaphore(limits.connections)
         self._next_start = 0.0
+        self._served: set[Signer] = set()
 
     async def document(
         self,
@@ -96,7 +97,7 @@ class Fetcher:
             return await _decoded(body, decode)
 
         try:
-            return await retrying(attempt, public(url), patience_s=self.limits.patience_s, file=False)
+            return await retrying(attempt, public(url), self.limits.patience_s)
         except SourceLostError as error:
             raise RefusedError(str(error)) from None
 
@@ -125,7 +126,13 @@ class Fetcher:
                     raise
             return await _decoded(body, decode)
 
-        return await retrying(attempt, public(href), patience_s=self.limits.patience_s, file=True)
+        try:
+            result = await retrying(attempt, public(href), self.limits.patience_s)
+        except RefusedError as error:
+            error.outage = signer not in self._served
+            raise
+        self._served.add(signer)
+        return result
 
     async def _pace(self) -> None:
         if self.limits.requests_per_s:
@@ -174,7 +181,7 @@ class _ForbiddenError(RefusedError):
     pass
 
 
-async def _body(response: aiohttp.ClientResponse, subject: str, span: tuple[int, int] | None) -> Body:
+def _require_success(response: aiohttp.ClientResponse, subject: str) -> None:
     status = response.status
     if status in (408, 425, 429) or status >= 500:
         raise PassingFaultError(f"HTTP {status}", seconds_until(response.headers.get("Retry-After")))
@@ -183,9 +190,16 @@ async def _body(response: aiohttp.ClientResponse, subject: str, span: tuple[int,
     if status == 416:
         raise SourceLostError(f"{subject} is corrupt: it is shorter than its header says")
     if status in (401, 403, 409):
-        raise _ForbiddenError(f"{subject} is forbidden: HTTP {status}. Check the credentials.", subject)
+        raise _ForbiddenError(f"{subject} is forbidden: HTTP {status}. Check the credentials.")
     if status not in (200, 206):
-        raise RefusedError(f"{subject} was refused: HTTP {status}.", subject if span else None)
+        raise RefusedError(f"{subject} was refused: HTTP {status}.")
+
+
+async def _body(response: aiohttp.ClientResponse, subject: str, span: tuple[int, int] | None) -> Body:
+    _require_success(response, subject)
+    status = response.status
+    if status == 200 and span and response.content_type == "text/html":
+        raise PassingFaultError("a web page in place of the file")
     if (response.content_length or 0) > MAX_BODY_BYTES:
         raise RefusedError(f"{subject} sends over {MAX_BODY_BYTES >> 20} MB at once. Does it serve byte ranges?")
     parts, size = [], 0
@@ -219,7 +233,7 @@ def _read_local(path: str, span: tuple[int, int] | None) -> Body:
     except FileNotFoundError:
         raise SourceLostError(f"{path} is gone") from None
     except OSError as error:
-        raise RefusedError(f"Cannot read {path}: {error.strerror}.", path) from None
+        raise RefusedError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 @functools.cache
@@ -238,19 +252,6 @@ def _session() -> aiohttp.ClientSession:
 def _proxy(scheme: str, host: str) -> str | None:
     """aiohttp's `trust_env` would look this up on a thread for each request."""
     return None if proxy_bypass(host) else getproxies().get(scheme)
-
-
-def is_local(href: str) -> bool:
-    """Whether `href` is a path on this machine."""
-    return "://" not in href
-
-
-def public(href: str) -> str:
-    """An address without its query and password, fit for a message or a record."""
-    if is_local(href):
-        return href
-    parts = urlsplit(href)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 async def raw(body: Body) -> Body:

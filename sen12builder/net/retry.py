@@ -33,7 +33,7 @@ class PassingFaultError(Exception):
     spent_s: float = 0
 
 
-async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, *, patience_s: float, file: bool) -> T:
+async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s: float) -> T:
     """Repeat `attempt`, pausing ever longer, until it succeeds or has failed for `patience_s`."""
     failures, failing_s, obeyed_s = 0, 0.0, 0.0
     damage: list[int] = []
@@ -51,8 +51,7 @@ async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, *, patienc
         obeyed_s += fault.retry_after_s
         allowed_s = min(patience_s, FIRST_CONTACT_PATIENCE_S) if fault.first_contact else patience_s
         if (failing_s >= allowed_s and failures > 1) or obeyed_s > LONGEST_RETRY_AFTER_S:
-            message = f"{subject} failed {failures} times, last with: {fault.reason}"
-            raise UnavailableError(message, subject if file else None)
+            raise UnavailableError(f"{subject} failed {failures} times, last with: {fault.reason}")
         longest_s = min(FIRST_PAUSE_S * 2**failures, LONGEST_PAUSE_S, patience_s / 16)
         pause_s = random.uniform(0.5, 1) * longest_s
         failing_s += pause_s

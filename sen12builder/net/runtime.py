@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, Generic, ParamSpec, TypeVar
 
 T = TypeVar("T")
@@ -45,6 +46,17 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
 async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run `function` on the pool, which has no more threads than there are cores."""
     return await asyncio.get_running_loop().run_in_executor(_pool, lambda: function(*args, **kwargs))
+
+
+async def uninterrupted(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run `function` on a thread. Cancelling waits for it, so that nothing is cleared away under it."""
+    running = asyncio.ensure_future(asyncio.to_thread(function, *args, **kwargs))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        while not running.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([running])
 
 
 async def together(works: Iterable[Awaitable[T]]) -> list[T]:

@@ -25,13 +25,13 @@ from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import refresh
 from sen12builder.store.location import Folder, Location, explained, sweep
 from sen12builder.store.manifest import KEY, read_manifest
-from sen12builder.store.outcomes import Unbuilt
+from sen12builder.store.outcomes import Unbuilt, noted
 
 if TYPE_CHECKING:
     from distributed import Client
 
 ASK_ABOVE_BYTES = 20e9
-# This many sites in a row that a provider fails, each over something else, mean that it is down.
+# This many sites in a row that a provider serves nothing mean that it is down.
 OUTAGES_TO_STOP = 3
 INDEX_EVERY_S = 120
 
@@ -88,7 +88,13 @@ def build(
     request = resolve(regions, settings | {"out": out}, progress)
     job, (shard, shards) = request.job, request.options.part
     own = [site for site in request.sites if zlib.crc32(_neighbourhood(site.grid)) % shards == shard]
-    groups = tasks_by_neighbourhood([site for site in own if site.id not in request.done])
+    todo, failed = [site for site in own if site.id not in request.done], set(noted(job.location, "failed"))
+    # Those that failed before go last, so that they cannot stop the others again.
+    groups = [
+        group
+        for again in (False, True)
+        for group in tasks_by_neighbourhood([s for s in todo if (s.id in failed) == again])
+    ]
     summary = Summary(str(job.location), skipped=len(own) - sum(map(len, groups)))
     share = Share(uuid.uuid4().hex, shards)
     if groups:
@@ -141,7 +147,7 @@ def _run(
     from sen12builder.pipeline.cluster import connected, require_same_version
     from sen12builder.pipeline.run import run_tasks
 
-    job, outages = request.job, set[str]()
+    job, outages = request.job, 0
     with connected(given, request.options.scheduler) as client, explained(job.location):
         require_same_version(client)
         _begin(request, client)
@@ -151,8 +157,8 @@ def _run(
             for task, result in results:
                 outcome = Outcome(task.id, "failed", repr(result)) if isinstance(result, Exception) else result
                 _count(outcome, task, job, summary, progress)
-                outages = outages | {outcome.outage} if outcome.outage else set()
-                if outcome.fatal or len(outages) == OUTAGES_TO_STOP:
+                outages = outages + 1 if outcome.outage else 0
+                if outcome.fatal or outages == OUTAGES_TO_STOP:
                     summary.stopped = outcome.detail if outcome.fatal else "the provider fails site after site."
                     break
                 if (now := time.monotonic()) > index_due:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from sen12builder import __version__
 from sen12builder.catalog.provider import Provider, Share
 from sen12builder.catalog.search import Box
 from sen12builder.catalog.sources import Sources
@@ -24,6 +25,7 @@ class Job:
     frozen: Location | None = None
     geoid: Path | None = None
     export_to: Location | None = None
+    software: str = __version__
 
     def providers(self, share: Share) -> dict[str, Provider]:
         """The provider of each product. Products of one catalog share its limits."""
@@ -54,12 +56,12 @@ class Task:
 class Outcome:
     """How a site ended. `fatal` names a fault that every other site would meet too.
 
-    `outage` names what a provider failed to serve.
+    In an `outage`, a provider served it nothing of some kind.
     """
 
     site: str
     status: Literal["built", "empty", "failed"]
     detail: str = ""
     dropped: int = 0
-    outage: str | None = None
+    outage: bool = False
     fatal: bool = False

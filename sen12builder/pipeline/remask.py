@@ -129,7 +129,7 @@ async def _stage(job: _Job, site: str, _: object) -> None:
             ).saved(folder / "site", {ROOT: to_json(root)})
 
         digest = (await runtime.compute(finish)).digest
-        await asyncio.to_thread(location.publish, folder / "site", f"{_staging(job.masker.version)}/{site}", digest)
+        await runtime.uninterrupted(location.publish, folder / "site", f"{_staging(job.masker.version)}/{site}", digest)
 
 
 class _StoredDates:

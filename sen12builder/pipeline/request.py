@@ -90,21 +90,32 @@ def resolve(regions: Any, given: Mapping[str, Any], progress: Progress) -> Reque
         if "size" in wishes and (own := sum(f.grid is not None and f.grid.width != recipe.size for f in features)):
             progress.note(f"{counted(own, 'feature')} with a size of their own will not be {recipe.size} px wide.")
         sites = place_sites(features, recipe.size, draw=options.sites, seed=recipe.seed)
+        stated = {site.grid: site.split for site in sites if site.split}
         sites = with_distinct_ids(sites, (site for site, _ in known.values()))
+        if kept := [site for site in sites if stated.get(site.grid, site.split) != site.split and site.id in known]:
+            progress.note(
+                f"Warning: a built site keeps its split, so that of {counted(len(kept), 'feature')} is not used: "
+                f"{kept[0].id} stays in {kept[0].split}. To change splits, build into another --out."
+            )
     blocks = model.blocks if model else fit_blocks(sites, recipe)
     sites = assign_splits(sites, blocks, recipe)
     everything = list(({site.id: site for site in sites} | {key: site for key, (site, _) in known.items()}).values())
-    if any(feature.split for feature in features) and (leaking := leaks(everything, recipe.split_distance_km)):
-        progress.note(
-            f"Warning: {counted(len(leaking), 'site')}, such as {leaking[0].id}, lie within "
-            f"{recipe.split_distance_km:g} km of another split, because features name their own split."
-        )
+    if (known or any(feature.split for feature in features)) and len(everything) > len(known):
+        _warn_of_leaks(everything, recipe, progress)
     sites = sites[: options.limit]
     if note := missing_splits_note([*sites, *(site for site, _ in known.values())], recipe):
         progress.note(note)
     credits = tuple(dict.fromkeys(profile.credit for profile in job.sources.values() if profile.credit))
     manifest = stored or Manifest(recipe, blocks, job.masker.version, credits)
     return Request(job, options, manifest, stored is None, sites, {key: status for key, (_, status) in known.items()})
+
+
+def _warn_of_leaks(sites: list[Site], recipe: Recipe, progress: Progress) -> None:
+    if leaking := leaks(sites, recipe.split_distance_km):
+        progress.note(
+            f"Warning: {counted(len(leaking), 'site')}, such as {leaking[0].id}, lie within about "
+            f"{recipe.split_distance_km:g} km of another split, because features name their own split."
+        )
 
 
 def _settings(regions: Any, given: Mapping[str, Any]) -> tuple[Any, Options, dict[str, Any]]:

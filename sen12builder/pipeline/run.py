@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from distributed import Client, Future, get_worker
 
 from sen12builder.catalog.provider import Share
+from sen12builder.errors import Sen12Error
 from sen12builder.net import runtime
 from sen12builder.progress import Progress
 
@@ -66,6 +67,8 @@ def run_tasks(
                 busy[worker] -= 1
                 load -= fraction
                 yield task, _result(future)
+    except (OSError, RuntimeError) as error:
+        raise Sen12Error(f"The Dask scheduler was lost ({error}). Start it, and run the same command again.") from None
     finally:
         with suppress(Exception):
             client.cancel(list(flying))

@@ -68,12 +68,16 @@ class Series:
     async def _look_at_clouds(self, windows: Sequence[Sequence[Overpass]]) -> None:
         """SCL is a two-hundredth of a date's bytes. A window's dates are read only up to its first clear one."""
         clear_below = self._job.recipe.max_clear_cloud
-        while asked := [
-            unseen[0]
-            for window in windows
-            if len(window) > 1 and not any(self._cloud.get(overpass, 1) < clear_below for overpass in window)
-            if (unseen := [o for o in window if o not in self._cloud and o not in self._dropped and o.level("l2a")])
-        ]:
+
+        def undecided(window: Sequence[Overpass]) -> Overpass | None:
+            for overpass in window if len(window) > 1 else ():
+                if self._cloud.get(overpass, 1) < clear_below:
+                    break
+                if overpass not in self._cloud and overpass not in self._dropped and overpass.level("l2a"):
+                    return overpass
+            return None
+
+        while asked := list(filter(None, map(undecided, windows))):
             await self._each(asked, self._cloud_share, self._cloud.__setitem__, self._ahead * 4)
 
     async def _cloud_share(self, overpass: Overpass) -> float:

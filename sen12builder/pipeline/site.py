@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
+from sen12builder import __version__
 from sen12builder.catalog.provider import Share
 from sen12builder.errors import RefusedError, Sen12Error, StorageError, UnavailableError
 from sen12builder.net import runtime
@@ -21,6 +22,7 @@ from sen12builder.store.outcomes import Unbuilt, note_key
 from sen12builder.store.record import SOURCES, read_record, site_folder
 
 LOSSES = ("file lost",)
+MISREADINGS = ("missing band", "missing annotation", "malformed item", "unsupported address")
 _neighbourhoods: dict[str, Neighbourhood] = {}
 
 
@@ -33,7 +35,7 @@ async def build_site(job: Job, task: Task, share: Share) -> Outcome:
         return Outcome(task.id, "failed", str(error), fatal=True)
     except RefusedError as error:
         advice = " Run the same command again later." if isinstance(error, UnavailableError) else ""
-        return Outcome(task.id, "failed", f"{str(error).rstrip('.')}.{advice}", outage=error.file or task.id)
+        return Outcome(task.id, "failed", f"{str(error).rstrip('.')}.{advice}", outage=error.outage)
     except Sen12Error as error:
         return Outcome(task.id, "failed", str(error))
 
@@ -68,7 +70,7 @@ async def _build(job: Job, task: Task, share: Share) -> Outcome:
             location.publish(folder / "site", site_folder(site.id), record.digest)
             location.remove(note_key("failed", site.id))
 
-        await asyncio.to_thread(publish)
+        await runtime.uninterrupted(publish)
     if job.export_to:
         from sen12builder.export.site import Export, SiteTask, export_site
 
@@ -80,7 +82,12 @@ def _nothing_to_store(job: Job, task: Task, usable: Candidates) -> Outcome:
     if lost := [entry for entry in usable.left_out if entry.reason in LOSSES]:
         # More likely a wrong address than a place without data, so it must not be recorded as one.
         detail = f"{len(lost)} frames were lost and no pair is left; the first: {lost[0].detail}."
-        return Outcome(task.id, "failed", detail, outage=task.id)
+        return Outcome(task.id, "failed", detail)
+    unread = [entry for entry in usable.left_out if entry.reason in MISREADINGS]
+    if unread and not (usable.optical and usable.radar):
+        first = unread[0]
+        detail = f"No item is usable; {first.id}: {first.reason} {first.detail}. Check the catalog's profile."
+        return Outcome(task.id, "failed", detail)
     reason = why_empty(usable, job.recipe)
     Unbuilt(task.site, reason, usable.left_out).save(job.location, "empty")
     job.location.remove(note_key("failed", task.id))
@@ -88,6 +95,8 @@ def _nothing_to_store(job: Job, task: Task, usable: Candidates) -> Outcome:
 
 
 def _require_same_dataset(job: Job) -> None:
+    if job.software != __version__:
+        raise StorageError(f"A worker has sen12builder {__version__}, not {job.software}. Install the same on all.")
     manifest = find_manifest(job.location)
     if manifest is None:
         raise StorageError(f"A worker does not see {job.location}/{KEY}. Give an --out that all workers share.")

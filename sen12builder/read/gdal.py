@@ -21,15 +21,16 @@ from sen12builder.grid import Grid
 from sen12builder.net import runtime
 from sen12builder.net.fetch import Body, raw
 from sen12builder.read.raster import RemoteFile
+from sen12builder.read.tiff import JP2_MAGIC
 
 T = TypeVar("T")
 
 BLOCK_BYTES = 64 << 10
 ATTEMPTS, SAME_DAMAGE_LIMIT = 10, 4
-JP2_MAGIC = b"\0\0\0\x0cjP  "
 # GDAL's own threads cannot reach a Python file, and would compete with the pool.
 _OPTIONS = {"GDAL_NUM_THREADS": "1", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
-_decoders = asyncio.Semaphore(2 * runtime.cores())
+# They wait on the loop's threads, which must not run out, because it also looks up hosts on them.
+_decoders = asyncio.Semaphore(min(2 * runtime.cores(), 32))
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class GdalRaster:
                 self._blocks.clear()
             if damage.count(damage[-1]) == SAME_DAMAGE_LIMIT:
                 raise SourceLostError(f"{self._file} is corrupt: GDAL cannot decode it")
-        raise UnavailableError(f"{self._file} arrived damaged {ATTEMPTS} times", str(self._file))
+        raise UnavailableError(f"{self._file} arrived damaged {ATTEMPTS} times")
 
     def _attempt(self, use: Callable[[Any], T]) -> T:
         name = f"/{id(self)}{PurePosixPath(str(self._file)).suffix}"

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from sen12builder.errors import SourceLostError
 from sen12builder.net import runtime
 from sen12builder.net.fetch import Body
 from sen12builder.read.cache import TileCache
@@ -48,6 +47,4 @@ async def _header(file: RemoteFile, length: int) -> tuple[Layout | None, Body]:
 
     while isinstance(answer := await file.fetch(parse, (0, length)), int):
         length = max(answer + SHORT_HEADER_BYTES, 2 * length)
-    if not answer[1].file_bytes:
-        raise SourceLostError(f"{file} is corrupt: it is empty")
     return answer

@@ -9,7 +9,8 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.errors import UnavailableError
 from sen12builder.grid import Grid
-from sen12builder.net.fetch import Body, Fetcher, Signer, public
+from sen12builder.net.addresses import public
+from sen12builder.net.fetch import Body, Fetcher, Signer
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class RemoteFile:
 
         async def decode_same_version(body: Body) -> T:
             if version and body.version and body.version != version:
-                raise UnavailableError(f"{self} was replaced while it was being read", str(self))
+                raise UnavailableError(f"{self} was replaced while it was being read")
             return await decode(body)
 
         return await self.fetcher.file(self.href, self.signer, decode_same_version, span)

@@ -13,6 +13,7 @@ from sen12builder.grid import Grid
 from sen12builder.net.fetch import UndecodableError
 
 MAGIC = (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+")
+JP2_MAGIC = b"\0\0\0\x0cjP  "
 MAX_TILE_PIXELS = 4096 * 4096
 _INFLATE = {8: imagecodecs.deflate_decode, 32946: imagecodecs.deflate_decode, 50000: imagecodecs.zstd_decode}
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, _NO_DATA = 33550, 33922, 34264, 34735, 42113
@@ -119,6 +120,8 @@ class _Start(io.BytesIO):
 
 def parse_header(start: bytes, file_bytes: int) -> Layout | None:
     """The layout of a file that begins with `start`, or None if it is one for GDAL."""
+    if not start.startswith((*MAGIC, JP2_MAGIC)):
+        raise UndecodableError("it is neither a TIFF nor a JP2 file")
     if start[:4] not in MAGIC[:2]:
         return None
     try:
@@ -144,10 +147,14 @@ def _layout(page: tifffile.TiffPage) -> Layout | None:
     tile_count = -(-shape[0] // page.tilelength) * -(-shape[1] // page.tilewidth)
     if not len(page.dataoffsets) == len(page.databytecounts) == tile_count:
         raise ValueError("its list of tiles is cut short")
+    offsets, byte_counts = np.array(page.dataoffsets), np.array(page.databytecounts)
+    # A sparse tile has neither. With one of the two zeroed, real pixels would pass for no data.
+    if ((offsets == 0) != (byte_counts == 0)).any():
+        raise ValueError("its list of tiles is damaged")
     no_data = tags.valueof(_NO_DATA)
     return Layout(
         shape, grid, dtype, None if no_data is None else float(no_data), (page.tilelength, page.tilewidth),
-        np.array(page.dataoffsets), np.array(page.databytecounts),
+        offsets, byte_counts,
         page.compression, page.predictor, page.bitspersample,
     )  # fmt: skip
 

@@ -57,6 +57,9 @@ def report(
         ]
         draw, progress = (functools.partial(_write_timeline, source, target, frames, reasons), Progress(quiet=quiet))
         todo = [row for row in wanted if _stamp(row) not in drawn]
+        redrawn = {row["site"] for row in todo}
+        for outdated in (name for name in drawn if name.partition(".")[0] in redrawn):
+            target.remove(f"sites/{outdated}")
         with ThreadPoolExecutor(cores()) as pool, progress.counting("Drawing", len(todo)):
             for _ in pool.map(draw, todo):
                 progress.advance("drawn", rarely=True)

@@ -44,6 +44,11 @@ class Limits:
         return np.asarray(paired[:, None] & (self.windows.share(frames.no_radar[part]) <= self.selection.max_no_data))
 
     @functools.cached_property
+    def covered(self) -> Array:
+        """With optical data over enough of the window."""
+        return self.windows.share(self.frames.no_data[self.part]) <= self.selection.max_no_data
+
+    @functools.cached_property
     def aligned(self) -> Array:
         """Not known to be shifted too far."""
         most = np.inf if self.selection.max_shift is None else self.selection.max_shift
@@ -52,7 +57,8 @@ class Limits:
     @functools.cached_property
     def in_sequence(self) -> Array:
         """Fit to be a step of a sequence."""
-        return np.asarray((self.clean if self.selection.overlay_clouds else self.cloudy_enough) & self.aligned)
+        fit = self.clean if self.selection.overlay_clouds else self.cloudy_enough
+        return np.asarray(fit & self.aligned & self.covered)
 
     def on_inputs(self) -> Iterator[Named]:
         """What an input must be in itself."""
@@ -67,8 +73,7 @@ class Limits:
         if not selection.overlay_clouds:
             yield "too few other dates have radar (max_radar_days, max_no_data)", self.with_radar
             yield "too few other dates are aligned (max_shift)", self.aligned
-        covered = self.windows.share(self.frames.no_data[self.part]) <= selection.max_no_data
-        yield "too few other dates cover the patch (max_no_data)", covered
+        yield "too few other dates cover the patch (max_no_data)", self.covered
 
     def on_anchors(self) -> Iterator[Named]:
         """What a sample's anchor must pass, one after another: its target, or a sequence's first date."""
@@ -125,10 +130,7 @@ class Limits:
             return np.concatenate([np.zeros((1, flags.shape[1]), int), flags.cumsum(0)])
 
         below = running(self.in_sequence)
-        yield (
-            "the date is too cloudy, too clear or shifted (input_cloud, max_target_cloud, max_shift)",
-            self.in_sequence,
-        )
+        yield ("the date is unfit (input_cloud, max_target_cloud, max_shift, max_no_data)", self.in_sequence)
         yield "the date starts no sequence (length)", (below[:-1] - below[first]) % length == 0
         yield "no second date follows", below[stop] - below[:-1] >= 2
         if self.selection.overlay_clouds:

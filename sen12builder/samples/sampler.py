@@ -86,7 +86,7 @@ class Sampler:
     def __init__(self, blocks: Sequence[Frames], selection: Selection, *, varies: bool) -> None:
         self.selection, self._varies = selection, varies
         largest = max(frames.size for frames in blocks)
-        self.patch = selection.patch or min(DEFAULT_PATCH, largest)
+        self.patch = selection.patch or min(DEFAULT_PATCH, *(frames.size for frames in blocks))
         if self.patch > largest:
             raise InputError(
                 f"patch={self.patch} is wider than the sites, which have {largest} px. Give a smaller one."

@@ -50,5 +50,5 @@ def choose_sites(
 def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str, Any]], bool]:
     if strays := [key for key in wanted if key not in known]:
         raise InputError(unknown("site property", strays[0], sorted(known)))
-    allowed = {key: set(value) if isinstance(value, list | tuple | set) else {value} for key, value in wanted.items()}
+    allowed = {key: {value} if np.isscalar(value) else set(value) for key, value in wanted.items()}
     return lambda site: all(site.get(key) in values for key, values in allowed.items())

@@ -93,7 +93,8 @@ def _table(path: Path) -> Iterator[RawFeature]:
         cells += [""] * len(names)
         x, y = (_degrees(cells[column], f"{path}: {label}: {names[column]}") for column in (lon, lat))
         row = {name: _typed(name, cell) for name, cell in zip(names, cells, strict=False) if name and cell}
-        row = {name: value for name, value in row.items() if name not in (names[lon], names[lat])}
+        if "epsg" not in map(str.lower, row):
+            row = {name: value for name, value in row.items() if name not in (names[lon], names[lat])}
         yield RawFeature(label, shapely.Point(x, y), row)
 
 

@@ -11,7 +11,7 @@ from sen12builder.errors import InputError
 from sen12builder.sites.cover import area_km2, cover
 from sen12builder.sites.mgrs import tile_at, to_utm
 from sen12builder.sites.regions import Feature
-from sen12builder.sites.site import Site, centres, square
+from sen12builder.sites.site import NO_SPLIT, Site, centres, square
 
 MAX_SITES = 250_000
 # Up to this many, a draw picks among all the sites. Above it, it picks places on land.
@@ -30,7 +30,7 @@ def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = No
             f"These regions make about {count:,.0f} sites, and a build takes at most {MAX_SITES:,}. "
             "Give --sites N to draw fewer from them."
         )
-    if draw and covering > MAX_SITES_TO_LIST:
+    if draw and covering > MAX_SITES_TO_LIST and any(feature.shape.area for feature in shapes):
         sites = _listed([replace(f, shape=None) for f in features], size) + _drawn(shapes, size, draw, seed)
     else:
         sites = _listed(features, size)
@@ -57,17 +57,24 @@ def _listed(features: Sequence[Feature], size: int) -> list[Site]:
         for wish in wishes:
             site = Site(*wish, feature.name, feature.split, feature.properties)
             # Where shapes share a cell, its owner must not depend on their order.
-            sites[wish] = min(site, sites.get(wish, site), key=lambda one: (one.name, one.split))
+            sites[wish] = min(site, sites.get(wish, site), key=_claim)
     return list(sites.values())
+
+
+def _claim(owner: Site | Feature) -> tuple[int, str]:
+    """Ground that is held out goes before training ground, and any stated split before none."""
+    return ("test", "val", NO_SPLIT, "train", "").index(owner.split), owner.name
 
 
 def _drawn(features: Sequence[Feature], size: int, count: int, seed: int) -> list[Site]:
     from sen12builder.sites.sampling import sample_sites
 
-    features = sorted(features, key=lambda feature: (feature.name, feature.split))
+    features = sorted(features, key=_claim)
     shapes = [feature.shape for feature in features]
     sites = sample_sites(count, seed=seed, size=size, balanced=False, min_distance_km=0, within=shapes)
-    owners = shapely.STRtree(shapes).nearest(shapely.points(centres(sites)))
+    asking, nearest = shapely.STRtree(shapes).query_nearest(shapely.points(centres(sites)))
+    owners = np.full(len(sites), len(features))
+    np.minimum.at(owners, asking, nearest)
     return [
         replace(site, name=owner.name, split=owner.split, properties={**site.properties, **owner.properties})
         for site, owner in zip(sites, (features[number] for number in owners), strict=True)

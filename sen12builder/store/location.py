@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from sen12builder.errors import StorageError
+from sen12builder.errors import DamagedError, StorageError
 
 T = TypeVar("T")
 
@@ -139,6 +139,8 @@ class Folder:
             prepared.rename(target)
         except OSError:
             if not (target / "zarr.json").exists():
+                if target.exists():
+                    raise DamagedError(f"{target} is not whole. Run: sen12builder verify {self} --repair") from None
                 raise
 
 
@@ -165,7 +167,7 @@ def sweep(location: Location) -> None:
     """Remove what killed processes left: at once for this machine's, and after a day for others'."""
     import psutil
 
-    for folder in location.scratch().glob("*@*@*"):
+    for folder in location.scratch().glob(f"*@*@{'[0-9a-f]' * 32}"):
         host, pid, _ = folder.name.rsplit("@", 2)
         with suppress(OSError, ValueError):
             dead = host == socket.gethostname() and not psutil.pid_exists(int(pid))

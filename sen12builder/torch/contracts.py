@@ -38,13 +38,15 @@ class Contract(torch.utils.data.Dataset[Any]):
     defaults: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, root: str | os.PathLike[str], split: str, **options: Any) -> None:
+        self.transforms = options.pop("transforms", None)
         self.data = Sen12Dataset(root, split, **self.defaults | options)
 
     def __len__(self) -> int:
         return len(self.data)
 
     def __getitem__(self, index: int) -> Any:
-        return self.convert(self.data[index])
+        sample = self.convert(self.data[index])
+        return self.transforms(sample) if self.transforms else sample
 
     def set_epoch(self, epoch: int) -> None:
         """Draw other inputs and crops."""

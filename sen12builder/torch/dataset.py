@@ -40,7 +40,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         scaling: A name in `PRESETS`, `standard`, or a `Scaling`.
         raw: Give the stored 16-bit integers, for `Scale` to scale on the GPU.
         where: Keep only sites with these properties, or for which this function is true.
-        varies: Whether inputs and crops change with `set_epoch`. By default only for `train`.
+        varies: Whether inputs and crops change with `set_epoch`. By default for `train`, and for `all` with
+            `random_crops`.
         transforms: Maps a sample to a sample.
         cache_gb: The most that is kept on local disk of a dataset in a bucket.
         cache_dir: Where that is kept. By default in the user's cache folder.
@@ -63,9 +64,10 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         **selection: Any,
     ) -> None:
         self.selection, self.transforms = Selection.checked(selection), transforms
+        trains = split == "train" or (split == "all" and self.selection.random_crops)
         self.batches = Batches(
             Dataset(root), split, self.selection, bands=bands, scaling=scaling, raw=raw, where=where,
-            varies=split == "train" if varies is None else varies,
+            varies=trains if varies is None else varies,
             cache=ChunkCache(cache_gb * 1e9, cache_dir) if cache_gb else None,
         )  # fmt: skip
         self.bands, self.scaling = self.batches.bands, self.batches.scaling
@@ -76,9 +78,15 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         return len(self.batches)
 
     def __getitem__(self, index: int) -> Sample:
-        return dict(self.__getitems__([index])[0])
+        return dict(self._rows([index])[0])
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+        if type(self).__getitem__ is not Sen12Dataset.__getitem__:
+            # A DataLoader prefers this method, and would pass over what a subclass does to each sample.
+            return [self[index] for index in indices]
+        return self._rows(indices)
+
+    def _rows(self, indices: Sequence[int]) -> list[Sample]:
         numbers = [range(len(self))[operator.index(index)] for index in indices]
         in_worker = get_worker_info() is not None
         allocator = Allocator(shared=in_worker and self.transforms is None and len(numbers) > 1)

@@ -85,7 +85,7 @@ def evaluate(
     """
     require_known(metrics)
     # One image at a time stays in a processor's cache.
-    on_cpu = torch.device(device).type == "cpu"
+    on_cpu = _is_cpu(device)
     batch_size = batch_size or (1 if on_cpu else GPU_BATCH_SIZE)
     options.update(varies=False, raw=False)
     data = Sen12Dataset(root, split, **options)
@@ -111,6 +111,13 @@ def evaluate(
         name: _summary({k: np.concatenate(v) for k, v in own.items()}, sites, groups) for name, own in found.items()
     }
     return Evaluation(split, len(sites), len(set(sites)), results)
+
+
+def _is_cpu(device: str | torch.device) -> bool:
+    try:
+        return torch.empty(0, device=device).is_cpu
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"torch cannot use the device {device!r}: {error}. Give another, such as 'cpu'.") from None
 
 
 class _Scored(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from sen12builder.torch.maps import angle_map, similarity_map
+from sen12builder.torch.maps import angle_map, away_from_gaps, similarity_map
 from sen12builder.torch.regions import regions
 
 __all__ = ["carl_loss", "class_weighted_loss", "local_loss", "perceptual_loss", "sam_loss", "ssim_loss"]
@@ -69,12 +69,9 @@ def sam_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None =
 
 def ssim_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """One less the mean SSIM, of images from 0 to 1."""
-    counted = regions(target, None, target_mask)["all"]
+    counted = away_from_gaps(regions(target, None, target_mask)["all"])
     with torch.autocast(target.device.type, enabled=False):
-        return _mean(
-            1 - similarity_map(prediction.float() * counted[:, None], target.float() * counted[:, None]).mean(1),
-            counted,
-        )
+        return _mean(1 - similarity_map(prediction.float(), target.float()).mean(1), counted)
 
 
 def _l1(prediction: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:

@@ -35,6 +35,13 @@ def similarity_map(prediction: Tensor, target: Tensor, c1: float = SSIM_C1, c2: 
     return covariance.mul_(product.add_(c1 / 2)).mul_(4).div_(variances.mul_(squares.add_(c1)))
 
 
+def away_from_gaps(counted: Tensor) -> Tensor:
+    """The (B, H, W) flags whose window holds only `counted` pixels."""
+    if counted.all():
+        return counted
+    return _windowed((~counted)[:, None].float())[:, 0] == 0
+
+
 def _windowed(image: Tensor) -> Tensor:
     bands, reach = image.shape[1], WINDOW_PX // 2
     bell = (-(torch.arange(-reach, reach + 1).to(image) ** 2) / (2 * WINDOW_SIGMA**2)).softmax(0).expand(bands, -1)

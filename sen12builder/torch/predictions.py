@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sen12builder.bands import REFLECTANCE_SCALE
+from sen12builder.bands import L1C_BANDS, L2A_BANDS, REFLECTANCE_SCALE
 from sen12builder.errors import InputError
 from sen12builder.samples.names import sample_name
 from sen12builder.torch.stacking import Sample
@@ -36,8 +36,11 @@ def _read(folder: Path, name: str, shape: tuple[int, ...]) -> Tensor:
     except (EOFError, OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it again.") from None
     values = np.moveaxis(values, -1, 0) if values.shape == (*shape[1:], shape[0]) != shape else values
+    if values.shape == (len(L1C_BANDS), *shape[1:]) and shape[0] == len(L2A_BANDS):
+        # Published models give 13 bands, whatever they were trained on.
+        values = np.delete(values, L1C_BANDS.index("B10"), 0)
     if values.shape != shape:
         raise InputError(f"{path} has the shape {values.shape}, not {shape}. Save (band, y, x), or give --bands.")
-    if values.dtype.itemsize == 1 or (values.dtype.kind == "f" and np.median(values) > 2):
+    if values.dtype.itemsize == 1 or (values.dtype.kind == "f" and not -0.05 < np.median(values) < 2):
         raise InputError(f"{path} is on another scale. Save floats from 0 to 1, or 16-bit reflectance x 10000.")
     return torch.from_numpy(values.astype(np.float32) / (1 if values.dtype.kind == "f" else REFLECTANCE_SCALE))

@@ -9,7 +9,7 @@ from torch import Tensor
 from sen12builder.errors import InputError
 from sen12builder.settings import unknown
 from sen12builder.torch.fsim import feature_maps
-from sen12builder.torch.maps import WINDOW_PX, angle_map, similarity_map
+from sen12builder.torch.maps import WINDOW_PX, angle_map, away_from_gaps, similarity_map
 from sen12builder.torch.regions import regions
 
 METRICS = ("ssim", "psnr", "sam", "rmse", "cc", "fsim", "uiqi", "mae", "mse", "dd", "r2", "kge")
@@ -61,8 +61,9 @@ class _Pair:
 
     def __init__(self, prediction: Tensor, target: Tensor, flags: Tensor) -> None:
         self.prediction, self.target, self._weights = (prediction.float(), target.float(), flags.flatten(2).float())
-        if not flags[:, 0].all():
-            # What does not count must not reach its neighbours through a window either.
+        self._counted = flags[:, 0]
+        if not self._counted.all():
+            # Zeros make an edge that both images share, so metrics with windows also keep away from it.
             self.prediction, self.target = (image.where(flags[:, :1], 0) for image in (self.prediction, self.target))
 
     def _mean(self, values: Tensor, counted: Tensor | None = None) -> Tensor:
@@ -96,7 +97,7 @@ class _Pair:
 
     @property
     def ssim(self) -> Tensor:
-        return self._mean(similarity_map(self.prediction, self.target).mean(1))
+        return self._mean(similarity_map(self.prediction, self.target).mean(1), away_from_gaps(self._counted))
 
     @property
     def uiqi(self) -> Tensor:
@@ -105,11 +106,12 @@ class _Pair:
         reach = WINDOW_PX // 2
         inside = torch.zeros_like(values)
         inside[:, reach:-reach, reach:-reach] = 1
-        return self._mean(values, inside)
+        return self._mean(values, inside * away_from_gaps(self._counted))
 
     @property
     def fsim(self) -> Tensor:
         similarity, weight = feature_maps(self.prediction, self.target)
+        weight *= away_from_gaps(self._counted)[:, None]
         return torch.stack(
             [self._mean(*band) for band in zip(similarity.unbind(1), weight.unbind(1), strict=True)]
         ).mean(0)
