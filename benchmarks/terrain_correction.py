@@ -165,7 +165,8 @@ def main(source, geoid, folder):
         f"positions differ by at most {apart_px:.2f} px, gamma0 by a median of {np.median(abs(got - expected)):.2f} dB"
     )
     print(
-        f"wall and CPU s: sarsen {their_s.round(2)} for VV, ours {our_s.round(3)} for VV and VH: {(their_s / our_s).round(1)} times"
+        f"wall and CPU s: sarsen {their_s.round(2)} for VV, "
+        f"ours {our_s.round(3)} for VV and VH: {(their_s / our_s).round(1)} times"
     )
 
     kept = reading.GrdReader(reader, SITE, [dem], geoid, "gamma0")

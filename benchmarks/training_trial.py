@@ -40,7 +40,8 @@ def main(root, first_test_day, steps=1500):
     train(model, (default_collate([training[n] for n in draw]) for draw in draws), int(steps), 5e-4)
     targets = {int(sample["target_time"]): sample["target"] for sample in training}
     print(
-        f"{len(training)} training pairs on {len(targets)} clear dates; {len(testing['site'])} test pairs on {len(testing['target_time'].unique())}"
+        f"{len(training)} training pairs on {len(targets)} clear dates; "
+        f"{len(testing['site'])} test pairs on {len(testing['target_time'].unique())}"
     )
     with torch.no_grad():
         mean = torch.stack(list(targets.values())).mean(0).expand_as(testing["target"])

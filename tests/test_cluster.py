@@ -111,10 +111,18 @@ def test_kill_9_at_any_moment_resumes_to_the_same_dataset(stocked, tmp_path, any
     assert not verify(anywhere).damaged and not locate(anywhere).names(".scratch")
 
 
+def _heed_ctrl_c():
+    """A shell starts background jobs with Ctrl-C ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_ctrl_c_says_how_to_resume(stocked, tmp_path, undisturbed):
     stocked.fault = lambda path, span: "stall" if len(stocked.log) > 400 else None
     with subprocess.Popen(
-        [*COMMAND, *build_arguments(stocked, tmp_path, tmp_path / "out")], stderr=subprocess.PIPE, text=True
+        [*COMMAND, *build_arguments(stocked, tmp_path, tmp_path / "out")],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=_heed_ctrl_c,
     ) as process:
         wait_until(lambda: len(stocked.log) > 410)
         process.send_signal(signal.SIGINT)

@@ -114,6 +114,7 @@ def test_a_bad_feature_is_named(frame, message):
     [
         ("r.csv", b"name,lon,lat\na,7,\n", "line 2: lat is ''"),
         ("r.csv", b"lon,lat\n7,5,50,9\n", "line 2 has more cells"),
+        ("r.csv", b"name,lon,lat\na,7,5\nTotal,7,5\n", "line 3 looks like a row of totals"),
         ("r.csv", b"a,b\n1,2\n", "no header with longitude"),
         ("r.csv", "name,lon,lat\nKöln,7,50".encode("cp1252"), "Save it as UTF-8"),
         ("r.geojson", b'{"type": "Point", "coordinates": [1, 2],}', "line 1 column"),

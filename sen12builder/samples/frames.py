@@ -12,6 +12,8 @@ from sen12builder.store.cells import cell_px
 from sen12builder.store.index import Index
 
 DAY_S = 86_400
+# Arrow's allocator would otherwise hold on to what it has decoded.
+RELEASE_EVERY_SITES = 5000
 _COLUMNS = (
     "frame", "time", "s1_index", "s1_time", "s1_orbit", "s1_percentiles", "shift", "s1_shift",
     "cells_thick", "cells_thin", "cells_shadow", "cells_no_data", "cells_unclean", "cells_no_radar",
@@ -57,6 +59,8 @@ def load_frames(index: Index, chosen: Array) -> Iterator[Frames]:
             sites["dates"].to_numpy(),
         )
         first += len(sites)
+        if first % RELEASE_EVERY_SITES == 0:
+            pa.default_memory_pool().release_unused()
         for size in np.unique(sizes[chosen[rows]]).tolist():
             kept = (chosen[rows] & (sizes == size)).repeat(dates)
             yield _frames(size, rows.repeat(dates)[kept], table if kept.all() else table.filter(kept))

@@ -84,6 +84,7 @@ def _table(path: Path) -> Iterator[RawFeature]:
     first, separator, names = _header(lines, path)
     lon, lat = _column(names, _LONGITUDE), _column(names, _LATITUDE)
     reader = csv.reader(lines[first + 1 :], delimiter=separator, skipinitialspace=True)
+    last_line = len("".join(lines[first + 1 :]).rstrip(f"\r\n {separator}").splitlines())
     for raw in reader:
         label, cells = f"line {first + 1 + reader.line_num}", [cell.strip() for cell in raw]
         if not any(cells) or [cell.lower() for cell in cells] == [name.lower() for name in names]:
@@ -95,6 +96,10 @@ def _table(path: Path) -> Iterator[RawFeature]:
         row = {name: _typed(name, cell) for name, cell in zip(names, cells, strict=False) if name and cell}
         if "epsg" not in map(str.lower, row):
             row = {name: value for name, value in row.items() if name not in (names[lon], names[lat])}
+        if {cell.lower() for cell in cells} & {"total", "sum"} and reader.line_num == last_line:
+            raise InputError(
+                f"{path}: {label} looks like a row of totals, not a place. Remove it, or rename the place."
+            )
         yield RawFeature(label, shapely.Point(x, y), row)
 
 

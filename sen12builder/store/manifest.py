@@ -35,19 +35,17 @@ def find_manifest(location: Location) -> Manifest | None:
     """A dataset's manifest, or None where there is nothing yet. Anything else there is refused."""
     with explained(location):
         try:
-            data = location.read(KEY)
+            held = set(location.names("")) - _HARMLESS
         except NotADirectoryError:
             raise InputError(f"{location} is a file, not a dataset's folder. Give another path.") from None
-        except FileNotFoundError:
-            others = set(location.names("")) - _HARMLESS
-            if KEY in others:
-                return find_manifest(location)
-            if others:
-                raise InputError(
-                    f"{location} is not a sen12builder dataset: it has no {KEY} but holds {min(others)!r}. "
-                    "Give a dataset, or a new or empty folder to build into."
-                ) from None
+        if not held:
             return None
+        if KEY not in held:
+            raise InputError(
+                f"{location} is not a sen12builder dataset: it has no {KEY} but holds {min(held)!r}. "
+                "Give a dataset, or a new or empty folder to build into."
+            )
+        data = location.read(KEY)
     try:
         values = json.loads(data)
         if values["format"] == "sen12builder" and values["format_version"] > FORMAT_VERSION:

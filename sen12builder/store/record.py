@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,7 +33,8 @@ def fingerprint(data: bytes) -> str:
 class Record:
     """`site` is its row in the site index, and `frames` its columns in the frame index.
 
-    `files` has a fingerprint of each small file, and `pixels` one of each shard's content.
+    `files` has a fingerprint of each small file, and `pixels` one of each shard's content. Two builds of a
+    site have the same `digest` only if they made the same bytes.
     """
 
     site: dict[str, Any]
@@ -42,21 +43,14 @@ class Record:
     shards: dict[str, Shard] = field(default_factory=dict)
     pixels: dict[str, int] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def plain(self) -> dict[str, Any]:
-        """As JSON values."""
-        return vars(self) | {"shards": {name: asdict(shard) for name, shard in self.shards.items()}}
-
-    @property
-    def digest(self) -> str:
-        """Equal for two builds of a site only if they made the same bytes."""
-        return fingerprint(to_json(self.plain))
+    digest: str = ""
 
     def saved(self, folder: Path, files: Mapping[str, bytes]) -> Self:
         """Write small `files` and this record, which then lists them, into a prepared folder."""
         listed = replace(self, files=self.files | {key: fingerprint(data) for key, data in files.items()})
-        own = to_json(group(listed.plain | {"digest": listed.digest}))
+        values = vars(listed) | {"shards": {name: vars(shard) for name, shard in self.shards.items()}}
+        listed = replace(listed, digest=fingerprint(to_json(group(values | {"digest": ""}))))
+        own = to_json(group(values | {"digest": listed.digest}))
         for key, data in {**files, RECORD: own}.items():
             (folder / key).parent.mkdir(parents=True, exist_ok=True)
             (folder / key).write_bytes(data)
@@ -85,11 +79,11 @@ def read_record(location: Location, site: str) -> Record | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     try:
-        values = json.loads(location.read(f"{folder}/{RECORD}"))["attributes"]
-        digest = values.pop("digest")
+        data = location.read(f"{folder}/{RECORD}")
+        values = json.loads(data)["attributes"]
         shards = {name: Shard(**s | {"shape": tuple(s["shape"])}) for name, s in values["shards"].items()}
         record = Record(**values | {"shards": shards})
-        if record.digest == digest and record.site["site"] == site:
+        if record.digest == fingerprint(data.replace(record.digest.encode(), b"")) and record.site["site"] == site:
             return record
     except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError):
         pass
