@@ -29,15 +29,16 @@ def pairs(root):
     return list(found.values()), data.scaling
 
 
-def main(root, first_test_day, steps=1500):
+def main(root, first_test_day, steps=3000):
     samples, scaling = pairs(root)
     cut = np.datetime64(first_test_day, "s").astype(int)
     training = [s for s in samples if max(s["time"], s["target_time"]) < cut]
     testing = default_collate([s for s in samples if min(s["time"], s["target_time"]) >= cut])
     torch.manual_seed(0)
     model = ResidualCarl(samples[0]["target"].shape[0], width=32, blocks=4)
-    draws = torch.randint(len(training), (int(steps), BATCH_SIZE))
-    train(model, (default_collate([training[n] for n in draw]) for draw in draws), int(steps), 5e-4)
+    for share, rate in ((0.75, 2e-3), (0.25, 2e-4)):
+        draws = torch.randint(len(training), (int(share * int(steps)), BATCH_SIZE))
+        train(model, (default_collate([training[n] for n in draw]) for draw in draws), len(draws), rate)
     targets = {int(sample["target_time"]): sample["target"] for sample in training}
     print(
         f"{len(training)} training pairs on {len(targets)} clear dates; "
