@@ -49,7 +49,8 @@ class Batches:
             raise InputError(unknown(f"{dataset.recipe.product.upper()} band", strays[0], stored))
         numbers = [stored.index(band) for band in self.bands]
         chosen = choose_sites(sites, split, where, selection.max_sensor_shift)
-        self.sampler = Sampler(list(load_frames(dataset.index, chosen)), selection, varies=varies)
+        frames = load_frames(dataset.index, chosen, with_cloud=selection.cloud_range != (0, 1))
+        self.sampler = Sampler(list(frames), selection, varies=varies)
         self.scaling, self._raw = resolve_scaling(scaling, sites, numbers), raw
         self._remote = not isinstance(dataset.location, Folder)
         self._places = np.stack([sites[name].to_numpy() for name in ("epsg", "x", "y")], 1).astype(np.int64)

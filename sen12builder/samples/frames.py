@@ -16,8 +16,9 @@ DAY_S = 86_400
 RELEASE_EVERY_SITES = 5000
 _COLUMNS = (
     "frame", "time", "s1_index", "s1_time", "s1_orbit", "s1_percentiles", "shift", "s1_shift",
-    "cells_thick", "cells_thin", "cells_shadow", "cells_no_data", "cells_unclean", "cells_no_radar",
+    "cells_no_data", "cells_unclean", "cells_no_radar",
 )  # fmt: skip
+_HIDING_COLUMNS = ("cells_thick", "cells_thin", "cells_shadow")
 # Whole-number weights keep the sums exact, so that a window gets the same answer alone as among many.
 _WEIGHT_STEPS = 4096
 
@@ -49,10 +50,13 @@ class Frames:
         return slice(first, int(self.site.searchsorted(self.site[position], "right")))
 
 
-def load_frames(index: Index, chosen: Array) -> Iterator[Frames]:
-    """The frames of the `chosen` rows of the site index, a few hundred sites at a time."""
+def load_frames(index: Index, chosen: Array, *, with_cloud: bool = True) -> Iterator[Frames]:
+    """The frames of the `chosen` rows of the site index, a few hundred sites at a time.
+
+    Without `with_cloud`, nothing counts as `hidden`, which saves a third of the memory.
+    """
     first = 0
-    for sites, table in index.frames(_COLUMNS):
+    for sites, table in index.frames(_COLUMNS + _HIDING_COLUMNS * with_cloud):
         rows, sizes, dates = (
             np.arange(first, first + len(sites), dtype=np.int32),
             sites["size"].to_numpy(),
@@ -78,11 +82,13 @@ def _frames(size: int, site: Array, table: pa.Table) -> Frames:
     def seconds(name: str) -> Array:
         return np.asarray(table[name].cast(pa.int64()).fill_null(0).to_numpy() // 1000)
 
-    hidden = rows("cells_thick") + rows("cells_thin") + rows("cells_shadow")
+    unclean = rows("cells_unclean")
+    hiding = (rows(name) for name in _HIDING_COLUMNS if name in table.column_names)
+    hidden = sum(hiding, np.broadcast_to(np.uint16(0), unclean.shape))
     return Frames(
         size, site, plain("frame"), seconds("time"), plain("s1_index"), seconds("s1_time"), plain("s1_orbit"),
         rows("s1_percentiles"), np.fmax(plain("shift"), plain("s1_shift")),
-        hidden, rows("cells_unclean"), rows("cells_no_data"), rows("cells_no_radar"),
+        hidden, unclean, rows("cells_no_data"), rows("cells_no_radar"),
     )  # fmt: skip
 
 
