@@ -22,7 +22,7 @@ from sen12builder.samples.sites import choose_sites
 from sen12builder.settings import unknown
 from sen12builder.sites.site import SPLITS
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.location import SCRATCH, Location, explained, locate, sweep
+from sen12builder.store.location import Location, contents, explained, locate, sweep
 from sen12builder.store.manifest import read_manifest
 
 if TYPE_CHECKING:
@@ -58,9 +58,7 @@ def export(
     if patch is not None and layout != "triplets":
         raise InputError("--patch is for --layout triplets. A series keeps its sites whole.")
     source, target = Dataset(dataset), locate(out)
-    where = (
-        {"site": [source.resolve(site) for site in ([sites] if isinstance(sites, str) else sites)]} if sites else None
-    )
+    where = {"site": named} if (named := source.resolve_all(sites)) else None
     chosen, period = choose_sites(source.index.sites, split, where), _period(source.recipe, start, end)
     picks: Mapping[str, Sequence[Pick] | None] = dict.fromkeys(np.array(source.site_ids)[chosen].tolist())
     if layout == "triplets":
@@ -93,7 +91,7 @@ def claim(job: Export, sites: Collection[str] | None = None) -> None:
     """Begin or continue an export of a dataset with these `sites`. A folder with anything else is refused."""
     recipe = read_manifest(job.dataset).recipe.model_dump(mode="json", exclude={"masker"})
     wanted = json.dumps({"recipe": recipe, "triplet_px": job.patch, "period": list(map(str, job.period))}).encode()
-    names = set(job.out.names("")) - {SCRATCH, ".DS_Store"}
+    names = contents(job.out)
     if names and MARKER not in names:
         raise InputError(f"{job.out} holds something else. Give a new or empty --out.")
     same = job.out.write(MARKER, wanted, replace=False) or job.out.read(MARKER) == wanted

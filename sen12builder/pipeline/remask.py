@@ -28,7 +28,7 @@ from sen12builder.store.hierarchy import ROOT, to_json
 from sen12builder.store.index import FRAMES_KEY, SITES_KEY, Index
 from sen12builder.store.location import Location, explained, in_threads, locate, workspace
 from sen12builder.store.manifest import Manifest, read_manifest
-from sen12builder.store.record import RECORD, Record, read_record, site_folder
+from sen12builder.store.record import RECORD, Record, listed_sites, read_record, site_folder
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -163,7 +163,7 @@ def _switch(location: Location, manifest: Manifest) -> Manifest:
 
     for key in (SITES_KEY, FRAMES_KEY):
         location.remove(key)
-    in_threads(location, move_in, sorted(set(location.names(staging)) & {n[:-5] for n in location.names("sites")}))
+    in_threads(location, move_in, sorted(set(location.names(staging)).intersection(listed_sites(location))))
     Index(location, rebuild=True).save()
     location.remove_folder(STAGING)
     manifest = replace(manifest, switching_masks=False)

@@ -25,7 +25,7 @@ from sen12builder.store.index import Index
 from sen12builder.store.location import Location, explained, in_threads, locate
 from sen12builder.store.manifest import Manifest, find_manifest, read_manifest, require_settled_masks
 from sen12builder.store.outcomes import read_unbuilt
-from sen12builder.store.record import SOURCES, site_folder
+from sen12builder.store.record import SOURCES, listed_sites, site_folder
 
 
 class Options(Settings):
@@ -196,8 +196,7 @@ def _frozen_sites(frozen: Location) -> list[Site]:
                 f"The sources of site {name} in {frozen} are missing or damaged. Remove that site."
             ) from None
 
-    names = [name.removesuffix(".zarr") for name in frozen.names("sites") if name.endswith(".zarr")]
-    sites = [site for site in in_threads(frozen, read, names) if site and is_safe_id(site.id)]
+    sites = [site for site in in_threads(frozen, read, listed_sites(frozen)) if site and is_safe_id(site.id)]
     if not sites:
         raise InputError(f"{frozen} holds no sites to make again. Build from --regions.")
     return sites

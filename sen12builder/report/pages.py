@@ -18,7 +18,7 @@ from sen12builder.progress import Progress, amount
 from sen12builder.report.figures import FRAME_COLUMNS, charts, suspicions, usable_samples
 from sen12builder.report.images import SHEET_COLUMNS, site_sheets, world_png
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.location import SCRATCH, Location, explained, locate
+from sen12builder.store.location import Location, contents, explained, locate
 from sen12builder.store.record import read_record
 from sen12builder.store.summary import frame_columns, summarise
 
@@ -46,9 +46,9 @@ def report(
     frames = frame_columns(source, FRAME_COLUMNS)
     reasons = suspicions(frames, source.recipe.max_clear_cloud)
     rows = _site_rows(source, frames, reasons)
-    named = {source.resolve(site) for site in sites}
+    named = set(source.resolve_all(sites))
     with explained(target):
-        if (present := set(target.names("")) - {SCRATCH, ".DS_Store"}) and STYLE not in present:
+        if (present := contents(target)) and STYLE not in present:
             raise InputError(f"{target} holds something else. Give the report a new or empty --out.")
         target.write(STYLE, files(__package__).joinpath("style.css").read_bytes())
         drawn = set(target.names("sites"))

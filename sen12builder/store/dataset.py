@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -79,6 +80,10 @@ class Dataset:
             store = zarr_store(store)
         opened: xarray.Dataset = xarray.open_zarr(store, chunks=None, zarr_format=3)
         return opened
+
+    def resolve_all(self, sites: str | Iterable[str]) -> list[str]:
+        """The ids of one site or several."""
+        return [self.resolve(site) for site in ([sites] if isinstance(sites, str) else sites)]
 
     def resolve(self, site: str) -> str:
         """The id of the site with this id or name."""

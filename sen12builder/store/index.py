@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from sen12builder.errors import DamagedError
 from sen12builder.store.location import Folder, Location, in_threads, workspace
-from sen12builder.store.record import Record, read_record
+from sen12builder.store.record import Record, listed_sites, read_record
 
 SITES_KEY, FRAMES_KEY = "sites.parquet", "frames.parquet"
 SITES_PER_GROUP = 500
@@ -56,7 +56,7 @@ class Index:
     def __init__(self, location: Location, *, rebuild: bool = False, tolerant: bool = False) -> None:
         self._location = location
         stored, self._frames = (SITES.empty_table(), None) if rebuild else _stored(location)
-        present = {name[:-5] for name in location.names("sites") if name.endswith(".zarr") and name[0] != "."}
+        present = set(listed_sites(location))
         self.stored_ids: list[str] = stored["site"].to_pylist()
         kept = [site in present for site in self.stored_ids]
         parts = [stored if all(kept) else stored.filter(kept)]

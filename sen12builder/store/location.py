@@ -12,13 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from sen12builder.errors import DamagedError, StorageError
+from sen12builder.errors import DamagedError, InputError, StorageError
 
 T = TypeVar("T")
 
 REQUESTS_AT_ONCE = 32
 SCRATCH = ".scratch"
 ABANDONED_AFTER_S = 24 * 3600
+# What file managers, file systems and version control leave in a folder that people would call empty.
+_CLUTTER = {SCRATCH, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".git", ".gitattributes", ".gitkeep"}
 
 
 class Location(Protocol):
@@ -142,6 +144,14 @@ class Folder:
                 if target.exists():
                     raise DamagedError(f"{target} is not whole. Run: sen12builder verify {self} --repair") from None
                 raise
+
+
+def contents(location: Location) -> set[str]:
+    """What lies at the top of a location, but for clutter. A file in its place is refused."""
+    try:
+        return set(location.names("")) - _CLUTTER
+    except NotADirectoryError:
+        raise InputError(f"{location} is a file, not a folder. Give another path.") from None
 
 
 @contextmanager

@@ -7,11 +7,10 @@ from typing import Any
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.sites.splits import Blocks
-from sen12builder.store.location import SCRATCH, Location, explained
+from sen12builder.store.location import Location, contents, explained
 
 FORMAT_VERSION = 1
 KEY = "recipe.json"
-_HARMLESS = {SCRATCH, ".DS_Store", "lost+found", ".gitkeep"}
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,7 @@ class Manifest:
 def find_manifest(location: Location) -> Manifest | None:
     """A dataset's manifest, or None where there is nothing yet. Anything else there is refused."""
     with explained(location):
-        try:
-            held = set(location.names("")) - _HARMLESS
-        except NotADirectoryError:
-            raise InputError(f"{location} is a file, not a dataset's folder. Give another path.") from None
+        held = contents(location)
         if not held:
             return None
         if KEY not in held:

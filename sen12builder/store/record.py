@@ -24,6 +24,11 @@ def site_folder(site: str) -> str:
     return f"sites/{site}.zarr"
 
 
+def listed_sites(location: Location) -> list[str]:
+    """The ids of the sites that have a folder, whole or not. Hidden files, such as macOS leaves, are none."""
+    return [name.removesuffix(".zarr") for name in location.names("sites") if name.endswith(".zarr") and name[0] != "."]
+
+
 def fingerprint(data: bytes) -> str:
     """A short hash."""
     return hashlib.sha256(data).hexdigest()[:16]

@@ -14,7 +14,7 @@ from sen12builder.store.hierarchy import ROOT
 from sen12builder.store.index import SITES_KEY, Index
 from sen12builder.store.location import REQUESTS_AT_ONCE, Folder, Location, explained, locate
 from sen12builder.store.manifest import read_manifest, require_settled_masks
-from sen12builder.store.record import Record, fingerprint, read_record, site_folder
+from sen12builder.store.record import Record, fingerprint, listed_sites, read_record, site_folder
 
 INDEXES = "the indexes"
 
@@ -49,9 +49,8 @@ def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool
     threads = cores() if isinstance(location, Folder) else REQUESTS_AT_ONCE
     with explained(location), ThreadPoolExecutor(threads) as pool:
         index = Index(location, tolerant=True)
-        present = (name[:-5] for name in location.names("sites") if name.endswith(".zarr") and name[0] != ".")
         indexed = set(index.stored_ids)
-        sites = sorted(indexed.union(present))
+        sites = sorted(indexed.union(listed_sites(location)))
         with progress.counting("Verifying", len(sites)):
             for site, found in zip(sites, pool.map(lambda s: _examine(location, s, s in indexed), sites), strict=True):
                 if isinstance(found, str):
