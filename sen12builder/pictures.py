@@ -11,6 +11,7 @@ MASK_COLOURS = {
     Mask.SHADOW: (94, 60, 153, 255),
     Mask.NO_DATA: (128, 128, 128, 255),
 }
+MASK_LEGEND = {kind.name.lower().replace("_", " "): colour[:3] for kind, colour in MASK_COLOURS.items() if colour[3]}
 
 
 def true_colour(reflectance: Array) -> Array:

@@ -113,7 +113,10 @@ def why_empty(candidates: Candidates, recipe: Recipe) -> str:
     """Why a site's plan has no pair."""
     if candidates.optical and candidates.radar:
         return f"no radar within {recipe.max_gap_days:g} days of an optical date"
-    return f"no {'radar' if candidates.optical else 'optical'} acquisitions"
+    lack = f"no {'radar' if candidates.optical else 'optical'} acquisitions"
+    if any(entry.reason == "low coverage" for entry in candidates.left_out):
+        return f"{lack} that cover {recipe.min_coverage:.0%} of it; see --min-coverage and --size"
+    return lack
 
 
 def ranked_windows(candidates: Candidates, recipe: Recipe) -> list[list[Overpass]]:

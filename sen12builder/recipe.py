@@ -52,6 +52,18 @@ class Recipe(Settings):
         except ValueError:
             raise ValueError(f"{value!r} is not a day. Write it as YYYY-MM-DD, such as 2023-01-31.") from None
 
+    @field_validator("product", "radar", "backscatter", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> str:
+        return str(value).strip().lower()
+
+    @field_validator("split_shares", mode="before")
+    @classmethod
+    def _three_shares(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and len(value) != 3:
+            raise ValueError("Give three shares, for train, val and test, such as 0.8, 0.2, 0.")
+        return value
+
     @field_validator("size")
     @classmethod
     def _even_size(cls, size: int) -> int:

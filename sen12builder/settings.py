@@ -1,6 +1,7 @@
 """Reads settings from TOML, and turns what is wrong with them into one plain message."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -43,10 +44,20 @@ class Settings(BaseModel):
 def unknown(kind: str, given: object, known: Iterable[str]) -> str:
     """Say that `given` is no such thing, with the nearest of the `known` ones or else all of them."""
     names = list(known)
-    close = difflib.get_close_matches(str(given), names, n=1)
+    close = difflib.get_close_matches(str(given), names, n=1, cutoff=0.7)
     listed = ", ".join(names[:24] + ["..."] * (len(names) > 24))
     advice = f"Did you mean {close[0]!r}?" if close else f"Choose from: {listed}."
     return f"There is no {kind} {given!r}. {advice}"
+
+
+def listed(names: str | Iterable[str]) -> list[str]:
+    """Names as a list, from any collection of them or from a text with commas or spaces between."""
+    return names.replace(",", " ").split() if isinstance(names, str) else [str(name) for name in names]
+
+
+def expanded(path: str | Path) -> Path:
+    """With `~` as the home folder. As in a shell, `~name` stays as it is where there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 import json
+import shutil
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from helpers import (
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.store.record import read_record
+from sen12builder.store.summary import summarise
 
 
 def left_out(dataset, site):
@@ -197,6 +200,38 @@ def test_a_frozen_plan_gives_the_same_dataset_without_a_search(stocked, tmp_path
     run("build", "--frozen", tmp_path / "out", "--out", tmp_path / "again", "--catalog", stocked.profile(tmp_path))
     assert stocked.counts["searches"] == 0
     assert_same_datasets(tmp_path / "again", tmp_path / "out")
+
+
+def test_published_sources_make_the_dataset_and_are_never_repaired_away(stocked, tmp_path):
+    build(stocked, tmp_path, stocked.places[:1])
+    plan, catalog = tmp_path / "plan", stocked.profile(tmp_path)
+    shutil.copytree(tmp_path / "out/sites/a.zarr/sources", plan / "sites/a.zarr/sources")
+    shutil.copy(tmp_path / "out/recipe.json", plan)
+    (plan / "sites/._a.zarr").touch()
+    with pytest.raises(InputError, match="but no pixels"):
+        sen12builder.verify(plan, repair=True)
+    with pytest.raises(InputError, match="but no pixels"):
+        sen12builder.build(None, plan, frozen=plan, catalog=catalog)
+    sen12builder.build(None, tmp_path / "again", frozen=plan, catalog=catalog, product="L2A")
+    assert_same_datasets(tmp_path / "again", tmp_path / "out")
+
+
+def test_a_build_says_why_it_holds_less_or_more_than_expected(stocked, tmp_path):
+    assert "With --limit 1, no site is in" in run(*build_arguments(stocked, tmp_path, tmp_path / "out", limit=1))
+    renamed = [replace(stocked.places[0], name="z")]
+    assert "z is where a is" in run(*build_arguments(stocked, tmp_path, tmp_path / "out", renamed))
+    build(stocked, tmp_path, stocked.places[:1], tmp_path / "wide", size=256)
+    assert "that cover 90% of it" in summarise(sen12builder.open(tmp_path / "wide"))["empty"]["a"]
+    with pytest.raises(InputError, match="no pixels yet"):
+        build(stocked, tmp_path, stocked.places[:1], tmp_path / "wide")
+
+
+def test_a_property_that_is_named_like_a_column_stays_visible(stocked, tmp_path):
+    place = stocked.places[0]
+    (tmp_path / "r.csv").write_text(f"lon,lat,dates,climate\n{place.lon},{place.lat},spring,arid\n")
+    sen12builder.build(tmp_path / "r.csv", tmp_path / "out", catalog=stocked.profile(tmp_path), **QUICK)
+    row = sen12builder.open(tmp_path / "out").sites.iloc[0]
+    assert (row.dates, row.dates_of_region, row.climate) == (6, "spring", "arid")
 
 
 def test_settings_come_from_a_config_file_beside_its_regions(stocked, tmp_path):

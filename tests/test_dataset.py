@@ -41,6 +41,11 @@ def assert_same(one, other):
         assert torch.equal(value, other[key]) if torch.is_tensor(value) else value == other[key], key
 
 
+IDLE = {
+    "sar2optical": ("inputs", "past_only", "max_days", "same_orbit", "input_cloud"),
+    "monotemporal": ("inputs",),
+    "multitemporal": (),
+}
 selections = st.fixed_dictionaries(
     {"task": st.sampled_from(["sar2optical", "monotemporal", "multitemporal"])},
     optional={
@@ -55,7 +60,7 @@ selections = st.fixed_dictionaries(
         "bands": st.sampled_from([("B08", "B02"), ("B12",)]),
         "seed": st.integers(0, 9),
     },
-)
+).map(lambda drawn: {key: value for key, value in drawn.items() if key not in IDLE[drawn["task"]]})
 
 
 @given(selections, st.sampled_from(["train", "val", "test"]), st.integers(0, 10**6))
@@ -223,11 +228,26 @@ def test_one_orbit_is_preferred_and_gaps_in_radar_give_no_nan(provider, tmp_path
         ({"bands": ["B10"]}, "no L2A band 'B10'"),
         ({"patch": 512}, "wider than the sites"),
         ({"input": 2}, "Did you mean 'inputs'"),
+        ({"task": "monotemporal", "inputs": 5}, "inputs=5 is for task='multitemporal'"),
+        ({"task": "sar2optical", "past_only": True}, "past_only has no effect"),
+        ({"bands": []}, "Choose from: B01"),
+        ({"where": "lat > 0"}, "a function such as"),
+        ({"transforms": [abs]}, "one function"),
     ],
 )
 def test_no_sample_says_why(dataset, options, message):
     with pytest.raises(InputError, match=message):
         Sen12Dataset(dataset, "all", **options)
+
+
+def test_takes_what_users_have_at_hand(dataset):
+    expected = Sen12Dataset(dataset, "val", bands=["B08", "B02"])[0]
+    for bands in ("b08, B02", np.array(["B08", "B02"])):
+        assert_same(Sen12Dataset(sen12builder.open(dataset), "val", bands=bands)[0], expected)
+    with pytest.raises(InputError, match="not a Sen12Dataset"):
+        sen12builder.open(Sen12Dataset(dataset, "val"))
+    with pytest.raises(InputError, match="no dataset at"):
+        sen12builder.open("~nobody-here/dataset")
 
 
 def test_sites_are_filtered_by_their_properties(dataset):

@@ -19,7 +19,7 @@ def example(monkeypatch):
 @pytest.mark.parametrize("name", ["residual", "radar-gan", "series-gan", "hybrid", "cyclegan"])
 def test_each_model_learns_and_paints_a_whole_site(example, dataset, tmp_path, name):
     saved, small = (
-        tmp_path / "model.pt",
+        tmp_path / "runs/model.pt",
         "--patch 64 --width 8 --blocks 1 --steps 24 --batch-size 2 --learning-rate 0.005",
     )
     losses = example("train").main(

@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import odc.stac
@@ -80,6 +81,12 @@ def test_an_export_resumes_follows_new_masks_and_overwrites_nothing_else(stocked
     build(stocked, tmp_path, stocked.places[2:3], tmp_path / "other")
     with pytest.raises(InputError, match="another dataset"):
         export(tmp_path / "other", anywhere)
+    namesake = replace(stocked.places[2], name="a")
+    build(stocked, tmp_path, [namesake, stocked.places[1]], tmp_path / "namesake")
+    with pytest.raises(InputError, match="another dataset, with its own a"):
+        export(tmp_path / "namesake", anywhere)
+    with pytest.raises(InputError, match="runs from 2023-05-01"):
+        export(tmp_path / "out", anywhere, start="2024-01-01")
     with pytest.raises(InputError, match="another layout"):
         export(tmp_path / "out", anywhere, layout="triplets")
     for write in (export, report):

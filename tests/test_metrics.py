@@ -14,6 +14,7 @@ from torchmetrics.functional import image as library
 
 from helpers import SHARED, free_port, run
 from sen12builder.errors import InputError
+from sen12builder.export import export
 from sen12builder.torch import Sen12Dataset, evaluate, losses, sample_names
 from sen12builder.torch.baselines import interpolation, least_cloudy, mosaic
 from sen12builder.torch.metrics import METRICS, CloudRemovalMetrics, scores
@@ -209,3 +210,48 @@ def test_evaluate_scores_baselines_callables_and_folders_alike(dataset, tmp_path
     next(tmp_path.iterdir()).unlink()
     with pytest.raises(InputError, match=r"lacks \w+\.npy"):
         evaluate(dataset, tmp_path, split="all", patch=128)
+
+
+def test_evaluate_leaves_a_model_and_the_next_ones_batch_as_they_were(dataset):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.frozen, self.norm, self.drop = torch.nn.Dropout().eval(), torch.nn.BatchNorm2d(12), torch.nn.Dropout()
+
+        def forward(self, batch):
+            batch["s2"].zero_()
+            return self.drop(self.norm(batch["target"]))
+
+    model = Model()
+    methods = {"module": model, "method": model.forward, "after": "least-cloudy"}
+    found = evaluate(dataset, methods, metrics="rmse", task="monotemporal").results
+    assert all(found[name]["all"]["all"]["rmse"]["mean"] < 1e-4 for name in ("module", "method"))
+    assert (
+        found["after"] == evaluate(dataset, "least-cloudy", metrics="RMSE", task="monotemporal").results["least-cloudy"]
+    )
+    assert (model.norm.num_batches_tracked, model.drop.training, model.frozen.training) == (0, True, False)
+
+
+@pytest.mark.parametrize("bands", [None, "B11,B02"])
+def test_evaluate_reads_exported_triplets_of_13_bands(dataset, tmp_path, bands):
+    export(dataset, tmp_path, layout="triplets", split="test")
+    methods = {"files": tmp_path / "s2_cloudy", "input": "least-cloudy", "array": lambda b: b["s2"][:, 0].numpy()}
+    found = evaluate(dataset, methods, task="monotemporal", bands=bands).results
+    files, *others = (own["all"]["all"]["rmse"]["mean"] for own in found.values())
+    assert others == pytest.approx([files] * 2)
+
+
+def test_wrong_scales_and_shapes_give_no_number(dataset, scene):
+    target, mask = scene
+    for wrong, message in (
+        (lambda: evaluate(dataset, lambda batch: batch["target"] * 1e4), "own scaling"),
+        (lambda: evaluate(dataset, lambda batch: batch["s2"]), "like the target"),
+        (lambda: scores(target * 1e4, target * 1e4), "reflectance from 0 to 1"),
+        (lambda: scores(2 * target - 1, 2 * target - 1), "reflectance from 0 to 1"),
+        (lambda: scores(target.numpy(), target.numpy()), "as tensors"),
+        (lambda: losses.carl_loss(target[:, :1], target, target, mask), "of one shape"),
+        (lambda: losses.carl_loss(target, target, target[:, None], mask), "of one shape"),
+        (lambda: losses.local_loss(target, target, mask[0]), "one for each image"),
+    ):
+        with pytest.raises(InputError, match=message):
+            wrong()

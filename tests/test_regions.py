@@ -216,3 +216,19 @@ def test_held_out_ground_wins_where_polygons_overlap():
 def test_a_table_may_place_its_sites_exactly(tmp_path):
     (tmp_path / "r.csv").write_text("name,epsg,x,y,size\nhere,32631,400020,5000040,64\n")
     assert placed(tmp_path / "r.csv")["here"].bounds == (400020, 4999400, 400660, 5000040)
+
+
+@pytest.mark.parametrize("name", ["fields.geojson", "fields.gpkg", "fields.parquet"])
+def test_dates_and_lists_are_kept_alike_from_every_format(tmp_path, name):
+    features = [
+        {"type": "Feature", "properties": properties, "geometry": {"type": "Point", "coordinates": [4, 50]}}
+        for properties in ({"sown": "2023-03-15", "seen": "2023-03-15T10:30:00"}, {"sown": None, "seen": None})
+    ]
+    if "gpkg" not in name:
+        features[0]["properties"]["crops"] = ["wheat", "rape"]
+    (tmp_path / "fields.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    frame = geopandas.read_file(tmp_path / "fields.geojson")
+    frame.to_file(tmp_path / "fields.gpkg")
+    frame.to_parquet(tmp_path / "fields.parquet")
+    crops = {} if "gpkg" in name else {"crops": '["wheat", "rape"]'}
+    assert [feature.properties for feature in read_regions(tmp_path / name)] == [features[0]["properties"] | crops, {}]

@@ -2,11 +2,13 @@
 
 import argparse
 import itertools
+from pathlib import Path
 
 import torch
 from torch.utils.data import DataLoader
 
-from models import MODELS
+from models import MODELS, RadarGan
+from sen12builder import InputError
 from sen12builder.torch import Sen12Dataset
 
 
@@ -47,7 +49,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
     parser.add_argument("model", choices=MODELS)
-    parser.add_argument("--out", default="model.pt")
+    parser.add_argument("--out", type=Path, default="model.pt")
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--learning-rate", type=float)
@@ -55,10 +57,18 @@ def main(argv=None):
     for name in ("--patch", "--width", "--blocks"):
         parser.add_argument(name, type=int, help="by default the model's own")
     given = parser.parse_args(argv)
+    if given.ssim_weight and not issubclass(MODELS[given.model], RadarGan):
+        parser.error(f"{given.model} has no SSIM term. Leave out --ssim-weight.")
 
     torch.manual_seed(0)
     options = MODELS[given.model].data | ({"patch": given.patch} if given.patch else {})
-    data = Sen12Dataset(given.dataset, "train", random_crops=True, **options)
+    try:
+        data = Sen12Dataset(given.dataset, "train", random_crops=True, **options)
+    except InputError as error:
+        parser.error(str(error))
+    # Now, and not after days of training.
+    given.out.parent.mkdir(parents=True, exist_ok=True)
+    given.out.open("ab").close()
     arguments = {"bands": len(data.bands)} | {
         key: vars(given)[key] for key in ("width", "blocks", "ssim_weight") if vars(given)[key]
     }

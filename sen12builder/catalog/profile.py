@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from sen12builder.bands import L1C_BANDS, POLARISATIONS
 from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
-from sen12builder.settings import Settings, read_toml, unknown
+from sen12builder.settings import Settings, expanded, read_toml, unknown
 
 DEFAULT_CATALOG = "planetary-computer"
 MAX_EXTENDS = 8
@@ -125,7 +125,7 @@ def load_profile(catalog: str | Path) -> Profile:
 def _find(catalog: str, folder: Path) -> Path:
     if catalog in bundled_names():
         return bundled("catalogs") / f"{catalog}.toml"
-    path = folder / Path(catalog).expanduser()
+    path = folder / expanded(catalog)
     if path.is_file() or path.suffix == ".toml":
         return path
     raise InputError(f"{unknown('catalog', catalog, bundled_names())} A TOML profile's path also works.")
@@ -136,7 +136,7 @@ def _table(path: Path, depth: int) -> dict[str, Any]:
         raise InputError(f"{path}: 'extends' runs in a circle, or over {MAX_EXTENDS} deep. Remove one.")
     table = read_toml(path)
     if isinstance(url := table.get("url"), str) and "://" not in url:
-        table["url"] = str((path.parent / Path(url).expanduser()).resolve())
+        table["url"] = str((path.parent / expanded(url)).resolve())
     if "extends" not in table:
         return table
     return _merged(_table(_find(str(table.pop("extends")), path.parent), depth - 1), table)

@@ -37,8 +37,8 @@ class Catalogs:
                 option = "--catalog" if product in ("l2a", "l1c") else "--radar-catalog"
                 asker = f"The masker {recipe.masker}" if product != recipe.product == "l2a" else "This build"
                 raise InputError(
-                    f"{asker if product == 'l1c' else 'This build'} needs {product.upper()}, which the catalog "
-                    f"{profile.name} lacks. Give {option} one that has it: {', '.join(offering(product))}."
+                    f"{asker if product == 'l1c' else 'This build'} needs {product.upper()}, which the profile "
+                    f"{profile.name!r} lacks. Give {option} one that has it: {', '.join(offering(product))}."
                 )
         return sources
 

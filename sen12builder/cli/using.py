@@ -92,7 +92,9 @@ def evaluate(
     ] = None,
     split: Annotated[str, typer.Option(help="train, val, test or all.")] = "test",
     task: Annotated[str, typer.Option(help="multitemporal, monotemporal or sar2optical.")] = "multitemporal",
-    inputs: Annotated[int, typer.Option(help="The input dates of a multitemporal sample.", metavar="T")] = 3,
+    inputs: Annotated[
+        int | None, typer.Option(help="The input dates of a multitemporal sample.", show_default="3", metavar="T")
+    ] = None,
     patch: Annotated[int | None, typer.Option(help="A sample's side.", show_default="256", metavar="PX")] = None,
     bands: Annotated[str | None, typer.Option(help="Such as B04,B03,B02.", show_default="all")] = None,
     metrics: Annotated[str, typer.Option(help="Names with commas between, or all.")] = "ssim,psnr,sam,rmse",
@@ -102,14 +104,7 @@ def evaluate(
     """Score baselines or a model's predictions on a split's fixed samples."""
     from sen12builder.torch import evaluate
     from sen12builder.torch.baselines import BASELINES
-    from sen12builder.torch.scoring import METRICS
 
-    names = METRICS if metrics == "all" else metrics.lower().replace(",", " ").split()
-    samples: dict[str, Any] = {
-        "task": task,
-        "inputs": inputs,
-        "patch": patch,
-        "bands": bands and bands.upper().replace(",", " ").split(),
-    }
-    result = evaluate(dataset, method or list(BASELINES), split=split, metrics=names, device=device, **samples)
+    samples: dict[str, Any] = {"task": task, "inputs": inputs, "patch": patch, "bands": bands}
+    result = evaluate(dataset, method or list(BASELINES), split=split, metrics=metrics, device=device, **samples)
     typer.echo(json.dumps(vars(result), indent=2) if as_json else result)

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.export.site import DONE, TRIPLET_FOLDERS, Export, SiteTask, export_site, triplet_name
+from sen12builder.export.site import PLACE, TRIPLET_FOLDERS, Export, Receipt, SiteTask, export_site, triplet_name
 from sen12builder.export.stac import root_catalog
 from sen12builder.progress import Progress, counted
 from sen12builder.recipe import Recipe
@@ -58,19 +58,21 @@ def export(
     if patch is not None and layout != "triplets":
         raise InputError("--patch is for --layout triplets. A series keeps its sites whole.")
     source, target = Dataset(dataset), locate(out)
-    where = {"site": named} if (named := source.resolve_all(sites)) else None
-    chosen, period = choose_sites(source.index.sites, split, where), _period(source.recipe, start, end)
+    chosen, period = _chosen(source, sites, split), _period(source.recipe, start, end)
     picks: Mapping[str, Sequence[Pick] | None] = dict.fromkeys(np.array(source.site_ids)[chosen].tolist())
     if layout == "triplets":
         picks, patch = _pick_triplets(source, chosen, period, patch)
     job = Export(source.location, target, source.recipe.bands, period, patch)
-    digests = dict(zip(source.site_ids, source.index.sites["digest"].to_pylist(), strict=True))
+    rows = source.index.sites.select(["site", "digest", *PLACE]).to_pylist()
+    due = {row["site"]: Receipt.of(row, row["digest"]) for row in rows}
     with explained(target):
-        claim(job, digests)
+        claim(job)
         before = job.exported()
-        todo = {site: SiteTask(site, own) for site, own in picks.items() if before.get(site) != digests[site]}
+        if strays := [site for site, old in before.items() if site not in due or old.place != due[site].place]:
+            raise InputError(f"{target} holds an export of another dataset, with its own {strays[0]}. Change --out.")
+        todo = {site: SiteTask(site, own) for site, own in picks.items() if before.get(site) != due[site]}
         for_each_site(export_site, job, todo, "Exporting", client, scheduler, Progress(quiet=quiet))
-        exported = [site for site in digests if before.get(site) or site in todo]
+        exported = [site for site in due if site in todo or (site in before and before[site].digest)]
         if layout == "series":
             target.write("catalog.json", root_catalog(exported))
         else:
@@ -87,26 +89,35 @@ def export(
     )
 
 
-def claim(job: Export, sites: Collection[str] | None = None) -> None:
-    """Begin or continue an export of a dataset with these `sites`. A folder with anything else is refused."""
+def claim(job: Export) -> None:
+    """Begin or continue an export. A folder with anything else is refused."""
     recipe = read_manifest(job.dataset).recipe.model_dump(mode="json", exclude={"masker"})
     wanted = json.dumps({"recipe": recipe, "triplet_px": job.patch, "period": list(map(str, job.period))}).encode()
     names = contents(job.out)
     if names and MARKER not in names:
         raise InputError(f"{job.out} holds something else. Give a new or empty --out.")
-    same = job.out.write(MARKER, wanted, replace=False) or job.out.read(MARKER) == wanted
-    if not same or (sites is not None and set(job.out.names(DONE)).difference(sites)):
+    if not job.out.write(MARKER, wanted, replace=False) and job.out.read(MARKER) != wanted:
         raise InputError(
             f"{job.out} holds an export of another dataset, or with another layout or dates. Change --out."
         )
     sweep(job.out)
 
 
+def _chosen(source: Dataset, sites: Sequence[str], split: str) -> Array:
+    chosen = choose_sites(source.index.sites, split)
+    if not (named := source.resolve_all(sites)):
+        return chosen
+    if strays := set(named).difference(np.array(source.site_ids)[chosen].tolist()):
+        raise InputError(f"The site {min(strays)} is not in the split {split!r}. Leave out --split or that --site.")
+    return np.isin(source.site_ids, named)
+
+
 def _period(recipe: Recipe, start: Any, end: Any) -> tuple[float, float]:
     if start is None and end is None:
         return 0, np.inf
-    first, stop = Recipe.checked({"start": start or recipe.start, "end": end or recipe.end}).period
-    if stop <= recipe.period[0] or first >= recipe.period[1]:
+    first, stop = Recipe.checked({"start": start or "2000-01-01", "end": end or "2100-12-31"}).period
+    first, stop = max(first, recipe.period[0]), min(stop, recipe.period[1])
+    if stop <= first:
         raise InputError(f"The dataset runs from {recipe.start} to {recipe.end}. Give dates in that span.")
     return first.timestamp(), stop.timestamp()
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from sen12builder.export.cog import mask_cog, optical_cog, radar_cog
 from sen12builder.net import runtime
 from sen12builder.samples.names import sample_name, stamp
 from sen12builder.samples.sampler import Pick
-from sen12builder.sites.site import Site
+from sen12builder.sites.site import Site, is_safe_id
 from sen12builder.store.location import Location, in_threads
 from sen12builder.store.record import Record, read_record
 
-DONE = ".done"
+RECEIPTS = ".done"
+PLACE = ("epsg", "x", "y", "size")
 TRIPLET_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
 File = tuple[str, Callable[[], bytes]]
 
@@ -33,12 +35,23 @@ class Export:
     period: tuple[float, float] = (0, np.inf)
     patch: int | None = None
 
-    def exported(self) -> dict[str, str]:
-        """The digest that each exported site had."""
-        sites = self.out.names(DONE)
-        return dict(
-            zip(sites, in_threads(self.out, lambda s: self.out.read(f"{DONE}/{s}").decode(), sites), strict=True)
-        )
+    def exported(self) -> dict[str, "Receipt"]:
+        """The receipt of each site whose export has begun."""
+        sites = [name for name in self.out.names(RECEIPTS) if is_safe_id(name)]
+        texts = in_threads(self.out, lambda site: self.out.read(f"{RECEIPTS}/{site}").decode(), sites)
+        return {site: Receipt(*text.partition("\n")[::2]) for site, text in zip(sites, texts, strict=True)}
+
+
+class Receipt(NamedTuple):
+    """Where an exported site lies, and which build of it the files show; no `digest` while they are being written."""
+
+    place: str
+    digest: str
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any], digest: str) -> "Receipt":
+        """For the site in a row of the index."""
+        return cls(" ".join(str(row[key]) for key in PLACE), digest)
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,12 @@ async def export_site(export: Export, task: SiteTask, _: object = None) -> None:
     files = await asyncio.to_thread(
         lambda: list(_series(export, record) if task.picks is None else _triplets(export, record, task.picks))
     )
-    await asyncio.to_thread(export.out.write, f"{DONE}/{task.site}", b"")
+
+    async def sign(digest: str) -> None:
+        receipt = "\n".join(Receipt.of(record.site, digest)).encode()
+        await asyncio.to_thread(export.out.write, f"{RECEIPTS}/{task.site}", receipt)
+
+    await sign("")
     waiting = iter(files)
 
     async def write() -> None:
@@ -65,7 +83,7 @@ async def export_site(export: Export, task: SiteTask, _: object = None) -> None:
             await asyncio.to_thread(export.out.write, key, await runtime.compute(make))
 
     await runtime.together(write() for _ in range(4 if record.site["size"] <= 1024 else 1))
-    await asyncio.to_thread(export.out.write, f"{DONE}/{task.site}", record.digest.encode())
+    await sign(record.digest)
 
 
 def _series(export: Export, record: Record) -> Iterator[File]:

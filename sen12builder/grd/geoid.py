@@ -9,6 +9,7 @@ from pyproj.exceptions import ProjError
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
+from sen12builder.settings import expanded
 
 EGM2008_FILES = ("us_nga_egm08_25.tif", "egm08_25.gtx")
 
@@ -18,7 +19,7 @@ def find_geoid(given: str | None) -> Path:
     own = datadir.get_user_data_dir()  # type: ignore[attr-defined]
     folders = [own, *datadir.get_data_dir().split(os.pathsep), os.environ.get("PROJ_DATA", "")]
     installed = (Path(folder, name) for folder in folders if folder for name in EGM2008_FILES)
-    path = Path(given).expanduser().absolute() if given else next(filter(Path.is_file, installed), None)
+    path = expanded(given).absolute() if given else next(filter(Path.is_file, installed), None)
     if path is None:
         raise InputError(
             "Raw GRD needs the EGM2008 geoid, because the DEM's heights are above it. Get it with: "

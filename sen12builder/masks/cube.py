@@ -57,6 +57,8 @@ def _compute(cube: Any, chosen: MaskerLike, scl: Any, sun_azimuth: Any, sun_zeni
         raise InputError("Give a DataArray over (time, band, y, x). For a Dataset, use .to_dataarray('band').")
     one_date = "time" not in cube.dims
     cube = (cube.expand_dims("time") if one_date else cube).transpose(*_DIMENSIONS)
+    if not len(cube):
+        raise InputError("The cube has no dates. Select at least one.")
     names = [str(name) for name in cube["band"].values]
     masker, metres = Masker.of(chosen, names), _pixel_metres(cube)
     masker.require_bands(names)

@@ -37,6 +37,13 @@ class Detector(Protocol):
         """
 
 
+def stored_masker(name: str) -> str:
+    """The masker that a recipe names, unless it was a user's own detector, which no dataset can hold."""
+    if name not in MASKERS:
+        raise InputError(f"This dataset's masks are from your own detector, {name!r}. Pass it again as masker=.")
+    return name
+
+
 def named_detector(name: str, bands: Collection[str]) -> Detector:
     """The detector for images with `bands`, among which B10 marks L1C."""
     if name == "ukis":

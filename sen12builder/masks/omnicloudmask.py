@@ -12,6 +12,7 @@ import numpy as np
 from sen12builder.bands import REFLECTANCE_SCALE, Array
 from sen12builder.bundled import package_folder
 from sen12builder.errors import InputError
+from sen12builder.settings import expanded
 
 WEIGHTS_VARIABLE = "SEN12BUILDER_OMNICLOUDMASK_WEIGHTS"
 MODEL_VERSION = 4.0
@@ -36,7 +37,7 @@ class OmniCloudMask:
         from omnicloudmask.download_models import get_models
 
         weights = weights or os.environ.get(WEIGHTS_VARIABLE)
-        folder = Path(weights).expanduser().absolute() if weights else None
+        folder = expanded(weights).absolute() if weights else None
         try:
             get_models(model_dir=folder, model_version=MODEL_VERSION)
         except Exception as error:

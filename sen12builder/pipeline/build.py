@@ -96,6 +96,8 @@ def build(
         for group in tasks_by_neighbourhood([s for s in todo if (s.id in failed) == again])
     ]
     summary = Summary(str(job.location), skipped=len(own) - sum(map(len, groups)))
+    if settled_empty := sum(request.done.get(site.id) == "empty" for site in own):
+        progress.note(f"{counted(settled_empty, 'site')} had no acquisitions before; sen12builder info says why.")
     share = Share(uuid.uuid4().hex, shards)
     if groups:
         estimate = quick_estimate(job, groups)
@@ -224,6 +226,5 @@ def _finish(request: Request, client: "Client | None", summary: Summary, progres
     if export_to and len(dataset) and (request.options.part[1] == 1 or not summary.built):
         from sen12builder.export import export
 
-        progress.note(
-            export(str(location), str(export_to), client=client, scheduler=request.options.scheduler, quiet=True)
-        )
+        export(str(location), str(export_to), client=client, scheduler=request.options.scheduler, quiet=True)
+        progress.note(f"The GeoTIFFs of {counted(len(dataset), 'site')} are in {export_to}.")

@@ -44,7 +44,8 @@ async def _probe(provider: Provider, product: Product, place: tuple[float, float
         first = found.left_out[0][0]
         raise InputError(f"no item is usable; {first.id}: {first.reason} {first.detail}. Check the profile's assets.")
     if not found.scenes:
-        raise InputError(f"no items at {lon:g}, {lat:g} in {DAYS} days from {first_day:%F}. Try --at and --start.")
+        when = f" in {DAYS} days from {first_day:%F}. Try --at and --start." if period else ". Try --at."
+        raise InputError(f"no items at {lon:g}, {lat:g}{when}")
     scene = found.scenes[0]
     raster = await Reader({product: provider}).open(scene, _PROBED[product])
     pixels = await raster.read(*(range(side // 2, side // 2 + 1) for side in raster.header.shape))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from sen12builder.bands import BAND_METRES, PIXEL_METRES
 from sen12builder.grid import Grid
@@ -28,10 +29,12 @@ class Estimate:
     sites: int
     download: float
     stored: float
+    start: date
+    end: date
 
     def __str__(self) -> str:
         sizes = f"about {amount(self.download)} to download and {amount(self.stored)} on disk"
-        return f"{counted(self.sites, 'site')} to build: {sizes}."
+        return f"{counted(self.sites, 'site')} to build, {self.start} to {self.end}. At the usual revisits: {sizes}."
 
 
 def quick_estimate(job: Job, groups: Sequence[Sequence[Task]]) -> Estimate:
@@ -49,7 +52,7 @@ def quick_estimate(job: Job, groups: Sequence[Sequence[Task]]) -> Estimate:
         for grids in ([task.site.grid for task in group] for group in measured)
     )
     stored = sum(stored_bytes(task.site.grid, optical, radar) for group in groups for task in group)
-    return Estimate(count, download * count / max(sum(map(len, measured)), 1), stored)
+    return Estimate(count, download * count / max(sum(map(len, measured)), 1), stored, recipe.start, recipe.end)
 
 
 def stored_bytes(grid: Grid, optical_dates: float, radar_dates: float) -> float:

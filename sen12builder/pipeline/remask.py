@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sen12builder.errors import InputError
+from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Date, Masker, MaskerLike, Observation
 from sen12builder.net import runtime
 from sen12builder.pipeline.each import for_each_site
@@ -59,7 +60,7 @@ def remask(
     with explained(location):
         manifest = _switch(location, read_manifest(location))
         recipe = manifest.recipe
-        chosen = Masker.of(masker or recipe.masker, recipe.bands)
+        chosen = Masker.of(masker or stored_masker(recipe.masker), recipe.bands)
         sites = Index(location).sites.select(["site", "mask_version"]).to_pylist()
         outdated = [site["site"] for site in sites if site["mask_version"] != chosen.version]
         if not outdated and manifest.mask_version == chosen.version:
@@ -80,7 +81,9 @@ def remask(
         # A build that was running may have added a site meanwhile.
         remask(dataset, chosen.detector or chosen.name, client=client, scheduler=scheduler, quiet=quiet)
         write_card(Dataset(dataset))
-    return f"{location}: {counted(len(outdated), 'site')} masked again with {chosen.version!r}."
+        stale = [name for name in ("report", "geotiff") if location.names(name)]
+    done = f"{location}: {counted(len(outdated), 'site')} masked again with {chosen.version!r}."
+    return done + f" The old masks remain in {' and '.join(stale)} until you write that again." * bool(stale)
 
 
 def _staging(version: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,20 +12,21 @@ from sen12builder.catalog.profile import DEFAULT_CATALOG, load_profile
 from sen12builder.catalog.sources import Catalogs, require_access, rules
 from sen12builder.errors import InputError
 from sen12builder.grd.geoid import find_geoid, geoid_name
+from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Masker
 from sen12builder.pipeline.job import Job
 from sen12builder.progress import Progress, counted
 from sen12builder.recipe import Recipe
-from sen12builder.settings import Settings, read_toml, unknown
+from sen12builder.settings import Settings, expanded, read_toml, unknown
 from sen12builder.sites.placing import place_sites
-from sen12builder.sites.regions import means_bundled_world, read_regions
+from sen12builder.sites.regions import Feature, means_bundled_world, read_regions
 from sen12builder.sites.site import Site, is_safe_id, with_distinct_ids
-from sen12builder.sites.splits import assign_splits, fit_blocks, leaks, missing_splits_note
+from sen12builder.sites.splits import assign_splits, fit_blocks, leaks, missing_splits, missing_splits_note
 from sen12builder.store.index import Index
 from sen12builder.store.location import Location, explained, in_threads, locate
 from sen12builder.store.manifest import Manifest, find_manifest, read_manifest, require_settled_masks
 from sen12builder.store.outcomes import read_unbuilt
-from sen12builder.store.record import SOURCES, listed_sites, site_folder
+from sen12builder.store.record import SOURCES, listed_sites, refuse_sources_alone, site_folder
 
 
 class Options(Settings):
@@ -87,27 +88,44 @@ def resolve(regions: Any, given: Mapping[str, Any], progress: Progress) -> Reque
     if frozen:
         sites = _frozen_sites(frozen)
     else:
+        sites = _placed(features, recipe, options.sites, [site for site, _ in known.values()], progress)
         if "size" in wishes and (own := sum(f.grid is not None and f.grid.width != recipe.size for f in features)):
             progress.note(f"{counted(own, 'feature')} with a size of their own will not be {recipe.size} px wide.")
-        sites = place_sites(features, recipe.size, draw=options.sites, seed=recipe.seed)
-        stated = {site.grid: site.split for site in sites if site.split}
-        sites = with_distinct_ids(sites, (site for site, _ in known.values()))
-        if kept := [site for site in sites if stated.get(site.grid, site.split) != site.split and site.id in known]:
-            progress.note(
-                f"Warning: a built site keeps its split, so that of {counted(len(kept), 'feature')} is not used: "
-                f"{kept[0].id} stays in {kept[0].split}. To change splits, build into another --out."
-            )
     blocks = model.blocks if model else fit_blocks(sites, recipe)
     sites = assign_splits(sites, blocks, recipe)
     everything = list(({site.id: site for site in sites} | {key: site for key, (site, _) in known.items()}).values())
     if (known or any(feature.split for feature in features)) and len(everything) > len(known):
         _warn_of_leaks(everything, recipe, progress)
-    sites = sites[: options.limit]
-    if note := missing_splits_note([*sites, *(site for site, _ in known.values())], recipe):
+    if note := missing_splits_note(everything, recipe):
         progress.note(note)
+    elif lacking := missing_splits([*sites[: options.limit], *(site for site, _ in known.values())], recipe):
+        progress.note(f"With --limit {options.limit}, no site is in {' or '.join(lacking)} yet.")
+    sites = sites[: options.limit]
     credits = tuple(dict.fromkeys(profile.credit for profile in job.sources.values() if profile.credit))
     manifest = stored or Manifest(recipe, blocks, job.masker.version, credits)
     return Request(job, options, manifest, stored is None, sites, {key: status for key, (_, status) in known.items()})
+
+
+def _placed(
+    features: Sequence[Feature], recipe: Recipe, draw: int | None, known: Sequence[Site], progress: Progress
+) -> list[Site]:
+    """The sites of `features` under their ids, with a word on edits that cannot reach a `known` site."""
+    sites = place_sites(features, recipe.size, draw=draw, seed=recipe.seed)
+    stated = {site.grid: site.split for site in sites if site.split}
+    sites = with_distinct_ids(sites, known)
+    known_ids, asked_ids = ({site.id for site in some} for some in (known, sites))
+    if kept := [site for site in sites if stated.get(site.grid, site.split) != site.split and site.id in known_ids]:
+        progress.note(
+            f"Warning: a built site keeps its split, so that of {counted(len(kept), 'feature')} is not used: "
+            f"{kept[0].id} stays in {kept[0].split}. To change splits, build into another --out."
+        )
+    former = {site.grid: site.id for site in known if site.id not in asked_ids}
+    if renamed := [site for site in sites if site.id not in known_ids and site.grid in former]:
+        progress.note(
+            f"Warning: {counted(len(renamed), 'place')} will be stored twice, under an old and a new name: "
+            f"{renamed[0].id} is where {former[renamed[0].grid]} is. To avoid that, restore the old names."
+        )
+    return sites
 
 
 def _warn_of_leaks(sites: list[Site], recipe: Recipe, progress: Progress) -> None:
@@ -126,7 +144,7 @@ def _settings(regions: Any, given: Mapping[str, Any]) -> tuple[Any, Options, dic
         for key in ("regions", "catalog", "radar_catalog", "out", "frozen", "geoid"):
             # A path in the file is relative to the file; a name such as `world` stays a name.
             if isinstance(text := saved.get(key), str) and "://" not in text:
-                beside = Path(config).parent / Path(text).expanduser()
+                beside = Path(config).parent / expanded(text)
                 saved[key] = str(beside) if key == "out" or beside.exists() else text
         saved_regions = saved.pop("regions", None)
         regions, values = saved_regions if regions is None else regions, saved | values
@@ -148,9 +166,10 @@ def _job(
 ) -> Job:
     optical = load_profile(options.catalog)
     catalogs = Catalogs(optical, load_profile(options.radar_catalog) if options.radar_catalog else optical)
-    radar = "grd" if wishes.get("backscatter") == "sigma0" else catalogs.default_radar
+    radar = "grd" if str(wishes.get("backscatter")).strip().lower() == "sigma0" else catalogs.default_radar
     values = (model.recipe.model_dump() if model else {"radar": radar}) | wishes
-    chosen = values.pop("masker", "ukis")
+    chosen = wishes.get("masker") or (stored_masker(model.recipe.masker) if model else "ukis")
+    values.pop("masker", None)
     recipe = Recipe.checked(values)
     masker = Masker.of(chosen, recipe.bands)
     sources = catalogs.sources(recipe.model_copy(update={"masker": masker.name}), masker_needs_l1c=masker.needs_l1c)
@@ -172,7 +191,12 @@ def _job(
 
 def _require_continuable(job: Job, stored: Manifest) -> None:
     require_settled_masks(stored, job.location)
-    job.recipe.require_same_as(stored.recipe, str(job.location))
+    refuse_sources_alone(job.location)
+    try:
+        job.recipe.require_same_as(stored.recipe, str(job.location))
+    except InputError as error:
+        unused = " It has no pixels yet, so you can also delete it." * (not listed_sites(job.location))
+        raise InputError(f"{error}{unused}") from None
     if stored.mask_version != job.masker.version:
         raise InputError(
             f"{job.location} has masks of version {stored.mask_version!r}, and this sen12builder makes "

@@ -14,6 +14,7 @@ from sen12builder.samples.sampler import Sampler
 from sen12builder.samples.selection import Selection, Task
 from sen12builder.sites.site import SPLITS
 from sen12builder.store.dataset import Dataset
+from sen12builder.store.index import STRATA
 from sen12builder.store.summary import radar_gaps_days, sensor_shifts_px
 
 FRAME_COLUMNS = ["time", "s1_time", "thick", "thin", "shadow", "no_data", "unclean", "scl_cloud", "shift", "s1_shift"]
@@ -40,7 +41,7 @@ def charts(dataset: Dataset, frames: Mapping[str, Array], summary: Mapping[str, 
         sites["dates"].to_numpy()
     )
     gaps = radar_gaps_days(frames)
-    strata = {name: Counter(filter(None, sites[name].to_pylist())) for name in ("climate", "land_cover")}
+    strata = {name: Counter(filter(None, sites[name].to_pylist())) for name in STRATA}
     drawn = {
         "Sites by climate": dict(sorted(strata["climate"].items())),
         "Sites by land cover": dict(sorted(strata["land_cover"].items())),

@@ -13,7 +13,7 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.net.runtime import cores
-from sen12builder.pictures import MASK_COLOURS
+from sen12builder.pictures import MASK_LEGEND
 from sen12builder.progress import Progress, amount
 from sen12builder.report.figures import FRAME_COLUMNS, charts, suspicions, usable_samples
 from sen12builder.report.images import SHEET_COLUMNS, site_sheets, world_png
@@ -134,14 +134,16 @@ def _write_timeline(
             "day": str(frames["time"][at].astype("datetime64[D]")),
             "gap": (frames["s1_time"][at] - frames["time"][at]) / np.timedelta64(1, "D") if partner >= 0 else None,
             "hidden": sum(frames[name][at] for name in ("thick", "thin", "shadow")),
+            "unclean": frames["unclean"][at],
             "target": frames["unclean"][at] < source.recipe.max_clear_cloud,
             "suspicions": [reason for reason, holds in reasons.items() if holds[at]],
         }
         for number, partner in enumerate(record.frames["s1_index"])
         for at in [row["first"] + number]
     ]
-    legend = {kind.name.lower().replace("_", " "): colour[:3] for kind, colour in MASK_COLOURS.items() if colour[3]}
-    page = _render("site.html", site=row, dates=dates, left_out=record.left_out, columns=SHEET_COLUMNS, legend=legend)
+    page = _render(
+        "site.html", site=row, dates=dates, left_out=record.left_out, columns=SHEET_COLUMNS, legend=MASK_LEGEND
+    )
     target.write(f"sites/{row['site']}.html", page)
     for ending, data in site_sheets(source, record).items():
         target.write(f"sites/{row['site']}.{row['digest']}.{ending}", data)

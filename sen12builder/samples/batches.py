@@ -11,13 +11,14 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
+from sen12builder.recipe import Recipe
 from sen12builder.samples.frames import DAY_S, load_frames
 from sen12builder.samples.reading import WindowReader, percentiles_db
 from sen12builder.samples.sampler import Pick, Sampler, Step
 from sen12builder.samples.scaling import Scaling, resolve_scaling
 from sen12builder.samples.selection import Selection
 from sen12builder.samples.sites import Where, choose_sites
-from sen12builder.settings import unknown
+from sen12builder.settings import listed, unknown
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.location import Folder
@@ -36,7 +37,7 @@ class Batches:
         split: str,
         selection: Selection,
         *,
-        bands: Sequence[str] | None = None,
+        bands: str | Sequence[str] | None = None,
         scaling: str | Scaling = "uncrtaints",
         raw: bool = False,
         where: Where | None = None,
@@ -44,9 +45,7 @@ class Batches:
         cache: ChunkCache | None = None,
     ) -> None:
         stored, sites = dataset.recipe.bands, dataset.index.sites
-        self.bands = tuple([bands] if isinstance(bands, str) else bands or stored)
-        if strays := [band for band in self.bands if band not in stored]:
-            raise InputError(unknown(f"{dataset.recipe.product.upper()} band", strays[0], stored))
+        self.bands = stored if bands is None else _checked_bands(bands, dataset.recipe)
         numbers = [stored.index(band) for band in self.bands]
         chosen = choose_sites(sites, split, where, selection.max_sensor_shift)
         frames = load_frames(dataset.index, chosen, with_cloud=selection.cloud_range != (0, 1))
@@ -129,6 +128,13 @@ class Batches:
             "target_s1_time": np.array([step.s1_time for step in anchors], np.int64),
             "target_s1_percentiles": np.array([percentiles_db(step) for step in anchors]),
         }
+
+
+def _checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...]:
+    names = tuple(name.upper() for name in listed(bands))
+    if strays := [name for name in names or [""] if name not in recipe.bands]:
+        raise InputError(unknown(f"{recipe.product.upper()} band", strays[0], recipe.bands))
+    return names
 
 
 def _run(reads: Sequence[Callable[[], None]], threads: int) -> None:

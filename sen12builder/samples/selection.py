@@ -9,13 +9,15 @@ from sen12builder.settings import Settings
 Share = Annotated[float, Field(ge=0, le=1)]
 Task = Literal["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
 CLOUDY_FROM = 0.1
+_AROUND_A_TARGET = ("max_days", "past_only", "same_orbit")
+_IDLE = {"sequence": _AROUND_A_TARGET} | dict.fromkeys(("sar2optical", "unpaired"), (*_AROUND_A_TARGET, "input_cloud"))
 
 
 class Selection(Settings):
     """The task and its limits. `docs/training.md` explains each."""
 
     task: Task = "multitemporal"
-    inputs: int = Field(3, ge=1, le=1000)
+    inputs: int | None = Field(None, ge=1, le=1000)
     reference: bool = False
     length: int | None = Field(None, ge=2, le=10_000)
     patch: int | None = Field(None, ge=1)
@@ -43,12 +45,20 @@ class Selection(Settings):
             raise ValueError(f"The task {self.task} has no optical input to lay clouds over.")
         if self.length and self.task != "sequence":
             raise ValueError("length is for task='sequence'. For other tasks, give inputs.")
+        if self.inputs not in (None, self.input_count):
+            raise ValueError(
+                f"inputs={self.inputs} is for task='multitemporal' without a reference. Leave it out; "
+                "a sequence takes length."
+            )
+        for name in _IDLE.get(self.task, ()):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} has no effect on the task {self.task}. Leave it out.")
         return self
 
     @property
     def input_count(self) -> int:
         """The optical dates beside the target."""
-        return {"monotemporal": 1, "multitemporal": 1 if self.reference else self.inputs}.get(self.task, 0)
+        return {"monotemporal": 1, "multitemporal": 1 if self.reference else self.inputs or 3}.get(self.task, 0)
 
     @property
     def cloud_range(self) -> tuple[float, float]:

@@ -26,11 +26,15 @@ def choose_sites(
     """
     if split not in (*SPLITS, NO_SPLIT, "all"):
         raise InputError(unknown("split", split, (*SPLITS, "all")))
+    if not len(sites):
+        raise InputError("The dataset has no sites yet. Build some; sen12builder info says why any were not.")
     splits = sites["split"].to_pylist()
     chosen = np.array([split in (own, "all") for own in splits], bool)
     if not chosen.any():
-        held = ", ".join(f"{count:,} in {name}" for name, count in Counter(splits).items()) or "no sites yet"
-        raise InputError(f'No site is in the split {split!r}; the dataset has {held}. Build more, or give split="all".')
+        held = ", ".join(f"{count:,} in {name}" for name, count in Counter(splits).items())
+        raise InputError(
+            f"No site is in the split {split!r}; the dataset has {held}. Build more, or take the split 'all'."
+        )
     in_split = int(chosen.sum())
     if where is not None:
         rows = sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist()
@@ -48,6 +52,8 @@ def choose_sites(
 
 
 def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str, Any]], bool]:
+    if not isinstance(wanted, Mapping):
+        raise InputError("Give where= a dict of properties, or a function such as lambda site: site['lat'] > 0.")
     if strays := [key for key in wanted if key not in known]:
         raise InputError(unknown("site property", strays[0], sorted(known)))
     allowed = {key: {value} if np.isscalar(value) else set(value) for key, value in wanted.items()}

@@ -1,8 +1,11 @@
 """Turns regions, in whatever form users have them, into checked features in degrees."""
 
+import json
 import math
 import unicodedata
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +17,7 @@ from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.recipe import checked_size
-from sen12builder.settings import unknown
+from sen12builder.settings import expanded, unknown
 from sen12builder.sites.files import RawFeature, from_frame, read_features
 from sen12builder.sites.mgrs import NORTHERN_LIMIT, SOUTHERN_LIMIT, is_utm
 from sen12builder.sites.site import NO_SPLIT, SPLITS, square
@@ -49,7 +52,7 @@ def means_bundled_world(regions: RegionsLike) -> bool:
 def read_regions(regions: RegionsLike) -> list[Feature]:
     """The features of a regions file or a GeoDataFrame."""
     if isinstance(regions, str | Path):
-        path = bundled("regions") / "world.geojson" if means_bundled_world(regions) else Path(regions).expanduser()
+        path = bundled("regions") / "world.geojson" if means_bundled_world(regions) else expanded(regions)
         origin, raw = str(path), read_features(path)
     elif hasattr(regions, "geometry") and hasattr(regions, "columns"):
         origin, raw = "The GeoDataFrame", list(from_frame(regions))
@@ -62,7 +65,7 @@ def read_regions(regions: RegionsLike) -> list[Feature]:
 
 
 def _feature(raw: RawFeature, origin: str, transformers: dict[Any, Any]) -> Feature:
-    properties = {str(key): value for key, value in raw.properties.items() if _is_plain(value)}
+    properties = {str(key): plain for key, value in raw.properties.items() if (plain := _plain(value)) is not None}
     keys = {key.strip().lower(): key for key in reversed(properties)}
     name = _text(properties.pop(keys["name"])) if "name" in keys else ""
     try:
@@ -76,8 +79,15 @@ def _feature(raw: RawFeature, origin: str, transformers: dict[Any, Any]) -> Feat
         raise InputError(f"{origin}, {raw.label}{f' ({name})' if name else ''}: {error}") from None
 
 
-def _is_plain(value: Any) -> bool:
-    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int) and value != ""
+def _plain(value: Any) -> str | int | float | None:
+    """A property as a number or a text, the same from every format, or None where it is blank."""
+    if isinstance(value, date):
+        return None if value != value else value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, list | tuple | dict | np.ndarray):
+        return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, ensure_ascii=False, default=str)
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value if isinstance(value, str | int) and value != "" else None
 
 
 def _text(value: Any) -> str:

@@ -64,11 +64,15 @@ def leaks(sites: Sequence[Site], distance_km: float) -> list[Site]:
     return list(itertools.compress(used, near))
 
 
+def missing_splits(sites: Sequence[Site], recipe: Recipe) -> list[str]:
+    """The splits that should have a site, and have none."""
+    used = {site.split for site in sites}
+    return [name for name, share in zip(SPLITS, recipe.split_shares, strict=True) if share and name not in used]
+
+
 def missing_splits_note(sites: Sequence[Site], recipe: Recipe) -> str | None:
     """Why some split has no site, if one has none."""
-    used = {site.split for site in sites}
-    empty = [name for name, share in zip(SPLITS, recipe.split_shares, strict=True) if share and name not in used]
-    if not empty:
+    if not (empty := missing_splits(sites, recipe)):
         return None
     return (
         f"No site is in {' or '.join(empty)}: splits need sites in separate blocks of at least "

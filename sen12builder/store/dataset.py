@@ -11,7 +11,7 @@ import pyarrow as pa
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.settings import unknown
-from sen12builder.store.index import FRAMES, Index
+from sen12builder.store.index import FRAMES, STRATA, Index
 from sen12builder.store.location import Folder, explained, locate
 from sen12builder.store.manifest import read_manifest, require_settled_masks
 from sen12builder.store.record import site_folder
@@ -38,6 +38,9 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.index.sites)
 
+    def __fspath__(self) -> str:
+        return str(self.location)
+
     def __repr__(self) -> str:
         return f"<sen12builder dataset at {self.location}: {len(self)} sites>"
 
@@ -59,7 +62,8 @@ class Dataset:
 
         table = self.index.sites.drop_columns(["shards", "digest"]).to_pandas()
         own = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
-        table = table.join(own.drop(columns=table.columns, errors="ignore")).set_index("site")
+        own = own.drop(columns=list(STRATA), errors="ignore").rename(columns={n: f"{n}_of_region" for n in table})
+        table = table.join(own).set_index("site")
         return geopandas.GeoDataFrame(table, geometry=geopandas.GeoSeries.from_wkb(table["geometry"]), crs=4326)
 
     @functools.cached_property

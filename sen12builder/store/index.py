@@ -17,6 +17,7 @@ from sen12builder.store.record import Record, listed_sites, read_record
 
 SITES_KEY, FRAMES_KEY = "sites.parquet", "frames.parquet"
 SITES_PER_GROUP = 500
+STRATA = ("climate", "land_cover")
 
 _TEXT, _FLOAT, _FLOATS, _COUNTS = pa.string(), pa.float32(), pa.list_(pa.float32()), pa.list_(pa.uint16())
 _TIME = pa.timestamp("ms", "UTC")
@@ -131,7 +132,7 @@ def refresh(location: Location) -> Index:
 def site_row(record: Record) -> dict[str, Any]:
     """A site's row in the site index."""
     site = record.site
-    strata = {key: str(site["properties"][key]) for key in ("climate", "land_cover") if key in site["properties"]}
+    strata = {key: str(site["properties"][key]) for key in STRATA if key in site["properties"]}
     shards = [record.shards[name] for name in INDEXED_SHARDS]
     return site | strata | {
         "properties": json.dumps(site["properties"]),

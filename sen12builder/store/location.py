@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from sen12builder.errors import DamagedError, InputError, StorageError
+from sen12builder.settings import expanded
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ REQUESTS_AT_ONCE = 32
 SCRATCH = ".scratch"
 ABANDONED_AFTER_S = 24 * 3600
 # What file managers, file systems and version control leave in a folder that people would call empty.
-_CLUTTER = {SCRATCH, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".git", ".gitattributes", ".gitkeep"}
+CLUTTER = {SCRATCH, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".git", ".gitattributes", ".gitkeep"}
 
 
 class Location(Protocol):
@@ -59,9 +60,11 @@ class Location(Protocol):
 
 def locate(address: str | os.PathLike[str]) -> Location:
     """The location of a folder or an object-store URL."""
+    if not isinstance(address, str | os.PathLike):
+        raise InputError(f"Give a folder's path or a URL, not a {type(address).__name__}.")
     text = os.fspath(address)
     if "://" not in text or text.startswith("file://"):
-        return Folder(Path(text.removeprefix("file://")).expanduser().absolute())
+        return Folder(expanded(text.removeprefix("file://")).absolute())
     from sen12builder.store.bucket import Bucket
 
     return Bucket(text.rstrip("/"))
@@ -149,7 +152,7 @@ class Folder:
 def contents(location: Location) -> set[str]:
     """What lies at the top of a location, but for clutter. A file in its place is refused."""
     try:
-        return set(location.names("")) - _CLUTTER
+        return set(location.names("")) - CLUTTER
     except NotADirectoryError:
         raise InputError(f"{location} is a file, not a folder. Give another path.") from None
 

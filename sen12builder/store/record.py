@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.errors import DamagedError
+from sen12builder.errors import DamagedError, InputError
 from sen12builder.store.hierarchy import ROOT, group, to_json
-from sen12builder.store.location import Location
+from sen12builder.store.location import CLUTTER, Location
 from sen12builder.store.shards import Shard, ShardReader, is_intact
 
 # Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.
@@ -27,6 +27,17 @@ def site_folder(site: str) -> str:
 def listed_sites(location: Location) -> list[str]:
     """The ids of the sites that have a folder, whole or not. Hidden files, such as macOS leaves, are none."""
     return [name.removesuffix(".zarr") for name in location.names("sites") if name.endswith(".zarr") and name[0] != "."]
+
+
+def refuse_sources_alone(location: Location) -> None:
+    """What was published for `--frozen` must not pass for a damaged dataset, and be repaired away."""
+    held = [location.names(site_folder(site)) for site in listed_sites(location)[:3]]
+    # An upload that was cut off leaves its claim.
+    if held and all(set(names) - CLUTTER == {"sources"} for names in held) and not location.names("claims"):
+        raise InputError(
+            f"{location} holds the sources of a dataset, but no pixels. "
+            f"Make them with: sen12builder build --frozen {location} --out ANOTHER_FOLDER"
+        )
 
 
 def fingerprint(data: bytes) -> str:

@@ -14,7 +14,7 @@ from sen12builder.store.hierarchy import ROOT
 from sen12builder.store.index import SITES_KEY, Index
 from sen12builder.store.location import REQUESTS_AT_ONCE, Folder, Location, explained, locate
 from sen12builder.store.manifest import read_manifest, require_settled_masks
-from sen12builder.store.record import Record, fingerprint, listed_sites, read_record, site_folder
+from sen12builder.store.record import Record, fingerprint, listed_sites, read_record, refuse_sources_alone, site_folder
 
 INDEXES = "the indexes"
 
@@ -48,6 +48,7 @@ def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool
     verdict, digests = Verdict(str(location)), {}
     threads = cores() if isinstance(location, Folder) else REQUESTS_AT_ONCE
     with explained(location), ThreadPoolExecutor(threads) as pool:
+        refuse_sources_alone(location)
         index = Index(location, tolerant=True)
         indexed = set(index.stored_ids)
         sites = sorted(indexed.union(listed_sites(location)))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils.data import get_worker_info
 
+from sen12builder.errors import InputError
 from sen12builder.samples.batches import Batches
 from sen12builder.samples.scaling import Scaling
 from sen12builder.samples.selection import Selection
@@ -53,7 +54,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         root: str | os.PathLike[str],
         split: str,
         *,
-        bands: Sequence[str] | None = None,
+        bands: str | Sequence[str] | None = None,
         scaling: str | Scaling = "uncrtaints",
         raw: bool = False,
         where: Where | None = None,
@@ -63,6 +64,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         cache_dir: str | os.PathLike[str] | None = None,
         **selection: Any,
     ) -> None:
+        if "transform" in selection or not (transforms is None or callable(transforms)):
+            raise InputError("Give transforms= one function that maps a sample to a sample.")
         self.selection, self.transforms = Selection.checked(selection), transforms
         trains = split == "train" or (split == "all" and self.selection.random_crops)
         self.batches = Batches(
@@ -102,6 +105,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         """Draw a sample's dates in columns, with its `prediction` if it has one."""
         from sen12builder.torch.plot import plot_sample
 
+        if sample["time"].ndim > 1:
+            raise InputError("That is a batch. Give plot one sample, such as data[0].")
         return plot_sample(Scale(self.scaling)(sample), self.bands, self.scaling, show_titles, suptitle)
 
 

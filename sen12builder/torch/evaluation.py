@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,16 +17,15 @@ from torch.utils.data import default_collate
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
 from sen12builder.progress import Progress, counted
-from sen12builder.settings import unknown
 from sen12builder.store.dataset import Dataset
+from sen12builder.store.index import STRATA
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
-from sen12builder.torch.predictions import read_predictions
+from sen12builder.torch.methods import Method, evaluating, named_methods, predictor
 from sen12builder.torch.regions import REGIONS
-from sen12builder.torch.scoring import MAIN_METRICS, require_known, scores
+from sen12builder.torch.scoring import MAIN_METRICS, metric_names, scores
 from sen12builder.torch.stacking import Sample
 
-Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
 RESAMPLES, INTERVAL = 1000, (0.025, 0.975)
 COVER_STEPS, GPU_BATCH_SIZE = 5, 8
 
@@ -72,7 +70,7 @@ def evaluate(
     methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(BASELINES),
     *,
     split: str = "test",
-    metrics: Sequence[str] = MAIN_METRICS,
+    metrics: str | Sequence[str] = MAIN_METRICS,
     batch_size: int | None = None,
     device: str | torch.device = "cpu",
     quiet: bool = False,
@@ -81,9 +79,10 @@ def evaluate(
     """Score baselines by name, folders of predictions, or callables.
 
     A callable takes a batch of `Sen12Dataset(root, split, **options)` on `device`, and gives (B, C, H, W)
-    in the batch's own scaling. Prediction and target are turned into reflectance and clipped to 0 to 1.
+    in the batch's own scaling. A module, or a method of one, runs in evaluation mode and is left as it was.
+    Prediction and target are turned into reflectance and clipped to 0 to 1.
     """
-    require_known(metrics)
+    metrics = metric_names(metrics)
     # One image at a time stays in a processor's cache.
     on_cpu = _is_cpu(device)
     batch_size = batch_size or (1 if on_cpu else GPU_BATCH_SIZE)
@@ -91,14 +90,18 @@ def evaluate(
     data = Sen12Dataset(root, split, **options)
     if data.selection.task in ("sequence", "unpaired"):
         raise InputError(f"The task {data.selection.task} has no paired target to score. Choose another task.")
-    named = _named(methods)
-    predictors = {name: _predictor(method, data) for name, method in named.items()}
+    named = named_methods(methods)
+    predictors = {name: predictor(method, name, data) for name, method in named.items()}
     found: dict[str, dict[str, list[Array]]] = {name: defaultdict(list) for name in named}
     sites, covers, progress = list[str](), list[float](), Progress(quiet=quiet)
     batches = [range(len(data))[first : first + batch_size] for first in range(0, len(data), batch_size)]
     # A user's own callable may not be safe on threads, and wants all the cores to itself.
     side_by_side = on_cpu and not any(map(callable, named.values()))
-    with progress.counting("Scoring", len(batches), "batches"), _mapping(side_by_side) as mapped:
+    with (
+        progress.counting("Scoring", len(batches), "batches"),
+        evaluating(named.values()),
+        _mapping(side_by_side) as mapped,
+    ):
         for scored in mapped(functools.partial(_score, data, predictors, metrics, device), batches):
             for name, values in scored.values.items():
                 for key, own in values.items():
@@ -164,37 +167,12 @@ def _mapping(side_by_side: bool) -> Iterator[Callable[..., Iterator[_Scored]]]:
         torch.set_num_threads(threads)
 
 
-def _named(methods: Method | Sequence[Method] | Mapping[str, Method]) -> Mapping[str, Method]:
-    if isinstance(methods, Mapping):
-        return methods
-    listed = [methods] if isinstance(methods, str | Path) or callable(methods) else methods
-    names = [
-        getattr(method, "__name__", type(method).__name__) if callable(method) else str(method) for method in listed
-    ]
-    return {name if names.count(name) == 1 else f"{name} {n + 1}": listed[n] for n, name in enumerate(names)}
-
-
-def _predictor(method: Method, data: Sen12Dataset) -> Callable[[Sample], Tensor]:
-    """What gives a batch's predicted reflectance."""
-    if isinstance(method, str) and method in BASELINES:
-        if not data.selection.input_count:
-            raise InputError(
-                f"The baseline {method} needs optical inputs, which {data.selection.task} lacks. Give a folder."
-            )
-        method = BASELINES[method]
-    if callable(method):
-        return lambda batch: data.scaling.reflectance(method(batch).float())
-    if not Path(method).is_dir():
-        raise InputError(f"{unknown('baseline or folder', str(method), BASELINES)} A folder of predictions also works.")
-    return lambda batch: read_predictions(Path(method), batch)
-
-
 def _groups(dataset: Dataset, sites: Sequence[str], covers: Sequence[float]) -> dict[str, Array]:
     groups = {"all": np.ones(len(sites), bool)}
     steps = np.minimum(np.array(covers) * COVER_STEPS, COVER_STEPS - 1).astype(int)
     for step in np.unique(steps):
         groups[f"cloud cover {100 * step // COVER_STEPS}-{100 * (step + 1) // COVER_STEPS}%"] = steps == step
-    for stratum in ("climate", "land_cover"):
+    for stratum in STRATA:
         of_site = dict(zip(dataset.site_ids, dataset.index.sites[stratum].to_pylist(), strict=True))
         own = np.array([of_site[site] or "" for site in sites])
         groups |= {f"{stratum.replace('_', ' ')} {name}": own == name for name in np.unique(own) if name}

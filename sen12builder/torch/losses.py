@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sen12builder.torch.maps import angle_map, away_from_gaps, similarity_map
-from sen12builder.torch.regions import regions
+from sen12builder.torch.regions import regions, require_alike
 
 __all__ = ["carl_loss", "class_weighted_loss", "local_loss", "perceptual_loss", "sam_loss", "ssim_loss"]
 
@@ -44,6 +44,7 @@ def class_weighted_loss(
     target_mask: Tensor | None = None,
 ) -> Tensor:
     """L1 under each class, CARL's adaptive term and L1 everywhere, each weighted and divided by all values."""
+    require_alike(prediction, target, cloudy)
     where = regions(target, mask, target_mask)
     to_target = thick * where["thick"] + thin * where["thin"] + shadow * where["shadow"]
     to_target = to_target + adaptive * where["cloudy"] + whole * regions(target, None, target_mask)["all"]
@@ -52,6 +53,7 @@ def class_weighted_loss(
 
 def local_loss(prediction: Tensor, target: Tensor, mask: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """L1 under cloud and shadow only, divided by all values."""
+    require_alike(prediction, target)
     return _l1(prediction, target, regions(target, mask, target_mask)["cloudy"])
 
 
@@ -64,11 +66,13 @@ def perceptual_loss(prediction: Tensor, target: Tensor, features: Callable[[Tens
 
 def sam_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """The mean spectral angle in radians. The images must be proportional to reflectance."""
+    require_alike(prediction, target)
     return _mean(angle_map(prediction.float(), target.float()), regions(target, None, target_mask)["all"])
 
 
 def ssim_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """One less the mean SSIM, of images from 0 to 1."""
+    require_alike(prediction, target)
     counted = away_from_gaps(regions(target, None, target_mask)["all"])
     with torch.autocast(target.device.type, enabled=False):
         return _mean(1 - similarity_map(prediction.float(), target.float()).mean(1), counted)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from sen12builder.torch.regions import REGIONS
-from sen12builder.torch.scoring import MAIN_METRICS, METRICS, require_known, scores
+from sen12builder.torch.scoring import MAIN_METRICS, METRICS, metric_names, scores
 
 __all__ = ["MAIN_METRICS", "METRICS", "REGIONS", "CloudRemovalMetrics", "scores"]
 
@@ -21,11 +21,10 @@ class CloudRemovalMetrics(Metric):
     totals: Tensor
     counts: Tensor
 
-    def __init__(self, metrics: Sequence[str] = MAIN_METRICS, **options: Any) -> None:
+    def __init__(self, metrics: str | Sequence[str] = MAIN_METRICS, **options: Any) -> None:
         super().__init__(**options)
-        require_known(metrics)
-        self.metrics = tuple(metrics)
-        self._keys = [f"{name}/{region}" for name in metrics for region in REGIONS]
+        self.metrics = metric_names(metrics)
+        self._keys = [f"{name}/{region}" for name in self.metrics for region in REGIONS]
         for state in ("totals", "counts"):
             self.add_state(state, torch.zeros(len(self._keys), dtype=torch.float64), dist_reduce_fx="sum")
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from sen12builder.bands import TRUE_COLOUR, Array
-from sen12builder.pictures import mask_colour, radar_colour, true_colour
+from sen12builder.pictures import MASK_LEGEND, mask_colour, radar_colour, true_colour
 from sen12builder.samples.scaling import Scaling
 from sen12builder.torch.stacking import Sample
 
@@ -55,6 +56,11 @@ def plot_sample(
         own[0].set_title(title if show_titles else "", fontsize=10)
     for axis, label in zip(axes[:, 0], ("optical", "radar", "mask"), strict=True):
         axis.set_ylabel(label if show_titles else "")
+    if show_titles:
+        dates = int(np.count_nonzero(values["time"]))
+        keys = [Patch(color=f"#{bytes(colour).hex()}", label=name) for name, colour in MASK_LEGEND.items()]
+        note = f"The first {MAX_DATES} of {dates} dates" * (dates > MAX_DATES)
+        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, title=note)
     if suptitle:
         figure.suptitle(suptitle)
     return figure

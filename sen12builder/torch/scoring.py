@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from sen12builder.errors import InputError
-from sen12builder.settings import unknown
+from sen12builder.settings import listed, unknown
 from sen12builder.torch.fsim import feature_maps
 from sen12builder.torch.maps import WINDOW_PX, angle_map, away_from_gaps, similarity_map
-from sen12builder.torch.regions import regions
+from sen12builder.torch.regions import regions, require_alike
 
 METRICS = ("ssim", "psnr", "sam", "rmse", "cc", "fsim", "uiqi", "mae", "mse", "dd", "r2", "kge")
 MAIN_METRICS = METRICS[:4]
 # A perfect match would make every mean infinite.
 MAX_PSNR_DB = 100
+# Past all that a Sentinel-2 product can hold.
+REFLECTANCE_LIMITS = (-0.2, 7)
 # On a processor, an image of about this many values stays in the cache through all the steps.
 _VALUES_AT_ONCE = 1 << 20
 
@@ -26,16 +28,16 @@ def scores(
     target: Tensor,
     mask: Tensor | None = None,
     target_mask: Tensor | None = None,
-    metrics: Sequence[str] = MAIN_METRICS,
+    metrics: str | Sequence[str] = MAIN_METRICS,
 ) -> dict[str, Tensor]:
     """One value an image under keys such as `ssim/thick`; NaN where the region is empty.
 
     `prediction` and `target` are (B, C, H, W) reflectance from 0 to 1. `mask` is the inputs', (B, H, W) or
     (B, T, H, W). Without it there is only the region `all`.
     """
-    require_known(metrics)
-    if prediction.shape != target.shape or target.ndim != 4:
-        raise InputError(f"Give two (B, C, H, W) images, not {tuple(prediction.shape)} and {tuple(target.shape)}.")
+    metrics = metric_names(metrics)
+    require_alike(prediction, target)
+    _require_reflectance(target)
     named = regions(target, mask, target_mask)
     flags = torch.stack(list(named.values()), 1)
     step = max(_VALUES_AT_ONCE // target[0].numel(), 1) if target.is_cpu else len(target)
@@ -50,10 +52,23 @@ def scores(
     return {f"{name}/{region}": values[m, :, r] for m, name in enumerate(metrics) for r, region in enumerate(named)}
 
 
-def require_known(metrics: Sequence[str]) -> None:
-    """Refuse a name that is no metric."""
-    if strays := [name for name in metrics or [""] if name not in METRICS]:
+def metric_names(metrics: str | Sequence[str]) -> tuple[str, ...]:
+    """The metrics in a list, in a text with commas between, or `all`."""
+    names = tuple(name.lower() for name in listed(metrics))
+    if names == ("all",):
+        return METRICS
+    if strays := [name for name in names or [""] if name not in METRICS]:
         raise InputError(unknown("metric", strays[0], METRICS))
+    return names
+
+
+def _require_reflectance(target: Tensor) -> None:
+    least, most = target.float().aminmax()
+    if least < REFLECTANCE_LIMITS[0] or most > REFLECTANCE_LIMITS[1]:
+        raise InputError(
+            f"The target runs from {least:.3g} to {most:.3g}, and metrics need reflectance from 0 to 1. "
+            "Pass both images through data.scaling.reflectance."
+        )
 
 
 class _Pair:
