@@ -1,5 +1,6 @@
 """Finds the files that ship with this package and with its dependencies."""
 
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +18,16 @@ def package_folder(name: str, *, extra: str | None = None) -> Path:
     """Where another package keeps its files, found without the cost of importing it."""
     spec = find_spec(name)
     if spec is None or spec.origin is None:
-        command = f'pip install ".[{extra}]"' if extra else "pip install ."
-        raise InputError(f"The package {name} is not installed. In the sen12builder checkout, run: {command}")
+        raise InputError(f"The package {name} is not installed. Run: pip install {shlex.join(_needs(extra) or [name])}")
     return Path(spec.origin).parent
+
+
+def _needs(extra: str | None) -> list[str]:
+    """An extra's own requirements, which can be installed wherever sen12builder came from."""
+    from importlib.metadata import PackageNotFoundError, requires
+
+    try:
+        stated = [line.partition(";") for line in requires("sen12builder") or ()]
+    except PackageNotFoundError:
+        return []
+    return [need.strip() for need, _, marker in stated if marker.replace('"', "'").endswith(f"'{extra}'")]

@@ -28,6 +28,7 @@ from helpers import (
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.store.record import read_record
+from sen12builder.store.shards import encode
 from sen12builder.store.summary import summarise
 
 
@@ -70,6 +71,12 @@ def test_a_site_opens_in_plain_xarray_without_warnings(stocked, tmp_path):
     assert (
         geopandas.read_parquet(tmp_path / "out/sites.parquet").contains(geopandas.points_from_xy([1], [47.5])[0]).all()
     )
+
+
+def test_chunks_are_shuffled_as_their_metadata_says():
+    ((chunk, _),) = encode(np.arange(64 * 64, dtype=np.uint16).reshape(64, 64))
+    flags, type_size = chunk[2:4]
+    assert (flags & 1, type_size) == (1, 2)
 
 
 def test_a_site_that_is_no_whole_number_of_chunks(provider, tmp_path):

@@ -91,8 +91,9 @@ def encode(frame: Array) -> list[tuple[bytes, bytes]]:
             block = frame[..., top : top + side, left : left + side]
             if block.shape[-2:] != (side, side):
                 block = np.pad(block, [(0, 0)] * (block.ndim - 2) + [(0, side - n) for n in block.shape[-2:]])
+            # As an array: given plain bytes, older imagecodecs ignores `typesize` and so shuffles nothing.
             data = imagecodecs.blosc_encode(
-                np.ascontiguousarray(block).data.cast("B"), BLOSC_LEVEL,
+                np.ascontiguousarray(block), BLOSC_LEVEL,
                 compressor="lz4", shuffle="shuffle", typesize=frame.itemsize, numthreads=1,
             )  # fmt: skip
             chunks.append((bytes(data), checksum(bytes(data))))
