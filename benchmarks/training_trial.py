@@ -17,43 +17,53 @@ from sen12builder.torch import Sen12Dataset
 from sen12builder.torch.metrics import CloudRemovalMetrics
 from train import train
 
-PATCH, DRAWS, BATCH_SIZE = 64, 12, 4
+PATCH, CROP, BATCH_SIZE, LEARNING_RATE = 64, 32, 4, 2e-3
 
 
-def pairs(root):
+def pairs(root, draws, **limits):
     """Each clear date with several cloudy ones."""
-    data, found = Sen12Dataset(root, "all", varies=True, **ResidualCarl.data | {"patch": PATCH, "max_days": 45}), {}
-    for epoch in range(DRAWS):
+    data, found = Sen12Dataset(root, "all", varies=True, **ResidualCarl.data | {"patch": PATCH}, **limits), {}
+    for epoch in range(draws):
         data.set_epoch(epoch)
         found |= {(s["site"], *s["window"].tolist(), int(s["target_time"]), int(s["time"])): s for s in data}
     return list(found.values()), data.scaling
 
 
-def main(root, first_test_day, steps=3000):
-    samples, scaling = pairs(root)
+def augmented(samples):
+    """Batches that are cropped, turned and mirrored, so that a few dates are not learnt by heart."""
+    while True:
+        batch = default_collate([samples[n] for n in torch.randint(len(samples), [BATCH_SIZE])])
+        (top, left), turns = torch.randint(PATCH - CROP + 1, [2]).tolist(), int(torch.randint(8, ()))
+        yield {
+            key: batch[key][..., top : top + CROP, left : left + CROP].rot90(turns, (-2, -1)).flip([-1] * (turns > 3))
+            for key in ("s2", "s1", "mask", "target", "target_mask")
+        }
+
+
+def main(root, first_test_day, steps=4000):
     cut = np.datetime64(first_test_day, "s").astype(int)
-    training = [s for s in samples if max(s["time"], s["target_time"]) < cut]
-    testing = default_collate([s for s in samples if min(s["time"], s["target_time"]) >= cut])
+    near, scaling = pairs(root, 12, max_days=45)
+    testing = default_collate([s for s in near if min(s["time"], s["target_time"]) >= cut])
+    training = [s for s in pairs(root, 40, max_days=400, seed=1)[0] if max(s["time"], s["target_time"]) < cut]
     torch.manual_seed(0)
-    model = ResidualCarl(samples[0]["target"].shape[0], width=32, blocks=4)
-    for share, rate in ((0.75, 2e-3), (0.25, 2e-4)):
-        draws = torch.randint(len(training), (int(share * int(steps)), BATCH_SIZE))
-        train(model, (default_collate([training[n] for n in draw]) for draw in draws), len(draws), rate)
+    model = ResidualCarl(len(training[0]["target"]), width=32, blocks=4)
+    train(model, augmented(training), int(steps), LEARNING_RATE, anneal=True)
     targets = {int(sample["target_time"]): sample["target"] for sample in training}
     print(
         f"{len(training)} training pairs on {len(targets)} clear dates; "
         f"{len(testing['site'])} test pairs on {len(testing['target_time'].unique())}"
     )
+    mean = torch.stack(list(targets.values())).mean(0)
     with torch.no_grad():
-        mean = torch.stack(list(targets.values())).mean(0).expand_as(testing["target"])
         for name, made in {
             "cloudy input": testing["s2"][:, 0],
             "training mean": mean,
+            "its one colour": mean.mean((1, 2), keepdim=True),
             "network": model(testing),
         }.items():
-            images = (scaling.reflectance(image).clamp(0, 1) for image in (made, testing["target"]))
-            found = CloudRemovalMetrics()(*images, testing["mask"], testing["target_mask"])
-            print(f"{name:<14}", ", ".join(f"{key} {value:.4f}" for key, value in found.items() if "cloudy" in key))
+            images = (scaling.reflectance(i).clamp(0, 1) for i in torch.broadcast_tensors(made, testing["target"]))
+            found = CloudRemovalMetrics("ssim psnr sam rmse mae")(*images, testing["mask"], testing["target_mask"])
+            print(f"{name:<15}", ", ".join(f"{key} {value:.4f}" for key, value in found.items() if "cloudy" in key))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def test_each_model_learns_and_paints_a_whole_site(example, dataset, tmp_path, n
         "--patch 64 --width 8 --blocks 1 --steps 24 --batch-size 2 --learning-rate 0.005",
     )
     losses = example("train").main(
-        [str(dataset), name, f"--out={saved}", *small.split(), *["--ssim-weight=5"] * ("-" in name)]
+        [str(dataset), name, f"--out={saved}", *small.split(), "--ssim-weight=5" if "-" in name else "--anneal"]
     )
     assert np.mean(losses[-6:]) < np.mean(losses[:6])
     example("predict").main([str(saved), str(dataset), "loire", "2023-06-14", str(tmp_path / "clear.tif")])

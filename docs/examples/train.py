@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 import torch
+from torch.optim.lr_scheduler import OneCycleLR
 from torch.utils.data import DataLoader
 
 from models import MODELS, RadarGan
@@ -18,7 +19,7 @@ def batches(data, batch_size):
         yield from DataLoader(data, batch_size, shuffle=True)
 
 
-def train(model, stream, steps, learning_rate=None, device="cpu"):
+def train(model, stream, steps, learning_rate=None, device="cpu", anneal=False):
     """The loop that all the models share. Returns each step's loss."""
     model.to(device).train()
     rate, momentum = learning_rate or model.learning_rate, 0.5 if model.critics else 0.9
@@ -27,12 +28,15 @@ def train(model, stream, steps, learning_rate=None, device="cpu"):
         for part in (model.generators, model.critics)
         if part
     ]
+    schedules = [OneCycleLR(one, rate, steps, pct_start=0.1) for one in optimisers if anneal]
     losses = []
     for step, batch in enumerate(itertools.islice(stream, steps)):
         loss, judged = model.loss({key: value.to(device) for key, value in batch.items() if torch.is_tensor(value)})
         descend(optimisers[0], loss + model.fooling_loss(judged))
         if judged:
             descend(optimisers[1], model.critic_loss(judged))
+        for schedule in schedules:
+            schedule.step()
         losses.append(loss.item())
         if step % 100 == 0:
             print(f"step {step}: loss {losses[-1]:.4f}")
@@ -53,6 +57,7 @@ def main(argv=None):
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--learning-rate", type=float)
+    parser.add_argument("--anneal", action="store_true", help="warm up to that rate, and then let it fall")
     parser.add_argument("--ssim-weight", type=float, help="for the conditional GANs")
     for name in ("--patch", "--width", "--blocks"):
         parser.add_argument(name, type=int, help="by default the model's own")
@@ -74,7 +79,7 @@ def main(argv=None):
     }
     model = MODELS[given.model](**arguments)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    losses = train(model, batches(data, given.batch_size), given.steps, given.learning_rate, device)
+    losses = train(model, batches(data, given.batch_size), given.steps, given.learning_rate, device, given.anneal)
     torch.save(
         {"model": given.model, "arguments": arguments, "data": options, "weights": model.state_dict()}, given.out
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import rasterio.shutil
 from rasterio.io import MemoryFile
 
 from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Array, Mask
@@ -42,15 +43,19 @@ def mask_cog(mask: Array, grid: Grid) -> bytes:
 def _cog(
     pixels: Array, names: Sequence[str], grid: Grid, no_data: float, scale: float, unit: str = "", colours: Any = None
 ) -> bytes:
-    with MemoryFile() as memory:
-        with memory.open(
-            driver="COG", width=grid.width, height=grid.height, count=len(pixels), dtype=pixels.dtype, nodata=no_data,
-            crs=f"EPSG:{grid.epsg}", transform=grid.affine, compress="deflate", level=DEFLATE_LEVEL, bigtiff="if_safer",
+    # A file is padded to whole tiles, and one this small needs no overview.
+    small = {"blocksize": 256, "overviews": "none"} if grid.width <= 512 else {}
+    with MemoryFile() as memory, rasterio.open(
+        "", "w", "MEM", grid.width, grid.height, len(pixels), f"EPSG:{grid.epsg}", grid.affine, pixels.dtype, no_data
+    ) as image:  # fmt: skip
+        image.write(pixels)
+        image.descriptions, image.scales, image.units = names, [scale] * len(pixels), [unit] * len(pixels)
+        if colours:
+            image.write_colormap(1, colours)
+            image.update_tags(1, **{f"CLASS_{int(kind)}": kind.name.lower() for kind in Mask})
+        # Unlike closing a file opened as COG, this lets other threads run while it compresses.
+        rasterio.shutil.copy(
+            image, memory.name, driver="COG", compress="deflate", level=DEFLATE_LEVEL, bigtiff="if_safer", **small,
             predictor="no" if colours else "yes", overview_resampling="nearest" if colours else "average",
-        ) as file:  # fmt: skip
-            file.write(pixels)
-            file.descriptions, file.scales, file.units = names, [scale] * len(pixels), [unit] * len(pixels)
-            if colours:
-                file.write_colormap(1, colours)
-                file.update_tags(1, **{f"CLASS_{int(kind)}": kind.name.lower() for kind in Mask})
+        )  # fmt: skip
         return bytes(memory.read())

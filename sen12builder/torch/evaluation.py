@@ -92,7 +92,8 @@ def evaluate(
         raise InputError(f"The task {data.selection.task} has no paired target to score. Choose another task.")
     named = named_methods(methods)
     predictors = {name: predictor(method, name, data) for name, method in named.items()}
-    found: dict[str, dict[str, list[Array]]] = {name: defaultdict(list) for name in named}
+    # Whole from the start: small arrays kept among the images would stop their memory from being used again.
+    found: dict[str, dict[str, Array]] = {name: defaultdict(lambda: np.empty(len(data), np.float32)) for name in named}
     sites, covers, progress = list[str](), list[float](), Progress(quiet=quiet)
     batches = [range(len(data))[first : first + batch_size] for first in range(0, len(data), batch_size)]
     # A user's own callable may not be safe on threads, and wants all the cores to itself.
@@ -105,14 +106,12 @@ def evaluate(
         for scored in mapped(functools.partial(_score, data, predictors, metrics, device), batches):
             for name, values in scored.values.items():
                 for key, own in values.items():
-                    found[name][key].append(own)
+                    found[name][key][len(sites) : len(sites) + len(own)] = own
             sites += scored.sites
             covers += scored.covers
             progress.advance("scored", rarely=True)
     groups = _groups(Dataset(root), sites, covers)
-    results = {
-        name: _summary({k: np.concatenate(v) for k, v in own.items()}, sites, groups) for name, own in found.items()
-    }
+    results = {name: _summary(own, sites, groups) for name, own in found.items()}
     return Evaluation(split, len(sites), len(set(sites)), results)
 
 
