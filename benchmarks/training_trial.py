@@ -17,7 +17,7 @@ from sen12builder.torch import Sen12Dataset
 from sen12builder.torch.metrics import CloudRemovalMetrics
 from train import train
 
-PATCH, CROP, BATCH_SIZE, LEARNING_RATE = 64, 32, 4, 2e-3
+PATCH, LEARNING_RATE, RADAR_NOISE = 64, 2e-3, 0.2
 
 
 def pairs(root, draws, **limits):
@@ -29,25 +29,21 @@ def pairs(root, draws, **limits):
     return list(found.values()), data.scaling
 
 
-def augmented(samples):
-    """Batches that are cropped, turned and mirrored, so that a few dates are not learnt by heart."""
+def noisy(samples):
+    """One sample at a time, with fresh noise so that a date's speckle is not learnt by heart."""
     while True:
-        batch = default_collate([samples[n] for n in torch.randint(len(samples), [BATCH_SIZE])])
-        (top, left), turns = torch.randint(PATCH - CROP + 1, [2]).tolist(), int(torch.randint(8, ()))
-        yield {
-            key: batch[key][..., top : top + CROP, left : left + CROP].rot90(turns, (-2, -1)).flip([-1] * (turns > 3))
-            for key in ("s2", "s1", "mask", "target", "target_mask")
-        }
+        batch = default_collate([samples[torch.randint(len(samples), ())]])
+        yield batch | {"s1": batch["s1"] + RADAR_NOISE * torch.randn_like(batch["s1"])}
 
 
-def main(root, first_test_day, steps=4000):
+def main(root, first_test_day, steps=8000):
     cut = np.datetime64(first_test_day, "s").astype(int)
     near, scaling = pairs(root, 12, max_days=45)
     testing = default_collate([s for s in near if min(s["time"], s["target_time"]) >= cut])
-    training = [s for s in pairs(root, 40, max_days=400, seed=1)[0] if max(s["time"], s["target_time"]) < cut]
+    training = [s for s in pairs(root, 30, max_days=90, seed=1)[0] if max(s["time"], s["target_time"]) < cut]
     torch.manual_seed(0)
     model = ResidualCarl(len(training[0]["target"]), width=32, blocks=4)
-    train(model, augmented(training), int(steps), LEARNING_RATE, anneal=True)
+    train(model, noisy(training), int(steps), LEARNING_RATE, anneal=True)
     targets = {int(sample["target_time"]): sample["target"] for sample in training}
     print(
         f"{len(training)} training pairs on {len(targets)} clear dates; "
@@ -58,7 +54,6 @@ def main(root, first_test_day, steps=4000):
         for name, made in {
             "cloudy input": testing["s2"][:, 0],
             "training mean": mean,
-            "its one colour": mean.mean((1, 2), keepdim=True),
             "network": model(testing),
         }.items():
             images = (scaling.reflectance(i).clamp(0, 1) for i in torch.broadcast_tensors(made, testing["target"]))

@@ -21,6 +21,10 @@ class Spool(Sequence[T], Generic[T]):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Give up the memory or the file."""
         self._file.close()
 
     def __len__(self) -> int:

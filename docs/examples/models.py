@@ -44,7 +44,9 @@ class ResidualCarl(Model):
         self.generators["corrector"] = Corrector(bands, 2, **size)
 
     def forward(self, batch):
-        return self.generators["corrector"](batch["s2"][:, 0], batch["s1"][:, 0])
+        # Both are brought to about mean 0 and deviation 1. As they come, the clouds drown the radar.
+        cloudy, radar = (batch["s2"][:, 0] - 1.5) / 1.5, (batch["s1"][:, 0] - 1.1) / 0.25
+        return 1.5 + 1.5 * self.generators["corrector"](cloudy, radar)
 
     def loss(self, batch):
         return carl_loss(

@@ -1,7 +1,11 @@
 """The parts that the reference models are made of."""
 
+import itertools
+
 import torch
 from torch import nn
+
+DILATIONS = (1, 2), (4, 8), (16, 8), (4, 1)
 
 
 class Residual(nn.Sequential):
@@ -22,16 +26,26 @@ def normalised(inputs, outputs, side=3, stride=1):
 
 
 class Corrector(nn.Sequential):
-    """After DSen2-CR: residual blocks at full resolution, whose output is added to the cloudy image."""
+    """After DSen2-CR: residual blocks at full resolution, whose output corrects the cloudy image.
+
+    A gate says how much of each pixel to replace, because a plain sum must first learn to cancel every cloud.
+    Dilations widen the view, which speckle needs.
+    """
 
     def __init__(self, bands, guides, width=256, blocks=16):
+        def layer(inputs, outputs, dilation=1):
+            return nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
+
         body = (
-            Residual(convolution(width, width), nn.ReLU(), convolution(width, width), gain=0.1) for _ in range(blocks)
+            Residual(layer(width, width, first), nn.ReLU(), layer(width, width, second), gain=min(4 / blocks, 1))
+            for first, second in itertools.islice(itertools.cycle(DILATIONS), blocks)
         )
-        super().__init__(convolution(bands + guides, width), nn.ReLU(), *body, convolution(width, bands))
+        super().__init__(layer(bands + guides, width), nn.ReLU(), *body, layer(width, 2 * bands))
 
     def forward(self, cloudy, *guides):
-        return cloudy + super().forward(torch.cat([cloudy, *guides], 1))
+        stacked = torch.cat([cloudy, *guides], 1).contiguous(memory_format=torch.channels_last)
+        ground, gate = super().forward(stacked).chunk(2, 1)
+        return cloudy + gate.sigmoid() * (ground - cloudy)
 
 
 def translator(inputs, outputs, width=64, blocks=9):

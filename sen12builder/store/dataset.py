@@ -41,6 +41,10 @@ class Dataset:
     def __fspath__(self) -> str:
         return str(self.location)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens it anew."""
+        return Dataset, (os.fspath(self),)
+
     def __repr__(self) -> str:
         return f"<sen12builder dataset at {self.location}: {len(self)} sites>"
 

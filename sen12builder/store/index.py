@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sen12builder.errors import DamagedError
+from sen12builder.spool import Spool
 from sen12builder.store.location import Folder, Location, in_threads, workspace
 from sen12builder.store.record import Record, listed_sites, read_record
 
@@ -62,11 +64,15 @@ class Index:
         kept = [site in present for site in self.stored_ids]
         parts = [stored if all(kept) else stored.filter(kept)]
         self.was_stored = self._frames is not None
-        self._tolerant = tolerant
+        self._new_frames, self._new_group_of = Spool[pa.Table](), dict[str, int]()
+        weakref.finalize(self, self._new_frames.close)
         new = sorted(present.difference(self.stored_ids))
         for first in range(0, len(new), SITES_PER_GROUP):
-            rows = [site_row(record) for record in self._records(new[first : first + SITES_PER_GROUP])]
-            parts.append(pa.Table.from_pylist(rows, SITES))
+            if entries := _entries(location, new[first : first + SITES_PER_GROUP], tolerant):
+                rows, frames = zip(*entries, strict=True)
+                group = self._new_frames.append(pa.concat_tables(frames).combine_chunks())
+                self._new_group_of |= {row["site"]: group for row in rows}
+                parts.append(pa.Table.from_pylist(rows, SITES))
         self.sites = pa.concat_tables(parts).sort_by("site") if new else parts[0]
         self.is_stale = self._frames is None or not len(stored) == len(parts[0]) == len(self.sites)
 
@@ -77,10 +83,11 @@ class Index:
         for first in range(0, len(self.sites), SITES_PER_GROUP):
             sites = self.sites.slice(first, SITES_PER_GROUP)
             ids = sites["site"].to_pylist()
-            new = self._records([site for site in ids if site not in group_of])
-            parts = [frame_table(record).select(wanted) for record in new]
-            if groups := sorted({group_of[site] for site in ids if site in group_of}):
-                parts.append(self._read_groups(groups, wanted))
+            new, stored = (
+                sorted({groups[site] for site in ids if site in groups}) for groups in (self._new_group_of, group_of)
+            )
+            parts = [self._new_frames[group].select(wanted) for group in new]
+            parts += [self._read_groups(stored, wanted)] if stored else []
             frames = pa.concat_tables(parts)
             if self.is_stale:
                 frames = frames.filter(pc.is_in(frames["site"], sites["site"].combine_chunks())).sort_by("site")
@@ -107,17 +114,6 @@ class Index:
         except (OSError, pa.ArrowException):
             fault = f"{FRAMES_KEY} is damaged"
             raise DamagedError(f"{fault}. Run: sen12builder verify {self._location} --repair", fault) from None
-
-    def _records(self, ids: Sequence[str]) -> list[Record]:
-        def read(site: str) -> Record | None:
-            try:
-                return read_record(self._location, site)
-            except DamagedError:
-                if not self._tolerant:
-                    raise
-                return None
-
-        return [record for record in in_threads(self._location, read, ids) if record]
 
 
 def refresh(location: Location) -> Index:
@@ -153,6 +149,18 @@ def frame_table(record: Record) -> pa.Table:
     for name in ("thick", "thin", "shadow", "no_data", "unclean"):
         columns[name] = [sum(cells) / pixels for cells in columns[f"cells_{name}"]]
     return pa.Table.from_pydict(columns | {"site": [record.site["site"]] * count, "frame": range(count)}, FRAMES)
+
+
+def _entries(location: Location, ids: Sequence[str], tolerant: bool) -> list[tuple[dict[str, Any], pa.Table]]:
+    """What each whole site adds to the two tables."""
+
+    def read(site: str) -> tuple[dict[str, Any], pa.Table] | None:
+        with suppress(*[DamagedError] * tolerant):
+            if record := read_record(location, site):
+                return site_row(record), frame_table(record)
+        return None
+
+    return [entry for entry in in_threads(location, read, ids) if entry]
 
 
 def _stored(location: Location) -> tuple[pa.Table, pq.ParquetFile | None]:
