@@ -36,7 +36,7 @@ def noisy(samples):
         yield batch | {"s1": batch["s1"] + RADAR_NOISE * torch.randn_like(batch["s1"])}
 
 
-def main(root, first_test_day, steps=8000):
+def main(root, first_test_day, steps=24_000):
     cut = np.datetime64(first_test_day, "s").astype(int)
     near, scaling = pairs(root, 12, max_days=45)
     testing = default_collate([s for s in near if min(s["time"], s["target_time"]) >= cut])

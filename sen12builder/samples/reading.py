@@ -51,7 +51,11 @@ class WindowReader:
             self._put_optical(np.zeros(out.shape, np.uint16), out)
         elif step.clouds_from is None:
             self._read(step, "mask", step.frame, mask_out)
-            self._read(step, "s2", step.frame, out, self._put_optical)
+            # Gathered before it is scaled, because NumPy is several times slower on the parts of a window.
+            stored = np.empty(out.shape, np.uint16) if self._scaling else out
+            self._read(step, "s2", step.frame, stored)
+            if self._scaling:
+                self._scaling.optical_into(stored, out)
         else:
             clear, cloudy = np.empty((2, *out.shape), np.uint16)
             own = np.empty_like(mask_out)
@@ -78,22 +82,17 @@ class WindowReader:
         else:
             out[:] = stored
 
-    def _read(
-        self, step: Step, name: str, time: int, out: Array, put: Callable[[Array, Array], None] | None = None
-    ) -> None:
+    def _read(self, step: Step, name: str, time: int, out: Array) -> None:
         reader, bands = self._reader(step.site, name), self._bands if name == "s2" else None
         shard = reader.shard
         on_chunk = not step.row % shard.chunk_px and not step.column % shard.chunk_px and out.shape == shard.chunk_shape
+        if on_chunk and bands is None:
+            reader.chunk(time, step.row // shard.chunk_px, step.column // shard.chunk_px, out)
+            return
+        chunk = np.empty(shard.chunk_shape, shard.dtype)
         for down, across, taken, placed in reader.pieces(step.row, step.column, self._patch, self._patch):
-            if on_chunk and bands is None and out.dtype == shard.dtype:
-                reader.chunk(time, down, across, out)
-                continue
-            stored = reader.chunk(time, down, across)[taken]
-            stored = stored if bands is None else stored[bands]
-            if put:
-                put(stored, out[placed])
-            else:
-                out[placed] = stored
+            part = reader.chunk(time, down, across, chunk)[taken]
+            out[placed] = part if bands is None else part[bands]
 
     @functools.cached_property
     def _reader(self) -> Callable[[int, str], ShardReader]:
