@@ -15,6 +15,8 @@ import sen12builder
 from helpers import Place, build, run
 from sen12builder.errors import InputError
 from sen12builder.export import export
+from sen12builder.export.cog import mask_cog, optical_cog
+from sen12builder.grid import Grid
 from sen12builder.report import report
 from sen12builder.store.location import locate
 from sen12builder.torch import contracts
@@ -49,6 +51,20 @@ def test_a_series_equals_the_zarr_and_loads_with_odc_stac(dataset, tmp_path):
     np.testing.assert_allclose(
         odc.stac.load([item for item in items if "s1" in item.assets], ["VH"]).VH / 100, site.s1[:, 1]
     )
+
+
+@pytest.mark.parametrize("size", [32, 512, 514, 1100])
+def test_files_of_any_size_are_valid_and_exact(tmp_path, size):
+    pixels, grid = np.random.default_rng(0).integers(0, 4, (2, size, size), np.uint8), Grid(32631, 5e5, 5e6, size, size)
+    for data, expected in (
+        (optical_cog(pixels.astype(np.uint16), ["B02", "B03"], grid), pixels),
+        (mask_cog(pixels[0], grid), pixels[:1]),
+    ):
+        (tmp_path / "file.tif").write_bytes(data)
+        assert cog_validate(tmp_path / "file.tif", strict=True) == (True, [], [])
+        with rasterio.open(tmp_path / "file.tif") as file:
+            np.testing.assert_array_equal(file.read(), expected)
+            assert (file.transform, bool(file.overviews(1))) == (grid.affine, size > 512)
 
 
 def test_triplets_are_what_the_single_date_models_read(dataset, tmp_path):
