@@ -219,7 +219,7 @@ def test_published_sources_make_the_dataset_and_are_never_repaired_away(stocked,
         sen12builder.verify(plan, repair=True)
     with pytest.raises(InputError, match="but no pixels"):
         sen12builder.build(None, plan, frozen=plan, catalog=catalog)
-    sen12builder.build(None, tmp_path / "again", frozen=plan, catalog=catalog, product="L2A")
+    sen12builder.build(None, tmp_path / "again", frozen=plan, catalog=catalog, product="L2A", masker="SCL")
     assert_same_datasets(tmp_path / "again", tmp_path / "out")
 
 
@@ -262,6 +262,7 @@ def test_settings_come_from_a_config_file_beside_its_regions(stocked, tmp_path):
         ({"start": "2023-08-01"}, "start (2023-08-01) is after end"),
         ({"start": "01/02/2023"}, "YYYY-MM-DD"),
         ({"size": 63}, "even number"),
+        ({"masker": ""}, "no masker ''"),
         ({"masker": "ukiss"}, "Did you mean 'ukis'"),
         ({"catalog": "planetary"}, "There is no catalog 'planetary'"),
         ({"catalog": "unreachable.toml"}, "no connection to 127.0.0.1"),

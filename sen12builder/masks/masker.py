@@ -55,7 +55,8 @@ class Masker:
     def of(cls, masker: MaskerLike, bands: Collection[str]) -> "Masker":
         """The masker that a user names or passes, for images with `bands`."""
         if isinstance(masker, str):
-            return cls(None if masker == "scl" else named_detector(masker, bands))
+            name = masker.strip().lower()
+            return cls(None if name == "scl" else named_detector(name, bands))
         if not isinstance(masker, Detector):
             raise InputError("A detector needs name, version, bands, metres and __call__. See docs/masks.md.")
         return cls(masker)

@@ -168,7 +168,7 @@ def _job(
     catalogs = Catalogs(optical, load_profile(options.radar_catalog) if options.radar_catalog else optical)
     radar = "grd" if str(wishes.get("backscatter")).strip().lower() == "sigma0" else catalogs.default_radar
     values = (model.recipe.model_dump() if model else {"radar": radar}) | wishes
-    chosen = wishes.get("masker") or (stored_masker(model.recipe.masker) if model else "ukis")
+    chosen = wishes["masker"] if "masker" in wishes else stored_masker(values.get("masker", "ukis"))
     values.pop("masker", None)
     recipe = Recipe.checked(values)
     masker = Masker.of(chosen, recipe.bands)
