@@ -18,7 +18,7 @@ import torch
 from torch.utils.data import DataLoader, RandomSampler
 
 import sen12builder
-from sen12builder.net.runtime import cores
+from sen12builder.support.runtime import cores
 from sen12builder.torch import Sen12Dataset
 
 BATCH_SIZE, SECONDS = 8, 4

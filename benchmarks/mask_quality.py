@@ -17,8 +17,8 @@ from PIL import Image, ImageDraw
 import sen12builder
 from sen12builder.bands import CLEAR_SKY_PERCENT, L1C_BANDS, L2A_BANDS, TRUE_COLOUR
 from sen12builder.demo.sky import simulate_sky
+from sen12builder.imaging.colours import mask_colour, true_colour
 from sen12builder.masks import compute_clear_sky, compute_masks
-from sen12builder.pictures import mask_colour, true_colour
 
 FOUR_BANDS = ("B02", "B03", "B04", "B08")
 # The source does not declare which of its scenes carry the offset; this one does.

@@ -25,6 +25,7 @@ from skimage.registration import phase_cross_correlation
 from harness import START
 from sen12builder.catalog.profile import load_profile
 from sen12builder.catalog.provider import Provider, Share
+from sen12builder.catalog.scene import Scene
 from sen12builder.demo.archive import Archive
 from sen12builder.demo.landscape import Landscape
 from sen12builder.grd import reading
@@ -32,9 +33,8 @@ from sen12builder.grd.annotation import parse_noise, parse_product
 from sen12builder.grd.backscatter import window_under
 from sen12builder.grd.terrain import MAX_MARGIN_PX, View
 from sen12builder.grid import Grid
-from sen12builder.net import runtime
 from sen12builder.read.frames import Reader
-from sen12builder.scene import Scene
+from sen12builder.support import runtime
 
 SITE, MARGIN_PX = Grid(32633, 290_400, 4_655_400, 512, 512), 24
 warnings.simplefilter("ignore")

@@ -3,17 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sen12builder.support.version import __version__
+
 if TYPE_CHECKING:
     from sen12builder import masks
     from sen12builder.errors import InputError, Sen12Error
     from sen12builder.pipeline.build import build
-    from sen12builder.pipeline.remask import remask
-    from sen12builder.pipeline.survey import survey
+    from sen12builder.pipeline.mask import remask
+    from sen12builder.pipeline.plan import survey
+    from sen12builder.pipeline.verify import verify
     from sen12builder.store.dataset import open
-    from sen12builder.store.verify import verify
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "Sen12Error", "build", "masks", "open", "remask", "survey", "verify"]
+__all__ = ["InputError", "Sen12Error", "__version__", "build", "masks", "open", "remask", "survey", "verify"]
 
 # Imported on first use: loading must not pay for the STAC stack, nor `--help` for anything.
 _HOMES = {
@@ -21,9 +22,9 @@ _HOMES = {
     "Sen12Error": "errors",
     "build": "pipeline.build",
     "open": "store.dataset",
-    "remask": "pipeline.remask",
-    "survey": "pipeline.survey",
-    "verify": "store.verify",
+    "remask": "pipeline.mask",
+    "survey": "pipeline.plan",
+    "verify": "pipeline.verify",
 }
 
 

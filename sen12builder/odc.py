@@ -14,10 +14,10 @@ from sen12builder.catalog.profile import DEFAULT_CATALOG, load_profile
 from sen12builder.catalog.provider import Provider, Share
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
-from sen12builder.net import runtime
 from sen12builder.read.opening import LONG_HEADER_BYTES, SHORT_HEADER_BYTES, open_raster
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.regrid import Resampling, place, read_piece
+from sen12builder.support import runtime
 
 __all__ = ["Driver"]
 

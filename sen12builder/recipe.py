@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from sen12builder.bands import PRODUCT_BANDS
 from sen12builder.errors import InputError
-from sen12builder.settings import Settings
+from sen12builder.support.settings import Settings
 
 MIN_SIZE, MAX_SIZE = 32, 4096
 FIRST_DAY = date(2015, 6, 23)  # Sentinel-2A's launch.

@@ -8,12 +8,12 @@ import shapely
 import sen12builder
 from helpers import SHARED, Place, build, needs_shared, run
 from provider import S3_KEY, S3_SECRET, Provider
-from sen12builder import plan
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import load_profile
+from sen12builder.catalog.scene import cut_footprint
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
-from sen12builder.scene import cut_footprint
+from sen12builder.sources.stac import pairing
 
 PC, ES, CDSE = "planetary-computer", "earth-search", "copernicus-data-space"
 L2A, C1, L1C, GRD = "sentinel-2-l2a", "sentinel-2-c1-l2a", "sentinel-2-l1c", "sentinel-1-grd"
@@ -95,7 +95,9 @@ def test_providers_agree_on_an_overpass():
 def test_the_newest_reprocessing_comes_first():
     found = parsed("reprocessed-duplicates")
     inside = found.scenes[0].footprint.centroid
-    optical = plan.candidates({"l2a": found}, Place("a", inside.x, inside.y).grid, Recipe(), need_twins=False).optical
+    optical = pairing.candidates(
+        {"l2a": found}, Place("a", inside.x, inside.y).grid, Recipe(), need_twins=False
+    ).optical
     assert optical and all([scene.baseline for scene in one.scenes] == ["05.00", "02.14"] for one in optical)
 
 

@@ -18,12 +18,12 @@ from torch.utils.data import DataLoader
 
 import sen12builder
 from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
+from sen12builder.cluster import connecting as cluster
 from sen12builder.errors import InputError, StorageError
-from sen12builder.pipeline import cluster
-from sen12builder.store import bucket as buckets
-from sen12builder.store.location import locate
+from sen12builder.pipeline.verify import verify
+from sen12builder.storage import bucket as buckets
+from sen12builder.storage.location import locate
 from sen12builder.store.shards import ShardWriter
-from sen12builder.store.verify import verify
 from sen12builder.torch import Sen12Dataset
 
 DASK = [sys.executable, "-m", "dask"]
@@ -73,7 +73,7 @@ def test_a_cluster_keeps_to_the_providers_limit_and_is_checked_first(stocked, tm
     assert sum(client.nbytes(summary=False).values()) < 100_000
 
     def blind():
-        from sen12builder.store.location import Folder
+        from sen12builder.storage.location import Folder
 
         Folder.read = lambda *_: open("/nowhere")  # noqa: PTH123, SIM115
 

@@ -12,9 +12,9 @@ import pytest
 import sen12builder
 from helpers import Place, build, build_arguments, run
 from provider import TOKEN_SECRET, Provider
+from sen12builder.cluster import scheduling as running
 from sen12builder.net.retry import seconds_until
-from sen12builder.pipeline import run as running
-from sen12builder.store.location import Folder
+from sen12builder.storage.location import Folder
 
 IMPATIENT = {"patience_s": 1}
 

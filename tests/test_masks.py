@@ -16,13 +16,13 @@ from sen12builder.demo.landscape import Landscape
 from sen12builder.demo.simulation import simulate
 from sen12builder.errors import InputError, Sen12Error
 from sen12builder.grid import Grid
+from sen12builder.imaging.filters import box_mean
 from sen12builder.masks import compute_clear_sky, compute_masks, cube, masker
-from sen12builder.masks.image import box_mean
 from sen12builder.masks.shadows import within_reach
 from sen12builder.masks.ukis import Ukis
-from sen12builder.pipeline import remask as remasking
-from sen12builder.pipeline.remask import remask
-from sen12builder.store.location import Folder
+from sen12builder.pipeline import mask as remasking
+from sen12builder.pipeline.mask import remask
+from sen12builder.storage.location import Folder
 
 
 def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):

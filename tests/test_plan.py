@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 import sen12builder
 from helpers import QUICK, START, Place, build_arguments, run
-from sen12builder.plan import Candidates, choose
+from sen12builder.catalog.scene import Overpass, Scene
 from sen12builder.recipe import Recipe
-from sen12builder.scene import Overpass, Scene
 from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
+from sen12builder.sources.stac.pairing import Candidates, choose
 
 RECIPE = Recipe(start="2023-05-02", end="2023-07-31")
 

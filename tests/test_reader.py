@@ -13,7 +13,6 @@ from sen12builder.catalog.profile import load_profile
 from sen12builder.catalog.provider import Provider, Share
 from sen12builder.errors import SourceLostError, UnavailableError
 from sen12builder.grid import Grid
-from sen12builder.net import runtime
 from sen12builder.odc import Driver
 from sen12builder.read.cache import TileCache
 from sen12builder.read.opening import Neighbourhood, open_raster
@@ -23,6 +22,7 @@ from sen12builder.read.tiles import TiledRaster
 from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
+from sen12builder.support import runtime
 
 GRID = Grid(32633, 500_010, 5_000_040, 0, 0, 20, 20)
 

@@ -6,7 +6,7 @@ from scipy import ndimage
 import sen12builder
 from helpers import SHARED, Place, build, needs_shared, run
 from sen12builder.errors import InputError
-from sen12builder.registration import measure, measure_series, optical_edges, radar_edges
+from sen12builder.imaging.registration import measure, measure_series, optical_edges, radar_edges
 from sen12builder.torch import Sen12Dataset
 
 PIXELS = SHARED / "data/pixels"

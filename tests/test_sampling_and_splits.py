@@ -11,7 +11,6 @@ from scipy.spatial import KDTree
 
 import sen12builder
 from helpers import QUICK, run
-from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.sites.placing import place_sites
@@ -19,6 +18,7 @@ from sen12builder.sites.regions import Feature, read_regions
 from sen12builder.sites.sampling import sample_sites
 from sen12builder.sites.site import centres, on_sphere_km
 from sen12builder.sites.splits import Blocks, assign_splits, fit_blocks, missing_splits_note
+from sen12builder.support.bundled import bundled
 
 CONTINENTS = [
     (-130, 15, -60, 70),

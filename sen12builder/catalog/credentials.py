@@ -97,7 +97,7 @@ def s3_keys(access: S3Access, catalog: str) -> Any:
     """The botocore credentials that `access` asks for, or an error that says where to get them."""
     from botocore.credentials import Credentials
 
-    from sen12builder.cloud import aws_credentials
+    from sen12builder.support.aws import aws_credentials
 
     if not access.key_variable:
         return aws_credentials(f"Reading the requester-pays bucket of {catalog}")

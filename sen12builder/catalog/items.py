@@ -10,7 +10,7 @@ import shapely
 
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, POLARISATIONS
 from sen12builder.catalog.profile import Collection, Product
-from sen12builder.scene import Found, LeftOut, Scene
+from sen12builder.catalog.scene import Found, LeftOut, Scene
 
 Item = Mapping[str, Any]
 

@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from sen12builder.bands import L1C_BANDS, POLARISATIONS
-from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
-from sen12builder.settings import Settings, expanded, read_toml, unknown
+from sen12builder.support.bundled import bundled
+from sen12builder.support.settings import Settings, expanded, read_toml
+from sen12builder.support.wording import unknown
 
 DEFAULT_CATALOG = "planetary-computer"
 MAX_EXTENDS = 8

@@ -13,9 +13,9 @@ from pystac_client.stac_api_io import StacApiIO
 from sen12builder.catalog.items import Item
 from sen12builder.catalog.profile import Profile
 from sen12builder.errors import RefusedError
-from sen12builder.net import runtime
 from sen12builder.net.addresses import public
 from sen12builder.net.fetch import Body, Fetcher, UndecodableError
+from sen12builder.support import runtime
 
 Box = tuple[float, float, float, float]
 Period = tuple[datetime, datetime]

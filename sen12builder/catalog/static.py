@@ -8,11 +8,11 @@ from urllib.request import url2pathname
 import shapely
 
 from sen12builder.catalog.items import Item
+from sen12builder.catalog.scene import Found
 from sen12builder.errors import InputError
-from sen12builder.net import runtime
 from sen12builder.net.addresses import is_local, public
 from sen12builder.net.fetch import Fetcher, raw
-from sen12builder.scene import Found
+from sen12builder.support import runtime
 
 MAX_DOCUMENTS = 200_000
 

@@ -9,9 +9,9 @@ import sys
 
 import typer
 
-from sen12builder import __version__
 from sen12builder.cli import building, catalogs, using
 from sen12builder.errors import InputError, Sen12Error
+from sen12builder.support.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

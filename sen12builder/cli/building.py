@@ -66,7 +66,7 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Search as build would, and report dates, gaps and sizes without reading a pixel."""
-    from sen12builder.pipeline.survey import survey
+    from sen12builder.pipeline.plan import survey
 
     found = survey(**{key: value for key, value in context.params.items() if key != "as_json"})
     typer.echo(json.dumps(vars(found), indent=2) if as_json else found)

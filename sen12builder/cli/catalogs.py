@@ -14,7 +14,7 @@ app = typer.Typer(help="List what each provider offers and needs, or check one."
 def catalogs(context: typer.Context) -> None:
     """List the bundled profiles."""
     if context.invoked_subcommand is None:
-        from sen12builder.catalog.sources import describe_catalogs
+        from sen12builder.catalog.products import describe_catalogs
 
         typer.echo(describe_catalogs())
 
@@ -27,7 +27,7 @@ def check(
     requester_pays: options.RequesterPays = None,
 ) -> None:
     """Do one small search and read for each product, and say what is wrong."""
-    from sen12builder.pipeline.checkup import check_catalog
+    from sen12builder.pipeline.catalogs import check_catalog
 
     failed = False
     for works, text in check_catalog(name, at, start.replace(tzinfo=UTC), requester_pays=bool(requester_pays)):

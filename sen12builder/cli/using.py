@@ -17,7 +17,7 @@ def mask(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Compute a dataset's masks again from its stored pixels, with no download."""
-    from sen12builder.pipeline.remask import remask
+    from sen12builder.pipeline.mask import remask
 
     typer.echo(remask(dataset, masker, scheduler=scheduler))
 
@@ -30,7 +30,7 @@ def verify(
     ] = False,
 ) -> None:
     """Check every checksum of a dataset, and its indexes."""
-    from sen12builder.store.verify import verify
+    from sen12builder.pipeline.verify import verify
 
     verdict = verify(dataset, repair=repair)
     typer.echo(verdict)

@@ -11,11 +11,11 @@ from sen12builder.demo.archive import Archive, on_coarse_grid
 from sen12builder.demo.simulation import simulate
 from sen12builder.errors import InputError, Sen12Error
 from sen12builder.pipeline.build import build
-from sen12builder.progress import Progress
 from sen12builder.report import report
 from sen12builder.sites.mgrs import tile_at, to_utm
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
+from sen12builder.support.progress import Progress
 
 PLACES = {"loire": (1.2, 47.6), "iowa": (-93.4, 42.2), "punjab": (75.3, 30.6), "parana": (-52.4, -24.1)}
 SIZE, DATES, DAYS_APART = 256, 14, 12

@@ -9,7 +9,7 @@ from rasterio.io import MemoryFile
 
 from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Array, Mask
 from sen12builder.grid import Grid
-from sen12builder.pictures import MASK_COLOURS
+from sen12builder.imaging.colours import MASK_COLOURS
 
 # Sensor noise leaves higher levels little to gain.
 DEFLATE_LEVEL = 1

@@ -10,8 +10,8 @@ from sen12builder.bands import Array
 from sen12builder.grd.annotation import Noise, Table
 from sen12builder.grd.geometry import Geometry
 from sen12builder.grd.terrain import View
-from sen12builder.masks.image import box_mean
-from sen12builder.resample import Bilinear
+from sen12builder.imaging.filters import box_mean
+from sen12builder.imaging.resampling import Bilinear
 
 CALIBRATION_TABLES = {"gamma0": "betaNought", "sigma0": "sigmaNought"}
 # Taking the noise away leaves some pixels at or below zero. They are very dark, not absent.

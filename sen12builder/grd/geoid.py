@@ -9,7 +9,7 @@ from pyproj.exceptions import ProjError
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.settings import expanded
+from sen12builder.support.settings import expanded
 
 EGM2008_FILES = ("us_nga_egm08_25.tif", "egm08_25.gtx")
 

@@ -9,17 +9,17 @@ import numpy as np
 import shapely
 
 from sen12builder.bands import POLARISATIONS, Array
+from sen12builder.catalog.scene import Scene, cut_footprint
 from sen12builder.errors import Sen12Error, SourceLostError
 from sen12builder.grd.annotation import parse_calibration, parse_noise, parse_product
 from sen12builder.grd.backscatter import CALIBRATION_TABLES, Product, calibrated, geocoded, window_under
 from sen12builder.grd.geoid import geoid_heights
 from sen12builder.grd.terrain import MAX_MARGIN_PX, Terrain, View, blocks
 from sen12builder.grid import LONLAT, Grid
-from sen12builder.net import runtime
+from sen12builder.imaging.resampling import NODE_SPACING_PX, from_nodes, node_coordinates
 from sen12builder.read.frames import Frame, Reader, backscatter_frame, mosaic
 from sen12builder.read.regrid import Piece, place
-from sen12builder.resample import NODE_SPACING_PX, from_nodes, node_coordinates
-from sen12builder.scene import Scene, cut_footprint
+from sen12builder.support import runtime
 
 # A parsed product takes about 0.4 MB. This holds a long series for the next site.
 _products: runtime.Shared[Product] = runtime.Shared(400)

@@ -10,7 +10,7 @@ import numpy as np
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.grd.geometry import Geometry, earth_centred
 from sen12builder.grid import LONLAT, Grid
-from sen12builder.resample import NODE_SPACING_PX, from_nodes, node_coordinates
+from sen12builder.imaging.resampling import NODE_SPACING_PX, from_nodes, node_coordinates
 
 LAYOVER, SHADOW = 1, 2
 # Ground this far outside a block may lean over it or shade it. A height reaches at most 1.8 times as far.

@@ -11,7 +11,7 @@ from sen12builder.bands import Array
 from sen12builder.errors import InputError
 from sen12builder.masks.masker import Date, Masker, MaskerLike, Observation
 from sen12builder.masks.reference import GROUND_BANDS
-from sen12builder.net.runtime import cores
+from sen12builder.support.runtime import cores
 
 if TYPE_CHECKING:
     from xarray import DataArray

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.settings import unknown
+from sen12builder.support.wording import unknown
 
 MASKERS = ("ukis", "scl", "s2cloudless", "omnicloudmask")
 

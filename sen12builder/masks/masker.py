@@ -8,8 +8,8 @@ import numpy as np
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
 from sen12builder.errors import InputError
+from sen12builder.imaging.filters import enlarge, shrink, without_gaps
 from sen12builder.masks.detector import Detector, named_detector
-from sen12builder.masks.image import enlarge, shrink, without_gaps
 from sen12builder.masks.reference import GROUND_BANDS, Look
 from sen12builder.masks.temporal import RULES_VERSION, judge_series
 

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array
-from sen12builder.bundled import package_folder
 from sen12builder.errors import InputError
-from sen12builder.settings import expanded
+from sen12builder.support.bundled import package_folder
+from sen12builder.support.settings import expanded
 
 WEIGHTS_VARIABLE = "SEN12BUILDER_OMNICLOUDMASK_WEIGHTS"
 MODEL_VERSION = 4.0

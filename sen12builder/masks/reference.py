@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array
-from sen12builder.spool import Spool
+from sen12builder.support.spool import Spool
 
 GROUND_BANDS = ("B02", "B03", "B04", "B08", "B11")
 FADING_DAYS = 15

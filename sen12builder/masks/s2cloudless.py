@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.bundled import package_folder
-from sen12builder.masks.image import box_mean
+from sen12builder.imaging.filters import box_mean
+from sen12builder.support.bundled import package_folder
 
 if TYPE_CHECKING:
     from sen12builder.masks.forest import Forest

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.masks.image import box_mean
+from sen12builder.imaging.filters import box_mean
 
 LONGEST_SHADOW_METRES, HIGHEST_CLOUD_METRES = 3000, 8000
 # A cloud's outline and the satellite's slant view are both uncertain by about this much.

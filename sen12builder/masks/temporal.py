@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
-from sen12builder.masks.image import box_mean, ramp
+from sen12builder.imaging.filters import box_mean, ramp
 from sen12builder.masks.reference import Look, Reference, references
 from sen12builder.masks.shadows import within_reach
 

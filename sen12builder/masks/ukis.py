@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.bundled import package_folder
+from sen12builder.support.bundled import package_folder
 
 TRAINED_PX, SMALLEST_PX, LARGEST_PX, OVERLAP_PX = 256, 128, 512, 64
 # The network halves its input five times.

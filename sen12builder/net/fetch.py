@@ -16,11 +16,11 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from sen12builder import __version__
 from sen12builder.errors import RefusedError, SourceLostError
-from sen12builder.net import runtime
 from sen12builder.net.addresses import is_local, public
 from sen12builder.net.retry import PassingFaultError, retrying, seconds_until
+from sen12builder.support import runtime
+from sen12builder.support.version import __version__
 
 T = TypeVar("T")
 

@@ -13,19 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 from sen12builder.catalog.provider import Share
 from sen12builder.errors import InputError, RefusedError, Sen12Error, StorageError
-from sen12builder.net import runtime
-from sen12builder.pipeline.estimate import Estimate, quick_estimate
-from sen12builder.pipeline.finding import find_candidates, tasks_by_neighbourhood
 from sen12builder.pipeline.job import Job, Outcome, Task
 from sen12builder.pipeline.request import Request, resolve
-from sen12builder.pipeline.site import build_site
-from sen12builder.progress import Progress, amount, counted
+from sen12builder.pipeline.update import build_site
+from sen12builder.sources.stac.estimates import Estimate, quick_estimate
+from sen12builder.sources.stac.search import find_candidates, tasks_by_neighbourhood
+from sen12builder.storage.location import Folder, Location, explained, sweep
 from sen12builder.store.card import write_card
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import refresh
-from sen12builder.store.location import Folder, Location, explained, sweep
 from sen12builder.store.manifest import KEY, read_manifest
-from sen12builder.store.outcomes import Unbuilt, noted
+from sen12builder.store.unbuilt import Unbuilt, noted
+from sen12builder.support import runtime
+from sen12builder.support.progress import Progress
+from sen12builder.support.wording import amount, counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -146,8 +147,8 @@ def _run(
     progress: Progress,
     summary: Summary,
 ) -> None:
-    from sen12builder.pipeline.cluster import connected, require_same_version
-    from sen12builder.pipeline.run import run_tasks
+    from sen12builder.cluster.connecting import connected, require_same_version
+    from sen12builder.cluster.scheduling import run_tasks
 
     job, outages = request.job, 0
     with connected(given, request.options.scheduler) as client, explained(job.location):
@@ -186,8 +187,8 @@ def _begin(request: Request, client: "Client") -> None:
                 "Give an --out on a shared file system or in a bucket, and the workers its credentials."
             )
     if request.job.export_to:
-        from sen12builder.export.run import claim
-        from sen12builder.export.site import Export
+        from sen12builder.export.command import claim
+        from sen12builder.export.worker import Export
 
         claim(Export(location, request.job.export_to, request.job.recipe.bands))
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from sen12builder import __version__
+from sen12builder.catalog.products import Sources
 from sen12builder.catalog.provider import Provider, Share
 from sen12builder.catalog.search import Box
-from sen12builder.catalog.sources import Sources
 from sen12builder.masks.masker import Masker
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site
-from sen12builder.store.location import Location
+from sen12builder.storage.location import Location
+from sen12builder.support.version import __version__
 
 
 @dataclass(frozen=True)

@@ -8,25 +8,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sen12builder.catalog.products import Catalogs, require_access, rules
 from sen12builder.catalog.profile import DEFAULT_CATALOG, load_profile
-from sen12builder.catalog.sources import Catalogs, require_access, rules
 from sen12builder.errors import InputError
 from sen12builder.grd.geoid import find_geoid, geoid_name
 from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Masker
 from sen12builder.pipeline.job import Job
-from sen12builder.progress import Progress, counted
 from sen12builder.recipe import Recipe
-from sen12builder.settings import Settings, expanded, read_toml, unknown
 from sen12builder.sites.placing import place_sites
 from sen12builder.sites.regions import Feature, means_bundled_world, read_regions
 from sen12builder.sites.site import Site, is_safe_id, with_distinct_ids
 from sen12builder.sites.splits import assign_splits, fit_blocks, leaks, missing_splits, missing_splits_note
+from sen12builder.storage.location import Location, explained, in_threads, locate
 from sen12builder.store.index import Index
-from sen12builder.store.location import Location, explained, in_threads, locate
 from sen12builder.store.manifest import Manifest, find_manifest, read_manifest, require_settled_masks
-from sen12builder.store.outcomes import read_unbuilt
 from sen12builder.store.record import SOURCES, listed_sites, refuse_sources_alone, site_folder
+from sen12builder.store.unbuilt import read_unbuilt
+from sen12builder.support.progress import Progress
+from sen12builder.support.settings import Settings, expanded, read_toml
+from sen12builder.support.wording import counted, unknown
 
 
 class Options(Settings):

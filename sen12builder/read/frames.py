@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, Array
+from sen12builder.catalog.scene import Scene
 from sen12builder.errors import SourceLostError
 from sen12builder.grid import Grid
-from sen12builder.net import runtime
 from sen12builder.net.fetch import Fetcher, Signer
 from sen12builder.read.opening import LONG_HEADER_BYTES, SHORT_HEADER_BYTES, Neighbourhood, open_raster
 from sen12builder.read.raster import Raster, RemoteFile
 from sen12builder.read.regrid import Piece, place, read_piece
-from sen12builder.scene import Scene
+from sen12builder.support import runtime
 
 
 class Access(Protocol):

@@ -18,10 +18,10 @@ from rasterio.errors import RasterioError
 from sen12builder.bands import Array
 from sen12builder.errors import SourceLostError, UnavailableError
 from sen12builder.grid import Grid
-from sen12builder.net import runtime
 from sen12builder.net.fetch import Body, raw
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.tiff import JP2_MAGIC
+from sen12builder.support import runtime
 
 T = TypeVar("T")
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from sen12builder.net import runtime
 from sen12builder.net.fetch import Body
 from sen12builder.read.cache import TileCache
 from sen12builder.read.raster import Raster, RemoteFile
 from sen12builder.read.tiff import Layout, NeedMoreBytes, parse_header
 from sen12builder.read.tiles import TiledRaster
+from sen12builder.support import runtime
 
 # Enough for the tile list of a Sentinel-2 band, and for that of a radar slice.
 SHORT_HEADER_BYTES, LONG_HEADER_BYTES = 8 << 10, 64 << 10

@@ -9,8 +9,8 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.grid import LONLAT, Grid
+from sen12builder.imaging.resampling import Bilinear, Nearest, positions
 from sen12builder.read.raster import Raster
-from sen12builder.resample import Bilinear, Nearest, positions
 
 Resampling = Literal["nearest", "bilinear"]
 STRIP_PIXELS = 512 * 512

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.net import runtime
 from sen12builder.net.fetch import Body, UndecodableError
 from sen12builder.read.cache import TileCache
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.tiff import Layout
+from sen12builder.support import runtime
 
 # Cloud-optimised files put 8 bytes between tiles. A retry repeats a whole request, so none grows long.
 MAX_GAP_BYTES, MAX_REQUEST_BYTES = 64, 4 << 20

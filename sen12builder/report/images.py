@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from sen12builder.bands import DB_SCALE, REFLECTANCE_SCALE, TRUE_COLOUR, Array
-from sen12builder.masks.image import shrink
-from sen12builder.pictures import mask_colour, radar_colour, true_colour
+from sen12builder.imaging.colours import mask_colour, radar_colour, true_colour
+from sen12builder.imaging.filters import shrink
 from sen12builder.sites.strata import igbp_classes
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.record import Record

@@ -12,15 +12,16 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError, InputError
-from sen12builder.net.runtime import cores
-from sen12builder.pictures import MASK_LEGEND
-from sen12builder.progress import Progress, amount
+from sen12builder.imaging.colours import MASK_LEGEND
 from sen12builder.report.figures import FRAME_COLUMNS, charts, suspicions, usable_samples
 from sen12builder.report.images import SHEET_COLUMNS, site_sheets, world_png
+from sen12builder.storage.location import Location, contents, explained, locate
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.location import Location, contents, explained, locate
 from sen12builder.store.record import read_record
 from sen12builder.store.summary import frame_columns, summarise
+from sen12builder.support.progress import Progress
+from sen12builder.support.runtime import cores
+from sen12builder.support.wording import amount
 
 STYLE = "sen12builder.css"
 MAX_UNBUILT_LISTED = 500

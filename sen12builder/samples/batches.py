@@ -18,10 +18,11 @@ from sen12builder.samples.sampler import Pick, Sampler, Step
 from sen12builder.samples.scaling import Scaling, resolve_scaling
 from sen12builder.samples.selection import Selection
 from sen12builder.samples.sites import Where, choose_sites
-from sen12builder.settings import listed, unknown
+from sen12builder.storage.location import Folder
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.location import Folder
+from sen12builder.support.settings import listed
+from sen12builder.support.wording import unknown
 
 Allocate = Callable[[tuple[int, ...], Any], Array]
 # A bucket's answers take far longer than their decoding.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sen12builder.bands import Array, Mask
-from sen12builder.masks.image import box_mean
+from sen12builder.imaging.filters import box_mean
 
 # Over this radius the lender's ground averages out, and its haze or shade is left.
 SMOOTHING_PX = 12

@@ -11,9 +11,9 @@ from sen12builder.bands import POLARISATIONS, RADAR_NO_DATA, Array, Mask
 from sen12builder.samples.overlay import with_clouds
 from sen12builder.samples.sampler import Step
 from sen12builder.samples.scaling import Scaling
+from sen12builder.storage.location import Location
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.index import INDEXED_SHARDS
-from sen12builder.store.location import Location
 from sen12builder.store.record import site_folder
 from sen12builder.store.shards import Shard, ShardReader
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sen12builder.bands import DB_SCALE, RADAR_NO_DATA, REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
-from sen12builder.settings import unknown
+from sen12builder.support.wording import unknown
 
 Pair = tuple[float, float]
 _EVEN, _DEEPER_VH = ((-25, 0), (-25, 0)), ((-25, 0), (-32.5, 0))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from sen12builder.settings import Settings
+from sen12builder.support.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Task = Literal["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]

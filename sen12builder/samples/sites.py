@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.settings import unknown
 from sen12builder.sites.site import NO_SPLIT, SPLITS
+from sen12builder.support.wording import unknown
 
 Where: TypeAlias = Mapping[str, Any] | Callable[[dict[str, Any]], bool]
 _OWN_PROPERTIES = ["site", "name", "split", "lon", "lat", "epsg", "size", "dates"]

@@ -13,14 +13,15 @@ import numpy as np
 import shapely
 
 from sen12builder.bands import PIXEL_METRES, Array
-from sen12builder.bundled import bundled
 from sen12builder.errors import InputError
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.recipe import checked_size
-from sen12builder.settings import expanded, unknown
 from sen12builder.sites.files import RawFeature, from_frame, read_features
 from sen12builder.sites.mgrs import NORTHERN_LIMIT, SOUTHERN_LIMIT, is_utm
 from sen12builder.sites.site import NO_SPLIT, SPLITS, square
+from sen12builder.support.bundled import bundled
+from sen12builder.support.settings import expanded
+from sen12builder.support.wording import unknown
 
 RegionsLike: TypeAlias = Any
 """A file's path, `"world"`, or a GeoDataFrame."""

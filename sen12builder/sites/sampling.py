@@ -14,12 +14,12 @@ import shapely
 
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.errors import InputError
-from sen12builder.progress import counted
 from sen12builder.recipe import checked_size
 from sen12builder.sites.mgrs import tile_at, to_utm
 from sen12builder.sites.regions import RegionsLike, read_regions
 from sen12builder.sites.site import Site, centres, on_sphere_km
 from sen12builder.sites.strata import CELL_DEGREES, CLIMATES, LAND_COVERS, SHAPE, describe, load_strata
+from sen12builder.support.wording import counted
 
 MAX_SAMPLED = 1_000_000
 # The land counts as full once fewer than this share of the draws find room.

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from sen12builder.bands import Array
-from sen12builder.bundled import bundled, package_folder
+from sen12builder.support.bundled import bundled, package_folder
 
 CELL_DEGREES = 0.05
 SHAPE = (3600, 7200)

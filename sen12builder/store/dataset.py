@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
-from sen12builder.settings import unknown
+from sen12builder.storage.location import Folder, explained, locate
 from sen12builder.store.index import FRAMES, STRATA, Index
-from sen12builder.store.location import Folder, explained, locate
 from sen12builder.store.manifest import read_manifest, require_settled_masks
 from sen12builder.store.record import site_folder
+from sen12builder.support.wording import unknown
 
 if TYPE_CHECKING:
     import xarray
@@ -83,7 +83,7 @@ class Dataset:
         folder = site_folder(self.resolve(site))
         store: Any = f"{self.location}/{folder}"
         if not isinstance(self.location, Folder):
-            from sen12builder.store.bucket import zarr_store
+            from sen12builder.storage.bucket import zarr_store
 
             store = zarr_store(store)
         opened: xarray.Dataset = xarray.open_zarr(store, chunks=None, zarr_format=3)

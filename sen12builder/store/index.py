@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sen12builder.errors import DamagedError
-from sen12builder.spool import Spool
-from sen12builder.store.location import Folder, Location, in_threads, workspace
+from sen12builder.storage.location import Folder, Location, in_threads, workspace
 from sen12builder.store.record import Record, listed_sites, read_record
+from sen12builder.support.spool import Spool
 
 SITES_KEY, FRAMES_KEY = "sites.parquet", "frames.parquet"
 SITES_PER_GROUP = 500

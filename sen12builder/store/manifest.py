@@ -7,7 +7,7 @@ from typing import Any
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.sites.splits import Blocks
-from sen12builder.store.location import Location, contents, explained
+from sen12builder.storage.location import Location, contents, explained
 
 FORMAT_VERSION = 1
 KEY = "recipe.json"

@@ -11,8 +11,8 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError, InputError
+from sen12builder.storage.location import CLUTTER, Location
 from sen12builder.store.hierarchy import ROOT, group, to_json
-from sen12builder.store.location import CLUTTER, Location
 from sen12builder.store.shards import Shard, ShardReader, is_intact
 
 # Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.

@@ -12,7 +12,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
-from sen12builder.store.location import Location
+from sen12builder.storage.location import Location
 
 CHUNK_PX = 256
 BLOSC_LEVEL = 5

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from sen12builder.bands import Array
-from sen12builder.progress import amount, counted
 from sen12builder.sites.site import NO_SPLIT, SPLITS
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import FRAMES
 from sen12builder.store.manifest import FORMAT_VERSION
-from sen12builder.store.outcomes import read_unbuilt
+from sen12builder.store.unbuilt import read_unbuilt
+from sen12builder.support.wording import amount, counted
 
 CLASSES = ("thick", "thin", "shadow", "no_data")
 _LISTED = 5

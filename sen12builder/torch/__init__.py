@@ -1,6 +1,6 @@
 """Training: a Dataset for every task, drop-in views for published models, metrics and losses."""
 
-from sen12builder.bundled import package_folder
+from sen12builder.support.bundled import package_folder
 
 package_folder("torch", extra="torch")
 

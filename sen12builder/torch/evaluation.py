@@ -16,9 +16,10 @@ from torch.utils.data import default_collate
 
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
-from sen12builder.progress import Progress, counted
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import STRATA
+from sen12builder.support.progress import Progress
+from sen12builder.support.wording import counted
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.methods import Method, evaluating, named_methods, predictor

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sen12builder.errors import InputError
-from sen12builder.settings import unknown
+from sen12builder.support.wording import unknown
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.predictions import read_predictions

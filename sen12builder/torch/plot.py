@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from sen12builder.bands import TRUE_COLOUR, Array
-from sen12builder.pictures import MASK_LEGEND, mask_colour, radar_colour, true_colour
+from sen12builder.imaging.colours import MASK_LEGEND, mask_colour, radar_colour, true_colour
 from sen12builder.samples.scaling import Scaling
 from sen12builder.torch.stacking import Sample
 

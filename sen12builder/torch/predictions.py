@@ -9,8 +9,8 @@ from torch import Tensor
 
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
-from sen12builder.progress import counted
 from sen12builder.samples.names import sample_name
+from sen12builder.support.wording import counted
 from sen12builder.torch.stacking import Sample
 
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from sen12builder.errors import InputError
-from sen12builder.settings import listed, unknown
+from sen12builder.support.settings import listed
+from sen12builder.support.wording import unknown
 from sen12builder.torch.fsim import feature_maps
 from sen12builder.torch.maps import WINDOW_PX, angle_map, away_from_gaps, similarity_map
 from sen12builder.torch.regions import regions, require_alike

@@ -7,10 +7,10 @@ from datetime import date
 
 from sen12builder.bands import BAND_METRES, PIXEL_METRES
 from sen12builder.grid import Grid
+from sen12builder.masks.context import CONTEXT_BANDS, context_margin
 from sen12builder.pipeline.job import Job, Task
-from sen12builder.pipeline.masking import CONTEXT_BANDS, context_margin
-from sen12builder.progress import amount, counted
 from sen12builder.sites.mgrs import tile_at
+from sen12builder.support.wording import amount, counted
 
 # Compressed bytes for a pixel of real imagery: in a provider's file, and for all layers of a stored frame.
 SOURCE_BYTES = {"l2a": 1.45, "l1c": 1.45, "rtc": 3.3, "grd": 1.3}

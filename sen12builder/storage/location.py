@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from sen12builder.errors import DamagedError, InputError, StorageError
-from sen12builder.settings import expanded
+from sen12builder.support.settings import expanded
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ def locate(address: str | os.PathLike[str]) -> Location:
     text = os.fspath(address)
     if "://" not in text or text.startswith("file://"):
         return Folder(expanded(text.removeprefix("file://")).absolute())
-    from sen12builder.store.bucket import Bucket
+    from sen12builder.storage.bucket import Bucket
 
     return Bucket(text.rstrip("/"))
 

@@ -55,15 +55,3 @@ class Progress:
             self._written_at = time.monotonic()
         if self._bar is not None:
             self._bar.advance(self._bar.task_ids[0])
-
-
-def amount(size: float) -> str:
-    """Bytes as people read them."""
-    power = min(len(f"{size:.0f}") - 1, 14) // 3
-    value = size / 1000**power
-    return f"{value:.{1 if power and value < 10 else 0}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as `1 site` or `1,200 sites`."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -9,7 +9,7 @@ from sen12builder.errors import InputError
 
 def bundled(folder: str) -> Path:
     """`catalogs` or `regions`: inside an installed wheel, or at the top of a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     installed = package / "_bundled" / folder
     return installed if installed.exists() else package.parent / folder
 

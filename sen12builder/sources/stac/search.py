@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from sen12builder import plan
 from sen12builder.catalog.provider import Provider
+from sen12builder.catalog.scene import Found, LeftOut, Overpass, Scene
 from sen12builder.errors import InputError
-from sen12builder.net import runtime
 from sen12builder.pipeline.job import Job, Task
-from sen12builder.scene import Found, LeftOut, Overpass, Scene
 from sen12builder.sites.mgrs import tile_at
 from sen12builder.sites.site import Site, centres
+from sen12builder.sources.stac import pairing
 from sen12builder.store.hierarchy import group, to_json
 from sen12builder.store.record import SOURCES, site_folder
+from sen12builder.support import runtime
 
 # The terrain that bears on a radar pixel reaches this far out.
 SEARCH_MARGIN_DEGREES = 0.05
@@ -45,7 +45,7 @@ def tasks_by_neighbourhood(sites: Sequence[Site]) -> list[list[Task]]:
     return tasks
 
 
-async def find_candidates(job: Job, task: Task, providers: Mapping[str, Provider]) -> plan.Candidates:
+async def find_candidates(job: Job, task: Task, providers: Mapping[str, Provider]) -> pairing.Candidates:
     """The overpasses that cover a site."""
     recipe = job.recipe
     if job.frozen:
@@ -64,10 +64,10 @@ async def find_candidates(job: Job, task: Task, providers: Mapping[str, Provider
 
     found = dict(zip(providers, await runtime.together(map(find, providers)), strict=True))
     need_twins = job.masker.needs_l1c and recipe.product != "l1c"
-    return await runtime.compute(plan.candidates, found, task.site.grid, recipe, need_twins=need_twins)
+    return await runtime.compute(pairing.candidates, found, task.site.grid, recipe, need_twins=need_twins)
 
 
-def frozen_file(site: Site, candidates: plan.Candidates) -> bytes:
+def frozen_file(site: Site, candidates: pairing.Candidates) -> bytes:
     """A site's scenes as JSON, from which the same plan follows again."""
 
     def frozen(overpasses: Sequence[Overpass]) -> list[list[list[dict[str, Any]]]]:
@@ -82,7 +82,7 @@ def frozen_file(site: Site, candidates: plan.Candidates) -> bytes:
     }))  # fmt: skip
 
 
-def _thawed(job: Job, site: Site) -> plan.Candidates:
+def _thawed(job: Job, site: Site) -> pairing.Candidates:
     assert job.frozen is not None
     key = f"{site_folder(site.id)}/{SOURCES}"
     try:
@@ -92,6 +92,6 @@ def _thawed(job: Job, site: Site) -> plan.Candidates:
             for sensor in ("optical", "radar")
         )
         left_out = tuple(LeftOut(**entry) for entry in values["left_out"])
-        return plan.Candidates(optical, radar, left_out, tuple(map(Scene.from_json, values["terrain"])))
+        return pairing.Candidates(optical, radar, left_out, tuple(map(Scene.from_json, values["terrain"])))
     except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{job.frozen}/{key} is missing or damaged ({error!r}). Build from --regions.") from None

@@ -13,9 +13,9 @@ from typing import Any
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from sen12builder.errors import StorageError
-from sen12builder.store import relay
-from sen12builder.store.clients import client
-from sen12builder.store.location import in_threads
+from sen12builder.storage import relay
+from sen12builder.storage.clients import client
+from sen12builder.storage.location import in_threads
 
 LAST_FILE = "zarr.json"
 # A writer that has not renewed its claim for this long is dead.

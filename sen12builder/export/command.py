@@ -11,19 +11,19 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.export.site import PLACE, TRIPLET_FOLDERS, Export, Receipt, SiteTask, export_site, triplet_name
 from sen12builder.export.stac import root_catalog
-from sen12builder.progress import Progress, counted
+from sen12builder.export.worker import PLACE, TRIPLET_FOLDERS, Export, Receipt, SiteTask, export_site, triplet_name
 from sen12builder.recipe import Recipe
 from sen12builder.samples.frames import load_frames
 from sen12builder.samples.sampler import Pick, Sampler
 from sen12builder.samples.selection import Selection
 from sen12builder.samples.sites import choose_sites
-from sen12builder.settings import unknown
 from sen12builder.sites.site import SPLITS
+from sen12builder.storage.location import Location, contents, explained, locate, sweep
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.location import Location, contents, explained, locate, sweep
 from sen12builder.store.manifest import read_manifest
+from sen12builder.support.progress import Progress
+from sen12builder.support.wording import counted, unknown
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,7 +51,7 @@ def export(
     `series` keeps each date whole. `triplets` writes radar, cloudy and clear patches with split lists.
     Returns a line that says what was done.
     """
-    from sen12builder.pipeline.each import for_each_site
+    from sen12builder.cluster.mapping import for_each_site
 
     if layout not in LAYOUTS:
         raise InputError(unknown("layout", layout, LAYOUTS))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.masks.image import box_mean
+from sen12builder.imaging.filters import box_mean
 
 # The middle of a site stands for all of it: these shifts are those of whole scenes.
 CROP_PX = 224

@@ -12,12 +12,12 @@ from sen12builder.bands import L1C_BANDS
 from sen12builder.errors import DamagedError
 from sen12builder.export import stac
 from sen12builder.export.cog import mask_cog, optical_cog, radar_cog
-from sen12builder.net import runtime
 from sen12builder.samples.names import sample_name, stamp
 from sen12builder.samples.sampler import Pick
 from sen12builder.sites.site import Site, is_safe_id
-from sen12builder.store.location import Location, in_threads
+from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.record import Record, read_record
+from sen12builder.support import runtime
 
 RECEIPTS = ".done"
 PLACE = ("epsg", "x", "y", "size")

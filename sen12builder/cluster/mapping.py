@@ -6,7 +6,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sen12builder.errors import Sen12Error
-from sen12builder.progress import Progress, counted
+from sen12builder.support.progress import Progress
+from sen12builder.support.wording import counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,8 +29,8 @@ def for_each_site(
     if not tasks:
         return
     from sen12builder.catalog.provider import Share
-    from sen12builder.pipeline.cluster import connected, require_same_version
-    from sen12builder.pipeline.run import run_tasks
+    from sen12builder.cluster.connecting import connected, require_same_version
+    from sen12builder.cluster.scheduling import run_tasks
 
     site_of, failures = {id(task): site for site, task in tasks.items()}, []
     with connected(client, scheduler) as client:

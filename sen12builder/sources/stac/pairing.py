@@ -9,9 +9,9 @@ from typing import Any
 
 import shapely
 
+from sen12builder.catalog.scene import Found, LeftOut, Overpass, Scene, cut_footprint
 from sen12builder.grid import Grid
 from sen12builder.recipe import Recipe
-from sen12builder.scene import Found, LeftOut, Overpass, Scene, cut_footprint
 
 # Footprints are coarse outlines, so a frame near the limit is judged by its pixels.
 FOOTPRINT_SLACK = 0.05

@@ -4,22 +4,22 @@ import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
-from sen12builder import __version__
 from sen12builder.catalog.provider import Share
 from sen12builder.errors import RefusedError, Sen12Error, StorageError, UnavailableError
-from sen12builder.net import runtime
-from sen12builder.pipeline.draft import Draft
-from sen12builder.pipeline.finding import find_candidates, frozen_file
+from sen12builder.masks.context import context_margin
 from sen12builder.pipeline.job import Job, Outcome, Task
-from sen12builder.pipeline.masking import context_margin
-from sen12builder.pipeline.series import Series
-from sen12builder.plan import Candidates, why_empty
 from sen12builder.read.frames import Reader
 from sen12builder.read.opening import Neighbourhood
-from sen12builder.store.location import explained, workspace
+from sen12builder.sources.assembly import Draft
+from sen12builder.sources.stac.frames import Series
+from sen12builder.sources.stac.pairing import Candidates, why_empty
+from sen12builder.sources.stac.search import find_candidates, frozen_file
+from sen12builder.storage.location import explained, workspace
 from sen12builder.store.manifest import KEY, find_manifest
-from sen12builder.store.outcomes import Unbuilt, note_key
 from sen12builder.store.record import SOURCES, read_record, site_folder
+from sen12builder.store.unbuilt import Unbuilt, note_key
+from sen12builder.support import runtime
+from sen12builder.support.version import __version__
 
 LOSSES = ("file lost",)
 MISREADINGS = ("missing band", "missing annotation", "malformed item", "unsupported address")
@@ -72,7 +72,7 @@ async def _build(job: Job, task: Task, share: Share) -> Outcome:
 
         await runtime.uninterrupted(publish)
     if job.export_to:
-        from sen12builder.export.site import Export, SiteTask, export_site
+        from sen12builder.export.worker import Export, SiteTask, export_site
 
         await export_site(Export(location, job.export_to, job.recipe.bands), SiteTask(site.id))
     return Outcome(site.id, "built", f"{len(plan.optical)} optical, {len(plan.radar)} radar", dropped)

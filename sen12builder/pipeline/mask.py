@@ -15,21 +15,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
+from sen12builder.masks.context import SiteMasks
 from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Date, Masker, MaskerLike, Observation
-from sen12builder.net import runtime
-from sen12builder.pipeline.each import for_each_site
-from sen12builder.pipeline.masking import SiteMasks
-from sen12builder.progress import Progress, counted
-from sen12builder.spool import Spool
+from sen12builder.storage.location import Location, explained, in_threads, locate, workspace
 from sen12builder.store.card import write_card
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.hierarchy import ROOT, to_json
 from sen12builder.store.index import FRAMES_KEY, SITES_KEY, Index
-from sen12builder.store.location import Location, explained, in_threads, locate, workspace
 from sen12builder.store.manifest import Manifest, read_manifest
 from sen12builder.store.record import RECORD, Record, listed_sites, read_record, site_folder
+from sen12builder.support import runtime
+from sen12builder.support.progress import Progress
+from sen12builder.support.spool import Spool
+from sen12builder.support.wording import counted
 
 if TYPE_CHECKING:
     from distributed import Client

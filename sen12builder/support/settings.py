@@ -1,6 +1,5 @@
 """Reads settings from TOML, and turns what is wrong with them into one plain message."""
 
-import difflib
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from sen12builder.errors import InputError
+from sen12builder.support.wording import unknown
 
 MAX_TOML_BYTES = 1_000_000
 
@@ -39,15 +39,6 @@ class Settings(BaseModel):
                 reason += f", but it is {first['input']!r}."
             key = ".".join(map(str, first["loc"]))
             raise InputError(": ".join(filter(None, (origin, key, reason)))) from None
-
-
-def unknown(kind: str, given: object, known: Iterable[str]) -> str:
-    """Say that `given` is no such thing, with the nearest of the `known` ones or else all of them."""
-    names = list(known)
-    close = difflib.get_close_matches(str(given), names, n=1, cutoff=0.7)
-    listed = ", ".join(names[:24] + ["..."] * (len(names) > 24))
-    advice = f"Did you mean {close[0]!r}?" if close else f"Choose from: {listed}."
-    return f"There is no {kind} {given!r}. {advice}"
 
 
 def listed(names: str | Iterable[str]) -> list[str]:

@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sen12builder import plan
 from sen12builder.bands import POLARISATIONS
 from sen12builder.catalog.provider import Share
+from sen12builder.catalog.scene import Overpass
+from sen12builder.cluster.connecting import connected
+from sen12builder.cluster.scheduling import run_tasks
 from sen12builder.errors import SourceLostError
 from sen12builder.grid import Grid
-from sen12builder.net import runtime
+from sen12builder.masks.context import CONTEXT_BANDS, context_margin
 from sen12builder.pipeline.build import try_catalogs
-from sen12builder.pipeline.cluster import connected
-from sen12builder.pipeline.estimate import STEPS_PER_WINDOW, optical_bytes, radar_bytes, stored_bytes
-from sen12builder.pipeline.finding import find_candidates, tasks_by_neighbourhood
 from sen12builder.pipeline.job import Job, Task
-from sen12builder.pipeline.masking import CONTEXT_BANDS, context_margin
 from sen12builder.pipeline.request import resolve
-from sen12builder.pipeline.run import run_tasks
-from sen12builder.progress import Progress, amount, counted
 from sen12builder.read.frames import Reader
 from sen12builder.read.regrid import window_for
 from sen12builder.read.tiles import TiledRaster
-from sen12builder.scene import Overpass
+from sen12builder.sources.stac import pairing
+from sen12builder.sources.stac.estimates import STEPS_PER_WINDOW, optical_bytes, radar_bytes, stored_bytes
+from sen12builder.sources.stac.search import find_candidates, tasks_by_neighbourhood
+from sen12builder.support import runtime
+from sen12builder.support.progress import Progress
+from sen12builder.support.wording import amount, counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -142,9 +143,9 @@ def _add_group(result: Survey, job: Job, findings: Sequence[tuple[Grid, _Finding
 async def _survey_site(job: Job, task: Task, share: Share) -> _Finding:
     providers, recipe, grid = job.providers(share), job.recipe, task.site.grid
     found = await find_candidates(job, task, providers)
-    chosen, left_out = plan.choose(found, recipe, {}), Counter(entry.reason for entry in found.left_out)
+    chosen, left_out = pairing.choose(found, recipe, {}), Counter(entry.reason for entry in found.left_out)
     if not chosen.optical or not chosen.radar:
-        return _Finding(0, 0, [], empty=plan.why_empty(found, recipe), left_out=left_out)
+        return _Finding(0, 0, [], empty=pairing.why_empty(found, recipe), left_out=left_out)
     optical, radar = float(len(chosen.optical)), float(len(chosen.radar))
     if recipe.window_days:
         added = min(STEPS_PER_WINDOW, len(found.optical) / optical)

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sen12builder import __version__, registration
 from sen12builder.bands import L2A_BANDS, POLARISATIONS, Array, Scl
+from sen12builder.catalog.scene import LeftOut, Overpass
+from sen12builder.imaging import registration
+from sen12builder.masks.context import CONTEXT_BANDS, SiteMasks, stored_context
 from sen12builder.masks.masker import Date, Observation
 from sen12builder.pipeline.job import Job
-from sen12builder.pipeline.masking import CONTEXT_BANDS, SiteMasks, stored_context
-from sen12builder.pipeline.statistics import optical_moments, radar_statistics
-from sen12builder.plan import Plan
 from sen12builder.read.frames import Frame
-from sen12builder.scene import LeftOut, Overpass
 from sen12builder.sites.site import Site, centres
-from sen12builder.spool import Spool
+from sen12builder.sources.stac.pairing import Plan
 from sen12builder.store.cells import count_cells
 from sen12builder.store.hierarchy import Variable, group_files, times
 from sen12builder.store.record import Record
 from sen12builder.store.shards import ShardWriter, encode
+from sen12builder.store.statistics import optical_moments, radar_statistics
+from sen12builder.support.spool import Spool
+from sen12builder.support.version import __version__
 
 _HIDING = np.isin(np.arange(256), (Scl.NO_DATA, Scl.SHADOW, Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS))
 _RED_AND_NIR = L2A_BANDS.index("B04"), L2A_BANDS.index("B08")

@@ -14,8 +14,8 @@ from distributed import Client, Future, get_worker
 
 from sen12builder.catalog.provider import Share
 from sen12builder.errors import Sen12Error
-from sen12builder.net import runtime
-from sen12builder.progress import Progress
+from sen12builder.support import runtime
+from sen12builder.support.progress import Progress
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -157,7 +157,7 @@ def _on_worker(work: Callable[[J, T, Share], Awaitable[R]], job: _Sealed, task: 
 
 def _stop(run: str) -> None:
     """Dask cannot stop a task that has begun, but these are coroutines."""
-    from sen12builder.pipeline.site import forget
+    from sen12builder.pipeline.update import forget
 
     for task, its_run in list(_running.items()):
         if its_run == run:

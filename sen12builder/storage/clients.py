@@ -9,8 +9,8 @@ from typing import Any
 from obstore.exceptions import BaseError
 from obstore.store import from_url
 
-from sen12builder.cloud import INSTANCE_ADVICE, aws_credentials, aws_session, may_use_instance_identity
 from sen12builder.errors import InputError
+from sen12builder.support.aws import INSTANCE_ADVICE, aws_credentials, aws_session, may_use_instance_identity
 
 _AZURE_SECRETS = (
     "KEY",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sen12builder.bands import PIXEL_METRES, Array
-from sen12builder.masks.image import enlarge, shrink
+from sen12builder.imaging.filters import enlarge, shrink
 from sen12builder.masks.masker import Date, Masker, Observation
 from sen12builder.store.cells import mask_cells
 from sen12builder.store.shards import ShardWriter, encode

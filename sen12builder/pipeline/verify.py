@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sen12builder.errors import DamagedError
-from sen12builder.net.runtime import cores
-from sen12builder.progress import Progress, counted
+from sen12builder.storage.location import REQUESTS_AT_ONCE, Folder, Location, explained, locate
 from sen12builder.store.hierarchy import ROOT
 from sen12builder.store.index import SITES_KEY, Index
-from sen12builder.store.location import REQUESTS_AT_ONCE, Folder, Location, explained, locate
 from sen12builder.store.manifest import read_manifest, require_settled_masks
 from sen12builder.store.record import Record, fingerprint, listed_sites, read_record, refuse_sources_alone, site_folder
+from sen12builder.support.progress import Progress
+from sen12builder.support.runtime import cores
+from sen12builder.support.wording import counted
 
 INDEXES = "the indexes"
 

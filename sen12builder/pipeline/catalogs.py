@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from sen12builder.catalog.products import require_access
 from sen12builder.catalog.profile import PRODUCTS, Product, load_profile
 from sen12builder.catalog.provider import Provider, Share
-from sen12builder.catalog.sources import require_access
 from sen12builder.errors import InputError, Sen12Error
-from sen12builder.net import runtime
-from sen12builder.progress import counted
 from sen12builder.read.frames import Reader
+from sen12builder.support import runtime
+from sen12builder.support.wording import counted
 
 DAYS = 14
 _PROBED = {"l2a": "B04", "l1c": "B04", "rtc": "VV", "grd": "VV", "dem": "height"}

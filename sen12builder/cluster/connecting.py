@@ -12,9 +12,9 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster
 
-from sen12builder import __version__
 from sen12builder.errors import InputError
-from sen12builder.net.runtime import cores
+from sen12builder.support.runtime import cores
+from sen12builder.support.version import __version__
 
 # Most of the work releases the interpreter's lock, but not enough of it for more threads than this.
 THREADS_PER_PROCESS = 4

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from sen12builder.scene import LeftOut
+from sen12builder.catalog.scene import LeftOut
 from sen12builder.sites.site import Site
+from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.hierarchy import to_json
-from sen12builder.store.location import Location, in_threads
 
 Kind = Literal["empty", "failed"]
 

@@ -8,17 +8,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from sen12builder import plan
 from sen12builder.bands import Array
+from sen12builder.catalog.scene import LeftOut, Overpass
 from sen12builder.errors import SourceLostError
 from sen12builder.grd.reading import GrdReader
+from sen12builder.masks.context import CONTEXT_BANDS, context_margin
 from sen12builder.masks.masker import Date
-from sen12builder.net import runtime
-from sen12builder.pipeline.draft import Draft, OpticalStep, RadarStep, hidden_share
 from sen12builder.pipeline.job import Job
-from sen12builder.pipeline.masking import CONTEXT_BANDS, context_margin
 from sen12builder.read.frames import Reader
-from sen12builder.scene import LeftOut, Overpass
+from sen12builder.sources.assembly import Draft, OpticalStep, RadarStep, hidden_share
+from sen12builder.sources.stac import pairing
+from sen12builder.support import runtime
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Series:
         self._dropped: dict[Overpass, LeftOut] = {}
         self._grd: GrdReader | None = None
 
-    async def read(self, candidates: plan.Candidates) -> tuple[plan.Plan, plan.Candidates]:
+    async def read(self, candidates: pairing.Candidates) -> tuple[pairing.Plan, pairing.Candidates]:
         """Plan and read until no frame drops out, because a dropped one may change the choice of others."""
         recipe, draft = self._job.recipe, self._draft
         if self._job.geoid:
@@ -48,11 +48,11 @@ class Series:
         while True:
             candidates = candidates.without(self._dropped)
             self._dropped = {}
-            if not plan.choose(candidates, recipe, {}).radar:
-                return plan.Plan((), (), {}), candidates
+            if not pairing.choose(candidates, recipe, {}).radar:
+                return pairing.Plan((), (), {}), candidates
             if recipe.window_days:
-                await self._look_at_clouds(plan.ranked_windows(candidates, recipe))
-            chosen = plan.choose(candidates, recipe, self._cloud)
+                await self._look_at_clouds(pairing.ranked_windows(candidates, recipe))
+            chosen = pairing.choose(candidates, recipe, self._cloud)
             if not self._dropped:
                 await runtime.together(
                     [

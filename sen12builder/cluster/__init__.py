@@ -1,0 +1,1 @@
+"""Connecting to Dask, and the one loop that maps over sites."""

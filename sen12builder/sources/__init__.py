@@ -1,0 +1,1 @@
+"""Where a site's frames come from. Every source fills a `SiteAssembler`."""

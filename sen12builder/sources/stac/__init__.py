@@ -1,0 +1,1 @@
+"""Frames from STAC catalogs: search, pairing, reading, and estimates of their bytes."""
