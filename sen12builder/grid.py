@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sen12builder.bands import PIXEL_METRES, Array
+from sen12builder.support import antimeridian
 
 if TYPE_CHECKING:
     from pyproj import Transformer
@@ -75,7 +76,7 @@ class Grid:
         y = np.interp(along, range(5), (top, bottom, bottom, top, top))
         if epsg != self.epsg:
             x, y = transformer(self.epsg, epsg).transform(x, y)
-            x = np.unwrap(x, period=360) if epsg == LONLAT else x
+            x = antimeridian.unwrapped(x) if epsg == LONLAT else x
         return np.column_stack([x, y])
 
 

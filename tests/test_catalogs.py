@@ -10,10 +10,10 @@ from helpers import SHARED, Place, build, needs_shared, run
 from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import load_profile
-from sen12builder.catalog.scene import cut_footprint
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.sources.stac import pairing
+from sen12builder.support import antimeridian
 
 PC, ES, CDSE = "planetary-computer", "earth-search", "copernicus-data-space"
 L2A, C1, L1C, GRD = "sentinel-2-l2a", "sentinel-2-c1-l2a", "sentinel-2-l1c", "sentinel-1-grd"
@@ -105,7 +105,8 @@ def test_the_newest_reprocessing_comes_first():
 def test_a_footprint_over_180_is_found_from_both_sides():
     footprint = parsed("01KAB").scenes[0].footprint
     hit = [
-        not cut_footprint(footprint, shapely.box(lon, -16.8, lon + 0.01, -16.7)).is_empty for lon in (179.8, -179.9, 0)
+        not antimeridian.overlap(footprint, shapely.box(lon, -16.8, lon + 0.01, -16.7)).is_empty
+        for lon in (179.8, -179.9, 0)
     ]
     assert hit == [True, True, False]
 

@@ -11,6 +11,7 @@ import shapely
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, POLARISATIONS
 from sen12builder.catalog.profile import Collection, Product
 from sen12builder.catalog.scene import Found, LeftOut, Scene
+from sen12builder.support import antimeridian
 
 Item = Mapping[str, Any]
 
@@ -46,10 +47,7 @@ def parse_footprint(geometry: Item | None) -> Any:
     rings = [np.array(polygon[0], float)[:, :2] for polygon in polygons if polygon and len(polygon[0]) > 3]
     if not rings:
         raise UnusableError("no footprint")
-    for ring in rings:
-        if 180 < np.ptp(ring[:, 0]) != 360:
-            ring[:, 0] = np.unwrap(ring[:, 0], period=360)
-    parts = shapely.make_valid([shapely.Polygon(ring) for ring in rings], method="structure")
+    parts = shapely.make_valid([shapely.Polygon(antimeridian.unbroken(ring)) for ring in rings], method="structure")
     return parts[0] if len(parts) == 1 else shapely.union_all(parts)
 
 

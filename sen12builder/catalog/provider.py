@@ -7,11 +7,12 @@ from sen12builder.catalog.credentials import CollectionSigner
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import PRODUCTS, Product, Profile
 from sen12builder.catalog.scene import Found, LeftOut
-from sen12builder.catalog.search import Box, Period, search_api
+from sen12builder.catalog.search import Period, search_api
 from sen12builder.catalog.static import Gazetteer, read_static
 from sen12builder.net.addresses import is_local
 from sen12builder.net.fetch import Fetcher, Limits, Signer
 from sen12builder.support import runtime
+from sen12builder.support.antimeridian import Box
 
 MAX_CONNECTIONS_PER_SITE = 48
 # An item's `datetime` may lie this long after the start of its datatake.

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
-import numpy as np
 import shapely
 
 from sen12builder.net.addresses import public
+from sen12builder.support import antimeridian
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Scene:
 
     def within(self, area: Any) -> Self:
         """This scene with its footprint cut to `area`, on the side of 180 degrees where that lies."""
-        return replace(self, footprint=cut_footprint(self.footprint, area))
+        return replace(self, footprint=antimeridian.overlap(self.footprint, area))
 
 
 @dataclass(frozen=True)
@@ -92,15 +92,3 @@ class Overpass:
     def level(self, product: str) -> tuple[Scene, ...]:
         """Its scenes of one processing level."""
         return self.scenes if self.first.product == product else self.twins
-
-
-def cut_footprint(footprint: Any, area: Any) -> Any:
-    """The part of `area` under a footprint. Either may run past 180 degrees."""
-    west, _, east, _ = area.bounds
-    low, _, high, _ = footprint.bounds
-    parts = [
-        area.intersection(shapely.transform(footprint, np.array([turn, 0]).__add__) if turn else footprint)
-        for turn in (-360, 0, 360)
-        if low + turn <= east and high + turn >= west
-    ]
-    return parts[0] if len(parts) == 1 else shapely.union_all(parts)

@@ -15,9 +15,9 @@ from sen12builder.catalog.profile import Profile
 from sen12builder.errors import RefusedError
 from sen12builder.net.addresses import public
 from sen12builder.net.fetch import Body, Fetcher, UndecodableError
-from sen12builder.support import runtime
+from sen12builder.support import antimeridian, runtime
+from sen12builder.support.antimeridian import Box
 
-Box = tuple[float, float, float, float]
 Period = tuple[datetime, datetime]
 
 MAX_ITEMS = 50_000
@@ -30,7 +30,7 @@ async def search_api(
 
     def page_through() -> list[Item]:
         items: dict[str, Item] = {}
-        for part in _either_side_of_180(box):
+        for part in _boxes_to_search(box):
             search = ItemSearch(
                 f"{profile.url}/search", stac_io=_RetryingIO(fetcher), collections=[collection],
                 bbox=part, datetime=period, limit=profile.page_size,
@@ -44,17 +44,17 @@ async def search_api(
     return await asyncio.to_thread(page_through)
 
 
-def _either_side_of_180(box: Box) -> Iterator[Box]:
+def _boxes_to_search(box: Box) -> Iterator[Box]:
+    """The box on either side of the antimeridian, and a sliver of the far side if it is near."""
+    yield from antimeridian.cut_box(box)
+    # Some catalogs file a scene that crosses under one side only. A radar slice reaches about 300 km.
     west, south, east, north = box
-    for turn in (-360, 0, 360):
-        if west + turn < 180 and east + turn > -180:
-            yield max(west + turn, -180), south, min(east + turn, 180), north
-    # Some catalogs file a scene that crosses 180 under one side only. A slice reaches about 300 km.
-    reach = 3 + 7 * (max(abs(south), abs(north)) > 60)
-    if west > -180 and 180 - reach < east < 180:
-        yield -180, max(south - 1, -90), -179.99, min(north + 1, 90)
-    elif east < 180 and -180 < west < reach - 180:
-        yield 179.99, max(south - 1, -90), 180, min(north + 1, 90)
+    reach_degrees = 10 if max(abs(south), abs(north)) > 60 else 3
+    south, north = max(south - 1, -90), min(north + 1, 90)
+    if west > -180 and 180 - reach_degrees < east < 180:
+        yield -180, south, -179.99, north
+    elif east < 180 and -180 < west < reach_degrees - 180:
+        yield 179.99, south, 180, north
 
 
 class _RetryingIO(StacApiIO):

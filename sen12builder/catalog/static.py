@@ -12,7 +12,7 @@ from sen12builder.catalog.scene import Found
 from sen12builder.errors import InputError
 from sen12builder.net.addresses import is_local, public
 from sen12builder.net.fetch import Fetcher, raw
-from sen12builder.support import runtime
+from sen12builder.support import antimeridian, runtime
 
 MAX_DOCUMENTS = 200_000
 
@@ -26,10 +26,9 @@ class Gazetteer:
             [*(scene.footprint for scene in found.scenes), *(shape for _, shape in found.left_out)]
         )
 
-    def near(self, box: tuple[float, float, float, float]) -> Found:
+    def near(self, box: antimeridian.Box) -> Found:
         """Those whose bounds meet `box`, on either side of 180 degrees."""
-        west, south, east, north = box
-        met = self._tree.query([shapely.box(west + turn, south, east + turn, north) for turn in (-360, 0, 360)])[1]
+        _, met = self._tree.query([shapely.box(*turned) for turned in antimeridian.turned_boxes(box)])
         numbers, scenes, left_out = sorted(set(met.tolist())), self._found.scenes, self._found.left_out
         return Found(
             tuple(scenes[n] for n in numbers if n < len(scenes)),

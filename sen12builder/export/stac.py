@@ -9,6 +9,7 @@ import shapely
 from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Mask
 from sen12builder.sites.site import Site
 from sen12builder.store.hierarchy import to_json
+from sen12builder.support import antimeridian
 
 _VERSION = "1.0.0"
 _EXTENSIONS = [
@@ -27,7 +28,7 @@ def item(
     """One date of one sensor, beside its `files`. `row` is its site's."""
     site, outline = Site.from_json(row), shapely.from_wkb(row["geometry"])
     ring = site.grid.outline(points_per_side=1)
-    west, east = ((lon + 180) % 360 - 180 for lon in (ring[:, 0].min(), ring[:, 0].max()))
+    west, east = (antimeridian.wrapped(lon) for lon in (ring[:, 0].min(), ring[:, 0].max()))
     names = {"s2": bands, "s1": POLARISATIONS, "mask": ["mask"]}
     assets = {
         key: {

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from sen12builder.bands import POLARISATIONS, Array
-from sen12builder.catalog.scene import Scene, cut_footprint
+from sen12builder.catalog.scene import Scene
 from sen12builder.errors import Sen12Error, SourceLostError
 from sen12builder.grd.annotation import parse_calibration, parse_noise, parse_product
 from sen12builder.grd.backscatter import CALIBRATION_TABLES, Product, calibrated, geocoded, window_under
@@ -19,7 +19,7 @@ from sen12builder.grid import LONLAT, Grid
 from sen12builder.imaging.resampling import NODE_SPACING_PX, from_nodes, node_coordinates
 from sen12builder.read.frames import Frame, Reader, backscatter_frame, mosaic
 from sen12builder.read.regrid import Piece, place
-from sen12builder.support import runtime
+from sen12builder.support import antimeridian, runtime
 
 # A parsed product takes about 0.4 MB. This holds a long series for the next site.
 _products: runtime.Shared[Product] = runtime.Shared(400)
@@ -78,7 +78,7 @@ class GrdReader:
     async def _read_terrain(self) -> list[tuple[tuple[slice, slice], Terrain]]:
         wide = self._grid.padded(MAX_MARGIN_PX)
         area = shapely.Polygon(wide.outline())
-        tiles = [scene for scene in self._dem if not cut_footprint(scene.footprint, area).is_empty]
+        tiles = [scene for scene in self._dem if not antimeridian.overlap(scene.footprint, area).is_empty]
         try:
             pieces = await runtime.together(self._reader.piece(tile, "height", wide) for tile in tiles)
         except SourceLostError as error:

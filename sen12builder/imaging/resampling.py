@@ -4,6 +4,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.grid import LONLAT, Grid, transformer
+from sen12builder.support import antimeridian
 
 # Between nodes this far apart, one map projection is linear in another to a thousandth of a pixel.
 NODE_SPACING_PX = 16
@@ -34,7 +35,9 @@ def node_coordinates(grid: Grid, epsg: int) -> tuple[Array, Array]:
 def positions(source: Grid, target: Grid) -> tuple[Array, Array]:
     """The float32 row and column in `source` of each pixel of `target`. Whole numbers are pixel centres."""
     x, y = node_coordinates(target, source.epsg)
-    east = (x - source.left + 180) % 360 - 180 if source.epsg == LONLAT != target.epsg else x - source.left
+    east = x - source.left
+    if source.epsg == LONLAT and target.epsg != LONLAT:
+        east = antimeridian.wrapped(east)
     rows, columns = (source.top - y) / source.step_y - 0.5, east / source.step_x - 0.5
     return from_nodes(rows.astype(np.float32), target.shape), from_nodes(columns.astype(np.float32), target.shape)
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 from sen12builder.catalog.products import Sources
 from sen12builder.catalog.provider import Provider, Share
-from sen12builder.catalog.search import Box
 from sen12builder.masks.masker import Masker
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location
+from sen12builder.support.antimeridian import Box
 from sen12builder.support.version import __version__
 
 

@@ -11,6 +11,7 @@ from sen12builder.bands import Array
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.imaging.resampling import Bilinear, Nearest, positions
 from sen12builder.read.raster import Raster
+from sen12builder.support import antimeridian
 
 Resampling = Literal["nearest", "bilinear"]
 STRIP_PIXELS = 512 * 512
@@ -41,7 +42,7 @@ def window_for(source: Grid, target: Grid) -> tuple[range, range] | None:
     else:
         outline = target.outline(source.epsg)
         if source.epsg == LONLAT:
-            outline[:, 0] += 360 * round((source.left - outline[0, 0]) / 360)
+            outline[:, 0] += antimeridian.turn_towards(outline[0, 0], source.left)
         if not np.isfinite(outline).all():
             return None
         (left, bottom), (right, top) = outline.min(0), outline.max(0)

@@ -10,6 +10,7 @@ import numpy as np
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.grid import LONLAT, Grid, transformer
 from sen12builder.sites.site import square
+from sen12builder.support import antimeridian
 
 SQUARE_METRES = 100_000
 SOUTHERN_LIMIT, NORTHERN_LIMIT = -80, 84
@@ -86,7 +87,7 @@ def is_utm(epsg: int) -> bool:
 
 def to_utm(lonlat: Array) -> tuple[Array, Array]:
     """The EPSG code of each place's zone, and rows of its x and y there."""
-    lon, lat = (lonlat[:, 0] + 180) % 360 - 180, lonlat[:, 1]
+    lon, lat = antimeridian.wrapped(lonlat[:, 0]), lonlat[:, 1]
     zone = ((lon + 180) // 6).astype(int) % 60 + 1
     for number, west, south, east, north in _WIDENED:
         zone[(west <= lon) & (lon < east) & (south <= lat) & (lat < north)] = number

@@ -12,13 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import shapely
 
-from sen12builder.bands import PIXEL_METRES, Array
+from sen12builder.bands import PIXEL_METRES
 from sen12builder.errors import InputError
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.recipe import checked_size
 from sen12builder.sites.files import RawFeature, from_frame, read_features
 from sen12builder.sites.mgrs import NORTHERN_LIMIT, SOUTHERN_LIMIT, is_utm
 from sen12builder.sites.site import NO_SPLIT, SPLITS, square
+from sen12builder.support import antimeridian
 from sen12builder.support.bundled import bundled
 from sen12builder.support.settings import expanded
 from sen12builder.support.wording import unknown
@@ -135,7 +136,7 @@ def _in_degrees(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> tuple[
     while any(hasattr(part, "geoms") for part in parts):
         parts = [part for part in shapely.get_parts(parts) if not part.is_empty]
     points = [(part.x, part.y) for part in parts if part.geom_type == "Point"]
-    shapes = [piece for part in parts if part.geom_type != "Point" for piece in _within_180(part)]
+    shapes = [piece for part in parts if part.geom_type != "Point" for piece in _cut_at_antimeridian(part)]
     return points, shapely.union_all(shapes) if shapes else None
 
 
@@ -155,30 +156,20 @@ def _unprojected(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> Any:
     return shapely.transform(geometry, transformer.transform, interleaved=False)
 
 
-def _within_180(part: Any) -> list[Any]:
+def _cut_at_antimeridian(part: Any) -> list[Any]:
     """A line or polygon as valid pieces with longitudes from -180 to 180."""
-    if part.geom_type == "Polygon":
-        shell, *holes = (_unbroken(shapely.get_coordinates(ring)) for ring in (part.exterior, *part.interiors))
-        for hole in holes:
-            hole[:, 0] += 360 * round(((shell[:, 0].min() + shell[:, 0].max()) / 2 - hole[0, 0]) / 360)
-        whole = shapely.make_valid(shapely.Polygon(shell, holes), method="structure")
-    else:
-        whole = shapely.make_valid(shapely.LineString(_unbroken(shapely.get_coordinates(part))))
-    if whole.bounds[0] >= -180 and whole.bounds[2] <= 180:
+    whole = _unbroken(part)
+    west, _, east, _ = whole.bounds
+    if west >= -180 and east <= 180:
         return [whole]
-    turned = (shapely.transform(whole, np.array([turn, 0]).__add__) for turn in (-360, 0, 360))
-    pieces = (shape.intersection(shapely.box(-180, -90, 180, 90)) for shape in turned)
-    return [piece for piece in pieces if shapely.get_dimensions(piece) == shapely.get_dimensions(whole)]
+    return antimeridian.cut_shape(whole)
 
 
-def _unbroken(ring: Array) -> Array:
-    """An edge of over 180 degrees takes the short way round, unless it spans the whole map."""
-    steps = np.diff(ring[:, 0])
-    turns = np.where((abs(steps) > 180) & (abs(steps) != 360), -np.sign(steps), 0)
-    closed = (ring[0] == ring[-1]).all()
-    if closed and turns.sum():
-        # A vertex on the cut was given the other side's sign.
-        turns = np.where(abs(steps) > 180, -np.sign(steps), 0)
-    if not (closed and turns.sum()):
-        ring[1:, 0] += 360 * turns.cumsum()
-    return ring
+def _unbroken(part: Any) -> Any:
+    if part.geom_type != "Polygon":
+        return shapely.make_valid(shapely.LineString(antimeridian.unbroken(shapely.get_coordinates(part))))
+    shell, *holes = (antimeridian.unbroken(shapely.get_coordinates(ring)) for ring in shapely.get_rings(part))
+    middle = (shell[:, 0].min() + shell[:, 0].max()) / 2
+    for hole in holes:
+        hole[:, 0] += antimeridian.turn_towards(hole[0, 0], middle)
+    return shapely.make_valid(shapely.Polygon(shell, holes), method="structure")

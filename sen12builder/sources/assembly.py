@@ -23,6 +23,7 @@ from sen12builder.store.hierarchy import Variable, group_files, times
 from sen12builder.store.record import Record
 from sen12builder.store.shards import ShardWriter, encode
 from sen12builder.store.statistics import optical_moments, radar_statistics
+from sen12builder.support import antimeridian
 from sen12builder.support.spool import Spool
 from sen12builder.support.version import __version__
 
@@ -255,6 +256,4 @@ def _items(frame: Frame) -> str:
 def _outline(site: Site) -> str:
     """As hexadecimal WKB in degrees, cut in two at 180."""
     ring = site.grid.outline(points_per_side=1).round(6)
-    world = shapely.box(-180, -90, 180, 90)
-    parts = [shapely.Polygon(ring + np.array([turn, 0])).intersection(world) for turn in (-360, 0, 360)]
-    return str(shapely.union_all([part for part in parts if part.area]).wkb_hex)
+    return str(shapely.union_all(antimeridian.cut_shape(shapely.Polygon(ring))).wkb_hex)

@@ -9,9 +9,10 @@ from typing import Any
 
 import shapely
 
-from sen12builder.catalog.scene import Found, LeftOut, Overpass, Scene, cut_footprint
+from sen12builder.catalog.scene import Found, LeftOut, Overpass, Scene
 from sen12builder.grid import Grid
 from sen12builder.recipe import Recipe
+from sen12builder.support import antimeridian
 
 # Footprints are coarse outlines, so a frame near the limit is judged by its pixels.
 FOOTPRINT_SLACK = 0.05
@@ -52,7 +53,7 @@ def candidates(found: Mapping[str, Found], grid: Grid, recipe: Recipe, *, need_t
         entry
         for answer in found.values()
         for entry, footprint in answer.left_out
-        if footprint is None or not cut_footprint(footprint, area).is_empty
+        if footprint is None or not antimeridian.overlap(footprint, area).is_empty
     ]
 
     def covering(product: str, *, record: bool) -> Iterator[Overpass]:

@@ -19,7 +19,7 @@ from sen12builder.sites.site import Site, centres
 from sen12builder.sources.stac import pairing
 from sen12builder.store.hierarchy import group, to_json
 from sen12builder.store.record import SOURCES, site_folder
-from sen12builder.support import runtime
+from sen12builder.support import antimeridian, runtime
 
 # The terrain that bears on a radar pixel reaches this far out.
 SEARCH_MARGIN_DEGREES = 0.05
@@ -37,7 +37,7 @@ def tasks_by_neighbourhood(sites: Sequence[Site]) -> list[list[Task]]:
     tasks = []
     for members in groups.values():
         lonlat = np.array([centre for *_, centre in members])
-        lonlat[:, 0] = np.unwrap(lonlat[:, 0], period=360)
+        lonlat[:, 0] = antimeridian.unwrapped(lonlat[:, 0])
         reach = max(site.grid.width for _, _, site, _ in members) * 10 * 0.72 / 111_000
         margin = reach / np.cos(np.radians([abs(lonlat[:, 1]).max() + reach, 0]))
         west, south, east, north = np.round([*(lonlat.min(0) - margin), *(lonlat.max(0) + margin)], 5).tolist()
