@@ -16,7 +16,7 @@ from sen12builder.torch import Sen12Dataset
 @pytest.mark.parametrize("indexed", [True, False])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_released_dataset_opens_whole(tmp_path, version, indexed):
-    shutil.unpack_archive(Path(__file__).with_name("data") / f"format-{version}.zip", tmp_path)
+    shutil.unpack_archive(Path(__file__).parents[1] / f"data/format-{version}.zip", tmp_path)
     root, expected = tmp_path / "dataset", dict(np.load(tmp_path / "expected.npz"))
     for index in () if indexed else root.glob("*.parquet"):
         index.unlink()

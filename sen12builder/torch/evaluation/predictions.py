@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
+import torch
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
 from sen12builder.samples.names import sample_name
 from sen12builder.support.wording import counted
 from sen12builder.torch.stacking import Sample
+from torch import Tensor
 
 
 def sample_names(batch: Sample) -> list[str]:

@@ -4,15 +4,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-import torch
 
 import sen12builder
+import torch
 from sen12builder.torch import evaluate
 
 
 @pytest.fixture
 def example(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "docs/examples")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs/examples")
     return importlib.import_module
 
 

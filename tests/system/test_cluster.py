@@ -12,11 +12,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import torch
 from distributed import Client
 from torch.utils.data import DataLoader
 
 import sen12builder
+import torch
 from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
 from sen12builder.cluster import connecting as cluster
 from sen12builder.errors import InputError, StorageError

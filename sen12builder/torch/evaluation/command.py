@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 from torch.utils.data import default_collate
 
+import torch
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
 from sen12builder.store.dataset import Dataset
@@ -22,10 +21,11 @@ from sen12builder.support.progress import Progress
 from sen12builder.support.wording import counted
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
-from sen12builder.torch.methods import Method, evaluating, named_methods, predictor
+from sen12builder.torch.evaluation.methods import Method, evaluating, named_methods, predictor
 from sen12builder.torch.regions import REGIONS
 from sen12builder.torch.scoring import MAIN_METRICS, metric_names, scores
 from sen12builder.torch.stacking import Sample
+from torch import Tensor
 
 RESAMPLES, INTERVAL = 1000, (0.025, 0.975)
 COVER_STEPS, GPU_BATCH_SIZE = 5, 8

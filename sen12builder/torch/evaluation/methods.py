@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 import torch
-from torch import Tensor
-
 from sen12builder.errors import InputError
 from sen12builder.support.wording import unknown
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
-from sen12builder.torch.predictions import read_predictions
+from sen12builder.torch.evaluation.predictions import read_predictions
 from sen12builder.torch.stacking import Sample
+from torch import Tensor
 
 Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
 # Far above what an untrained model gives, and far below an image of 8 or 16 bits.

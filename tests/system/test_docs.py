@@ -22,7 +22,7 @@ from sen12builder.cli import app
 from sen12builder.recipe import Recipe
 from sen12builder.samples.selection import Selection
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- needs [^>]*-->\n)?```(python|sh|toml)\n(.*?)```", re.DOTALL)
 

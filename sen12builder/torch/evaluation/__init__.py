@@ -1,0 +1,1 @@
+"""`evaluate`: scores methods on a split's fixed samples."""
