@@ -24,7 +24,7 @@ from skimage.registration import phase_cross_correlation
 
 from harness import START
 from sen12builder.catalog.profile import load_profile
-from sen12builder.catalog.provider import Provider, Share
+from sen12builder.catalog.provider import Provider
 from sen12builder.catalog.scene import Scene
 from sen12builder.demo.archive import Archive
 from sen12builder.demo.landscape import Landscape
@@ -35,6 +35,7 @@ from sen12builder.grd.terrain import MAX_MARGIN_PX, View
 from sen12builder.grid import Grid
 from sen12builder.read.frames import Reader
 from sen12builder.support import runtime
+from sen12builder.support.quota import Quota
 
 SITE, MARGIN_PX = Grid(32633, 290_400, 4_655_400, 512, 512), 24
 warnings.simplefilter("ignore")
@@ -94,7 +95,7 @@ def main(source, geoid, folder):
     # The DEM is too small for the widest margin, which this gentle relief does not need.
     reading._require_sea = lambda *_: None
     profile = load_profile("planetary-computer")
-    reader = Reader(dict.fromkeys(("grd", "dem", "rtc"), Provider(profile, Share(""))))
+    reader = Reader(dict.fromkeys(("grd", "dem", "rtc"), Provider(profile, Quota(""))))
     dem = Scene("dem", "", "dem", "", START, {"height": str(folder / "dem.tif")}, shapely.box(12, 41, 13, 43))
     with rasterio.open(source / "Rome-30m-DEM.tif") as file:
         layout = file.profile | {

@@ -1,5 +1,6 @@
 """Band names, mask classes and the units that pixels are stored in."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ L2A_BANDS = tuple(band for band in L1C_BANDS if band != "B10")
 PRODUCT_BANDS = {"l2a": L2A_BANDS, "l1c": L1C_BANDS}
 TRUE_COLOUR = ("B04", "B03", "B02")
 POLARISATIONS = ("VV", "VH")
+CONTEXT_BANDS = ("B02", "B03", "B04", "B08", "B11", "B12")
+"""What is kept of a small site's surroundings, for masking."""
 
 PIXEL_METRES = 10
 REFLECTANCE_SCALE = 10_000
@@ -35,6 +38,40 @@ class Mask(IntEnum):
     NO_DATA = 255
 
 
+@dataclass(frozen=True)
+class MaskClass:
+    """A value of the mask. `meaning` is its CF flag, and `colour` is red, green, blue and opacity."""
+
+    value: Mask
+    meaning: str
+    colour: tuple[int, int, int, int]
+    is_cloud: bool = False
+    hides_ground: bool = False
+
+    @property
+    def name(self) -> str:
+        """Its name in the indexes and in scores, such as `no_data`."""
+        return self.value.name.lower()
+
+    @property
+    def label(self) -> str:
+        """Its name for people, such as `no data`."""
+        return self.name.replace("_", " ")
+
+
+MASK_CLASSES = (
+    MaskClass(Mask.CLEAR, "clear", (0, 0, 0, 0)),
+    MaskClass(Mask.THICK, "thick_cloud", (230, 97, 1, 255), is_cloud=True, hides_ground=True),
+    MaskClass(Mask.THIN, "thin_cloud", (253, 224, 71, 255), is_cloud=True, hides_ground=True),
+    MaskClass(Mask.SHADOW, "shadow", (94, 60, 153, 255), hides_ground=True),
+    MaskClass(Mask.NO_DATA, "no_data", (128, 128, 128, 255)),
+)
+CLOUD_CLASSES = tuple(kind for kind in MASK_CLASSES if kind.is_cloud)
+HIDING_CLASSES = tuple(kind for kind in MASK_CLASSES if kind.hides_ground)
+"""Cloud and shadow, the worst first."""
+FLAGGED_CLASSES = tuple(kind for kind in MASK_CLASSES if kind.value != Mask.CLEAR)
+
+
 class Scl(IntEnum):
     """The classes of Sen2Cor's scene classification."""
 
@@ -50,3 +87,6 @@ class Scl(IntEnum):
     CLOUD = 9
     CIRRUS = 10
     SNOW = 11
+
+
+SCL_HIDING = (Scl.NO_DATA, Scl.SHADOW, Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS)

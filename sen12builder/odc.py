@@ -11,13 +11,14 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.catalog.profile import DEFAULT_CATALOG, load_profile
-from sen12builder.catalog.provider import Provider, Share
+from sen12builder.catalog.provider import Provider
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.read.opening import LONG_HEADER_BYTES, SHORT_HEADER_BYTES, open_raster
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.regrid import Resampling, place, read_piece
 from sen12builder.support import runtime
+from sen12builder.support.quota import Quota
 
 __all__ = ["Driver"]
 
@@ -58,7 +59,7 @@ class Driver:
 
 @functools.cache
 def _provider(catalog: str | Path) -> Provider:
-    return Provider(load_profile(catalog), Share("odc"))
+    return Provider(load_profile(catalog), Quota("odc"))
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,16 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from sen12builder.bands import PRODUCT_BANDS
 from sen12builder.errors import InputError
-from sen12builder.support.settings import Settings
+from sen12builder.support.settings import Settings, Share
 
 MIN_SIZE, MAX_SIZE = 32, 4096
 FIRST_DAY = date(2015, 6, 23)  # Sentinel-2A's launch.
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _last_full_year() -> int:

@@ -1,6 +1,5 @@
 """A profile put to work: it finds scenes and opens their files, within a share of the provider's limits."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 
 from sen12builder.catalog.credentials import CollectionSigner
@@ -13,6 +12,7 @@ from sen12builder.net.addresses import is_local
 from sen12builder.net.fetch import Fetcher, Limits, Signer
 from sen12builder.support import runtime
 from sen12builder.support.antimeridian import Box
+from sen12builder.support.quota import Quota
 
 MAX_CONNECTIONS_PER_SITE = 48
 # An item's `datetime` may lie this long after the start of its datatake.
@@ -22,23 +22,15 @@ _searches: runtime.Shared[Found] = runtime.Shared(32)
 _static_catalogs: runtime.Shared[dict[str, Gazetteer]] = runtime.Shared(4)
 
 
-@dataclass(frozen=True)
-class Share:
-    """A site's part of each provider's limits: 1 in `of`. `run` names the build, whose caches it shares."""
-
-    run: str
-    of: int = 1
-
-
 class Provider:
     """One site's way to a catalog."""
 
-    def __init__(self, profile: Profile, share: Share) -> None:
-        self.profile, self._run = profile, share.run
-        connections = min(max(profile.connections // share.of, 1), MAX_CONNECTIONS_PER_SITE)
+    def __init__(self, profile: Profile, quota: Quota) -> None:
+        self.profile, self._run = profile, quota.run
+        connections = min(max(profile.connections // quota.parts, 1), MAX_CONNECTIONS_PER_SITE)
 
         def limits(per_second: float | None) -> Limits:
-            return Limits(connections, per_second and per_second / share.of, profile.timeout_s, profile.patience_s)
+            return Limits(connections, per_second and per_second / quota.parts, profile.timeout_s, profile.patience_s)
 
         self.fetcher = Fetcher(limits(profile.requests_per_second))
         self._searcher = Fetcher(limits(profile.searches_per_second), self.fetcher.connections)

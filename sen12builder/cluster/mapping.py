@@ -1,6 +1,5 @@
 """Does one thing to each of many stored sites, on Dask."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -28,14 +27,14 @@ def for_each_site(
     """Run `work` for each site's task. If any fails, the rest go on, and then it raises."""
     if not tasks:
         return
-    from sen12builder.catalog.provider import Share
     from sen12builder.cluster.connecting import connected, require_same_version
     from sen12builder.cluster.scheduling import run_tasks
+    from sen12builder.support.quota import Quota
 
     site_of, failures = {id(task): site for site, task in tasks.items()}, []
     with connected(client, scheduler) as client:
         require_same_version(client)
-        results = run_tasks(client, work, job, [[task] for task in tasks.values()], Share(uuid.uuid4().hex), progress)
+        results = run_tasks(client, work, job, [[task] for task in tasks.values()], Quota(), progress)
         with closing(results), progress.counting(verb, len(tasks)):
             for task, error in results:
                 failures += [error] if error else []

@@ -12,10 +12,10 @@ from typing import Any, Generic, TypeVar
 
 from distributed import Client, Future, get_worker
 
-from sen12builder.catalog.provider import Share
 from sen12builder.errors import Sen12Error
 from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
+from sen12builder.support.quota import Quota, free_caches
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -27,10 +27,10 @@ _running: dict["asyncio.Task[Any]", str] = {}
 
 def run_tasks(
     client: Client,
-    work: Callable[[J, T, Share], Awaitable[R]],
+    work: Callable[[J, T, Quota], Awaitable[R]],
     job: J,
     groups: Sequence[Sequence[T]],
-    share: Share,
+    quota: Quota,
     progress: Progress,
     max_at_once: int | None = None,
 ) -> Generator[tuple[T, R | Exception], None, None]:
@@ -52,7 +52,7 @@ def run_tasks(
             for worker in _free_slots(threads, busy):
                 if not lanes or load + Fraction(1, window) > 1:
                     break
-                task, part = lanes.take(worker), Share(share.run, share.of * window)
+                task, part = lanes.take(worker), quota.divided(window)
                 future = client.submit(
                     _on_worker, work, sent_job, _Sealed(task), part,
                     pure=False, workers=[worker], allow_other_workers=True,
@@ -72,7 +72,7 @@ def run_tasks(
     finally:
         with suppress(Exception):
             client.cancel(list(flying))
-            client.run(_stop, share.run, on_error="ignore", callback_timeout=5)
+            client.run(_stop, quota.run, on_error="ignore", callback_timeout=5)
 
 
 def _result(future: Future[Any]) -> Any:
@@ -141,13 +141,13 @@ class _Lanes(Generic[T]):
         return lane.popleft()
 
 
-def _on_worker(work: Callable[[J, T, Share], Awaitable[R]], job: _Sealed, task: _Sealed, share: Share) -> R:
+def _on_worker(work: Callable[[J, T, Quota], Awaitable[R]], job: _Sealed, task: _Sealed, quota: Quota) -> R:
     async def tracked() -> R:
         current = asyncio.current_task()
         assert current is not None
-        _running[current] = share.run
+        _running[current] = quota.run
         try:
-            return await work(job.value, task.value, share)
+            return await work(job.value, task.value, quota)
         finally:
             del _running[current]
 
@@ -157,9 +157,7 @@ def _on_worker(work: Callable[[J, T, Share], Awaitable[R]], job: _Sealed, task: 
 
 def _stop(run: str) -> None:
     """Dask cannot stop a task that has begun, but these are coroutines."""
-    from sen12builder.pipeline.update import forget
-
     for task, its_run in list(_running.items()):
         if its_run == run:
             task.get_loop().call_soon_threadsafe(task.cancel)
-    forget(run)
+    free_caches(run)

@@ -48,7 +48,7 @@ def run_demo(folder: Path) -> str:
         if folder.exists() and (
             not folder.is_dir() or {p.name for p in folder.iterdir()} - {"catalog", "regions.geojson"}
         ):
-            raise InputError(f"{folder} holds something else. Give the demo a new folder with --out.")
+            raise InputError(f"{folder} holds something else. Give the demo a new folder with `out`.")
         Progress().note(f"Simulating {DATES} dates of Sentinel-1 and Sentinel-2 over {len(PLACES)} places.")
         write_catalog(folder)
     dataset = folder / "dataset"

@@ -7,9 +7,8 @@ import numpy as np
 import rasterio.shutil
 from rasterio.io import MemoryFile
 
-from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Array, Mask
+from sen12builder.bands import DB_SCALE, MASK_CLASSES, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Array, Mask
 from sen12builder.grid import Grid
-from sen12builder.imaging.colours import MASK_COLOURS
 
 # Sensor noise leaves higher levels little to gain.
 DEFLATE_LEVEL = 1
@@ -36,7 +35,7 @@ def radar_cog(stored: Array, grid: Grid, *, as_float: bool = False) -> bytes:
 
 def mask_cog(mask: Array, grid: Grid) -> bytes:
     """uint8 classes with a colour table. TIFF's has no transparency, so clear sky is white."""
-    colours = {int(kind): colour if colour[3] else (255,) * 4 for kind, colour in MASK_COLOURS.items()}
+    colours = {int(kind.value): kind.colour if kind.colour[3] else (255,) * 4 for kind in MASK_CLASSES}
     return _cog(mask[None], ["mask"], grid, int(Mask.NO_DATA), 1, colours=colours)
 
 

@@ -23,7 +23,7 @@ def find_geoid(given: str | None) -> Path:
     if path is None:
         raise InputError(
             "Raw GRD needs the EGM2008 geoid, because the DEM's heights are above it. Get it with: "
-            f"pyproj sync --file {EGM2008_FILES[0]}  Or name a copy with --geoid FILE."
+            f"pyproj sync --file {EGM2008_FILES[0]}  Or name a copy with `geoid`."
         )
     _shift(path)
     return path
@@ -38,7 +38,7 @@ def geoid_heights(path: Path, lon: Array, lat: Array) -> Array:
     """Metres above the ellipsoid. It names its grid, because pyproj would fall back to adding nothing."""
     heights: Array = _shift(path).transform(lon, lat, np.zeros_like(lon))[2]
     if not np.isfinite(heights).all():
-        raise InputError(f"The geoid grid {path} does not cover this site. Give a global one with --geoid.")
+        raise InputError(f"The geoid grid {path} does not cover this site. Give a global one with `geoid`.")
     return heights
 
 
@@ -50,4 +50,4 @@ def _shift(path: Path) -> Transformer:
             return Transformer.from_pipeline(f'+proj=vgridshift +grids="{quoted}" +multiplier=1')
     except ProjError:
         pass
-    raise InputError(f"{path} is not a geoid grid that PROJ can read here. Give --geoid one, in a path without commas.")
+    raise InputError(f"{path} is not a geoid grid that PROJ can read here. Give `geoid` one, in a path without commas.")

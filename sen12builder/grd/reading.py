@@ -83,7 +83,7 @@ class GrdReader:
             pieces = await runtime.together(self._reader.piece(tile, "height", wide) for tile in tiles)
         except SourceLostError as error:
             # It must not drop frame after frame, nor pass for the sea.
-            raise Sen12Error(f"The DEM cannot be read: {error}. Try another --radar-catalog.") from None
+            raise Sen12Error(f"The DEM cannot be read: {error}. Try another `radar_catalog`.") from None
         return await runtime.compute(lambda: list(blocks(self._grid, ellipsoid_heights(pieces, wide, self._geoid))))
 
 
@@ -110,4 +110,4 @@ def _require_sea(absent: Array, lon: Array, lat: Array) -> None:
 
     places = np.dstack([lon, lat])[: absent.shape[0], : absent.shape[1]][absent]
     if (load_strata().at(places) >= 0).sum() > 0.05 * absent.size:
-        raise Sen12Error("The DEM has no tile for this land. Use --radar rtc, or another --radar-catalog.")
+        raise Sen12Error("The DEM has no tile for this land. Use `radar='rtc'`, or another `radar_catalog`.")

@@ -2,16 +2,9 @@
 
 import numpy as np
 
-from sen12builder.bands import Array, Mask
+from sen12builder.bands import FLAGGED_CLASSES, MASK_CLASSES, Array
 
-MASK_COLOURS = {
-    Mask.CLEAR: (0, 0, 0, 0),
-    Mask.THICK: (230, 97, 1, 255),
-    Mask.THIN: (253, 224, 71, 255),
-    Mask.SHADOW: (94, 60, 153, 255),
-    Mask.NO_DATA: (128, 128, 128, 255),
-}
-MASK_LEGEND = {kind.name.lower().replace("_", " "): colour[:3] for kind, colour in MASK_COLOURS.items() if colour[3]}
+MASK_LEGEND = {kind.label: kind.colour[:3] for kind in FLAGGED_CLASSES}
 
 
 def true_colour(reflectance: Array) -> Array:
@@ -29,5 +22,6 @@ def radar_colour(decibels: Array) -> Array:
 def mask_colour(mask: Array) -> Array:
     """uint8 (y, x, 4), transparent where the sky is clear."""
     table = np.zeros((256, 4), np.uint8)
-    table[list(MASK_COLOURS)] = list(MASK_COLOURS.values())
+    for kind in MASK_CLASSES:
+        table[kind.value] = kind.colour
     return np.asarray(table[mask])

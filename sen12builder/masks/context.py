@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sen12builder.bands import PIXEL_METRES, Array
+from sen12builder.bands import CONTEXT_BANDS, PIXEL_METRES, Array
 from sen12builder.imaging.filters import enlarge, shrink
 from sen12builder.masks.masker import Date, Masker, Observation
 from sen12builder.store.cells import mask_cells
@@ -15,7 +15,6 @@ from sen12builder.store.shards import ShardWriter, encode
 
 # With less than 2.56 km around it, a detector mistakes much ground for cloud.
 CONTEXT_PX, CONTEXT_FACTOR = 256, 2
-CONTEXT_BANDS = ("B02", "B03", "B04", "B08", "B11", "B12")
 
 
 def context_margin(size: int) -> int:

@@ -4,14 +4,12 @@ import itertools
 import os
 import shutil
 import time
-import uuid
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sen12builder.catalog.provider import Share
 from sen12builder.errors import InputError, RefusedError, Sen12Error, StorageError
 from sen12builder.pipeline.job import Job, Outcome, Task
 from sen12builder.pipeline.request import Request, resolve
@@ -26,6 +24,7 @@ from sen12builder.store.manifest import KEY, read_manifest
 from sen12builder.store.unbuilt import Unbuilt, noted
 from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
+from sen12builder.support.quota import Quota
 from sen12builder.support.wording import amount, counted
 
 if TYPE_CHECKING:
@@ -99,24 +98,24 @@ def build(
     summary = Summary(str(job.location), skipped=len(own) - sum(map(len, groups)))
     if settled_empty := sum(request.done.get(site.id) == "empty" for site in own):
         progress.note(f"{counted(settled_empty, 'site')} had no acquisitions before; sen12builder info says why.")
-    share = Share(uuid.uuid4().hex, shards)
+    quota = Quota(parts=shards)
     if groups:
         estimate = quick_estimate(job, groups)
         progress.note(str(estimate))
         _require_room(job, estimate)
         if confirm and estimate.download > ASK_ABOVE_BYTES and not request.options.yes:
             confirm(estimate)
-        try_catalogs(job, groups[0][0], share)
-        _run(request, groups, share, client, progress, summary)
+        try_catalogs(job, groups[0][0], quota)
+        _run(request, groups, quota, client, progress, summary)
     if groups or not request.is_new:
         _finish(request, client, summary, progress)
     return summary
 
 
-def try_catalogs(job: Job, task: Task, share: Share) -> None:
+def try_catalogs(job: Job, task: Task, quota: Quota) -> None:
     """Search for one site, so that a wrong catalog is reported before there is a dataset."""
     try:
-        runtime.wait(find_candidates(job, task, job.providers(share)))
+        runtime.wait(find_candidates(job, task, job.providers(quota)))
     except RefusedError as error:
         raise InputError(
             f"The catalog cannot be searched: {str(error).rstrip('.')}. Check --catalog and the network."
@@ -142,7 +141,7 @@ def _require_room(job: Job, estimate: Estimate) -> None:
 def _run(
     request: Request,
     groups: Sequence[Sequence[Task]],
-    share: Share,
+    quota: Quota,
     given: "Client | None",
     progress: Progress,
     summary: Summary,
@@ -154,7 +153,7 @@ def _run(
     with connected(given, request.options.scheduler) as client, explained(job.location):
         require_same_version(client)
         _begin(request, client)
-        results = run_tasks(client, build_site, job, groups, share, progress, job.max_sites_at_once // share.of or 1)
+        results = run_tasks(client, build_site, job, groups, quota, progress, job.max_sites_at_once // quota.parts or 1)
         index_due = time.monotonic() + INDEX_EVERY_S
         with closing(results), progress.counting("Building", sum(map(len, groups))):
             for task, result in results:

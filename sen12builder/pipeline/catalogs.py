@@ -1,15 +1,15 @@
 """`catalogs check`: whether a profile works."""
 
-import uuid
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from sen12builder.catalog.products import require_access
 from sen12builder.catalog.profile import PRODUCTS, Product, load_profile
-from sen12builder.catalog.provider import Provider, Share
+from sen12builder.catalog.provider import Provider
 from sen12builder.errors import InputError, Sen12Error
 from sen12builder.read.frames import Reader
 from sen12builder.support import runtime
+from sen12builder.support.quota import Quota
 from sen12builder.support.wording import counted
 
 DAYS = 14
@@ -23,7 +23,7 @@ def check_catalog(
     profile = load_profile(catalog)
     if not (abs(place[0]) <= 180 and abs(place[1]) < 90):
         raise InputError(f"{place} is not a place. Give longitude, then latitude, in degrees.")
-    provider = Provider(profile, Share(uuid.uuid4().hex))
+    provider = Provider(profile, Quota())
     for product in filter(profile.names, PRODUCTS):
         billed = any(profile.s3_access(name).requester_pays for name in profile.names(product))
         try:

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Literal
 
 from sen12builder.catalog.products import Sources
-from sen12builder.catalog.provider import Provider, Share
+from sen12builder.catalog.provider import Provider
 from sen12builder.masks.masker import Masker
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location
 from sen12builder.support.antimeridian import Box
+from sen12builder.support.quota import Quota
 from sen12builder.support.version import __version__
 
 
@@ -27,9 +28,9 @@ class Job:
     export_to: Location | None = None
     software: str = __version__
 
-    def providers(self, share: Share) -> dict[str, Provider]:
+    def providers(self, quota: Quota) -> dict[str, Provider]:
         """The provider of each product. Products of one catalog share its limits."""
-        by_catalog = {(p.name, p.url): Provider(p, share) for p in self.sources.values()}
+        by_catalog = {(p.name, p.url): Provider(p, quota) for p in self.sources.values()}
         return {product: by_catalog[profile.name, profile.url] for product, profile in self.sources.items()}
 
     @property

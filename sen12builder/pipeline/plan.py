@@ -1,7 +1,6 @@
 """`plan`: what a build would hold and cost, from searches and a few file headers, without a pixel."""
 
 import math
-import uuid
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -10,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sen12builder.bands import POLARISATIONS
-from sen12builder.catalog.provider import Share
+from sen12builder.bands import CONTEXT_BANDS, POLARISATIONS
 from sen12builder.catalog.scene import Overpass
 from sen12builder.cluster.connecting import connected
 from sen12builder.cluster.scheduling import run_tasks
 from sen12builder.errors import SourceLostError
 from sen12builder.grid import Grid
-from sen12builder.masks.context import CONTEXT_BANDS, context_margin
+from sen12builder.masks.context import context_margin
 from sen12builder.pipeline.build import try_catalogs
 from sen12builder.pipeline.job import Job, Task
 from sen12builder.pipeline.request import resolve
@@ -29,6 +27,7 @@ from sen12builder.sources.stac.estimates import STEPS_PER_WINDOW, optical_bytes,
 from sen12builder.sources.stac.search import find_candidates, tasks_by_neighbourhood
 from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
+from sen12builder.support.quota import Quota
 from sen12builder.support.wording import amount, counted
 
 if TYPE_CHECKING:
@@ -96,15 +95,15 @@ def survey(
     """Search as `build` would with the same arguments, and write nothing."""
     progress = Progress(quiet=quiet)
     request = resolve(regions, settings | {"out": out}, progress)
-    job, share = request.job, Share(uuid.uuid4().hex)
+    job, quota = request.job, Quota()
     sites = [site for site in request.sites if site.id not in request.done]
     groups, findings = tasks_by_neighbourhood(sites), {}
     result = Survey(len(sites), len(request.sites) - len(sites), dict(Counter(site.split for site in sites)))
     if not groups:
         return result
-    try_catalogs(job, groups[0][0], share)
+    try_catalogs(job, groups[0][0], quota)
     with connected(client, request.options.scheduler) as client:
-        answers = run_tasks(client, _survey_site, job, groups, share, progress, job.max_sites_at_once)
+        answers = run_tasks(client, _survey_site, job, groups, quota, progress, job.max_sites_at_once)
         with closing(answers), progress.counting("Searching", len(sites)):
             for task, answer in answers:
                 if isinstance(answer, Exception):
@@ -140,8 +139,8 @@ def _add_group(result: Survey, job: Job, findings: Sequence[tuple[Grid, _Finding
         result.stored_bytes += round(stored_bytes(grid, found.optical, found.radar))
 
 
-async def _survey_site(job: Job, task: Task, share: Share) -> _Finding:
-    providers, recipe, grid = job.providers(share), job.recipe, task.site.grid
+async def _survey_site(job: Job, task: Task, quota: Quota) -> _Finding:
+    providers, recipe, grid = job.providers(quota), job.recipe, task.site.grid
     found = await find_candidates(job, task, providers)
     chosen, left_out = pairing.choose(found, recipe, {}), Counter(entry.reason for entry in found.left_out)
     if not chosen.optical or not chosen.radar:

@@ -4,7 +4,6 @@ import asyncio
 from contextlib import ExitStack
 from dataclasses import replace
 
-from sen12builder.catalog.provider import Share
 from sen12builder.errors import RefusedError, Sen12Error, StorageError, UnavailableError
 from sen12builder.masks.context import context_margin
 from sen12builder.pipeline.job import Job, Outcome, Task
@@ -19,18 +18,18 @@ from sen12builder.store.manifest import KEY, find_manifest
 from sen12builder.store.record import SOURCES, read_record, site_folder
 from sen12builder.store.unbuilt import Unbuilt, note_key
 from sen12builder.support import runtime
+from sen12builder.support.quota import Quota
 from sen12builder.support.version import __version__
 
 LOSSES = ("file lost",)
 MISREADINGS = ("missing band", "missing annotation", "malformed item", "unsupported address")
-_neighbourhoods: dict[str, Neighbourhood] = {}
 
 
-async def build_site(job: Job, task: Task, share: Share) -> Outcome:
+async def build_site(job: Job, task: Task, quota: Quota) -> Outcome:
     """Build a site, or say why not. Doing it twice, even at once, gives the same site."""
     try:
         with explained(job.location):
-            return await _build(job, task, share)
+            return await _build(job, task, quota)
     except StorageError as error:
         return Outcome(task.id, "failed", str(error), fatal=True)
     except RefusedError as error:
@@ -40,23 +39,16 @@ async def build_site(job: Job, task: Task, share: Share) -> Outcome:
         return Outcome(task.id, "failed", str(error))
 
 
-def forget(run: str) -> None:
-    """Free what a process kept for the sites of a build."""
-    _neighbourhoods.pop(run, None)
-
-
-async def _build(job: Job, task: Task, share: Share) -> Outcome:
+async def _build(job: Job, task: Task, quota: Quota) -> Outcome:
     site, location = task.site, job.location
     await asyncio.to_thread(_require_same_dataset, job)
     if await asyncio.to_thread(read_record, location, site.id):
         return Outcome(site.id, "built")
-    providers = job.providers(share)
+    providers = job.providers(quota)
     found = await find_candidates(job, task, providers)
     # A small site shares tiles with its own context.
     sharing = task.crowded or context_margin(site.grid.width)
-    if sharing and share.run not in _neighbourhoods:
-        _neighbourhoods[share.run] = Neighbourhood()
-    reader = Reader(providers, _neighbourhoods[share.run] if sharing else None)
+    reader = Reader(providers, quota.cache(Neighbourhood) if sharing else None)
     with workspace(location) as folder, ExitStack() as spools:
         draft = Draft(job, site, folder / "site", spools)
         plan, usable = await Series(job, reader, draft).read(found)

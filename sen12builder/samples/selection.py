@@ -1,12 +1,11 @@
 """What a sample should be."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from sen12builder.support.settings import Settings
+from sen12builder.support.settings import Settings, Share
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Task = Literal["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
 CLOUDY_FROM = 0.1
 _AROUND_A_TARGET = ("max_days", "past_only", "same_orbit")

@@ -28,7 +28,7 @@ def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = No
     if count > MAX_SITES:
         raise InputError(
             f"These regions make about {count:,.0f} sites, and a build takes at most {MAX_SITES:,}. "
-            "Give --sites N to draw fewer from them."
+            "Give `sites=N` to draw fewer from them."
         )
     if draw and covering > MAX_SITES_TO_LIST and any(feature.shape.area for feature in shapes):
         sites = _listed([replace(f, shape=None) for f in features], size) + _drawn(shapes, size, draw, seed)

@@ -59,7 +59,7 @@ def sample_sites(
             break
     raise InputError(
         f"Only about {len(sites):,} sites fit on this land, not {count:,}. "
-        "Ask for fewer, or lower --min-distance or --size."
+        "Ask for fewer, or lower `min_distance` or `size`."
     )
 
 
@@ -68,9 +68,9 @@ def sample_to_file(
 ) -> str:
     """`sample`: draw sites, save them, and return a line that says so."""
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Give another --out, or --overwrite.")
+        raise InputError(f"{path} exists. Give another `out`, or `overwrite=True`.")
     if path.suffix.lower() not in (".geojson", ".json"):
-        raise InputError(f"Sites are saved as GeoJSON, so end --out in .geojson, not {path.name!r}.")
+        raise InputError(f"Sites are saved as GeoJSON, so end `out` in .geojson, not {path.name!r}.")
     shapes = None if within is None else [f.shape for f in read_regions(within) if f.shape is not None and f.shape.area]
     if shapes == []:
         raise InputError(f"{within} holds no polygon to sample within. Give one that does.")
@@ -79,7 +79,7 @@ def sample_to_file(
         path.parent.mkdir(parents=True, exist_ok=True)
         write_sites(sites, path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give another --out.") from None
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give another `out`.") from None
     return f"Wrote {counted(count, 'site')}. Next: sen12builder plan --regions {shlex.quote(str(path))}"
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sen12builder.bands import L2A_BANDS, POLARISATIONS, Array, Scl
+from sen12builder.bands import CONTEXT_BANDS, L2A_BANDS, POLARISATIONS, Array, Scl
 from sen12builder.catalog.scene import LeftOut, Overpass
 from sen12builder.imaging import registration
-from sen12builder.masks.context import CONTEXT_BANDS, SiteMasks, stored_context
+from sen12builder.masks.context import SiteMasks, stored_context
 from sen12builder.masks.masker import Date, Observation
 from sen12builder.pipeline.job import Job
 from sen12builder.read.frames import Frame

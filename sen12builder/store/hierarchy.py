@@ -9,34 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sen12builder.bands import DB_SCALE, RADAR_NO_DATA, Array, Mask
+from sen12builder.bands import Array
 from sen12builder.grid import Grid
+from sen12builder.store.layers import LAYERS
 from sen12builder.store.shards import PLAIN_CODECS, Shard, checksum
 
 ROOT = "zarr.json"
-_MASK_VALUES = [int(value) for value in Mask]
-# No `_FillValue` where xarray should give integers: it would turn them into floats.
-IMAGES: dict[str, tuple[tuple[str, ...], int, dict[str, Any]]] = {
-    "s2": (("time", "band", "y", "x"), 0, {"long_name": "reflectance x 10000; 0 is no data"}),
-    "s1": (
-        ("s1_time", "pol", "y", "x"),
-        RADAR_NO_DATA,
-        {"long_name": "backscatter", "units": "dB", "scale_factor": 1 / DB_SCALE, "_FillValue": RADAR_NO_DATA},
-    ),
-    "mask": (
-        ("time", "y", "x"),
-        int(Mask.NO_DATA),
-        {"flag_values": _MASK_VALUES, "flag_meanings": "clear thick_cloud thin_cloud shadow no_data"},
-    ),
-    "clear_sky": (("time", "y", "x"), 0, {"long_name": "cautious probability of clear sky", "units": "percent"}),
-    "scl": (("time", "y", "x"), 0, {"long_name": "Sen2Cor scene classification"}),
-    "s1_terrain": (("s1_time", "y", "x"), 0, {"flag_masks": [1, 2], "flag_meanings": "layover radar_shadow"}),
-    "context": (
-        ("time", "context_band", "context_y", "context_x"),
-        0,
-        {"long_name": "reflectance x 10000 of the site with its surroundings, for masking"},
-    ),
-}
 _CONVENTIONS = [
     {"uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f", "name": "proj"},
     {"uuid": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "name": "spatial"},
@@ -70,8 +48,9 @@ def group_files(
     }
     arrays, files = {}, {}
     for shard in shards:
-        dimensions, fill, described = IMAGES[shard.name]
-        if "x" in dimensions:
+        layer = LAYERS[shard.name]
+        dimensions, fill, described = layer.dimensions, layer.no_data, dict(layer.attributes)
+        if layer.on_site_grid:
             described = described | {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} | georeferencing
         layout = shard.shape, shard.padded_shape, shard.dtype, fill, shard.codecs
         arrays[shard.name] = _array(*layout, dimensions, described)

@@ -5,22 +5,21 @@ it leaves, for a search or a file. shapely is imported late, because loading sam
 """
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Box = tuple[float, float, float, float]
 """West, south, east and north in degrees."""
-Degrees = TypeVar("Degrees", float, NDArray[Any])
 
 WORLD: Box = (-180, -90, 180, 90)
 # The same ground one turn of the globe to the west, where it is, and one turn to the east.
 TURNS = (-360, 0, 360)
 
 
-def wrapped(lon: Degrees) -> Degrees:
-    """The same longitudes from -180 up to 180."""
+def wrapped(lon: Any) -> Any:
+    """The same longitude, or an array of them, from -180 up to 180."""
     return (lon + 180) % 360 - 180
 
 

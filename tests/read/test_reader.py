@@ -10,7 +10,7 @@ from odc.geo.geobox import GeoBox
 import sen12builder
 from helpers import QUICK, Place
 from sen12builder.catalog.profile import load_profile
-from sen12builder.catalog.provider import Provider, Share
+from sen12builder.catalog.provider import Provider
 from sen12builder.errors import SourceLostError, UnavailableError
 from sen12builder.grid import Grid
 from sen12builder.odc import Driver
@@ -23,6 +23,7 @@ from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
 from sen12builder.support import runtime
+from sen12builder.support.quota import Quota
 
 GRID = Grid(32633, 500_010, 5_000_040, 0, 0, 20, 20)
 
@@ -35,7 +36,7 @@ def write(path, pixels, area_or_point="Area", **options):
 
 
 def read(server, name, rows, columns, neighbourhood=None, **settings):
-    provider = Provider(load_profile(server.profile(**settings)), Share("test"))
+    provider = Provider(load_profile(server.profile(**settings)), Quota("test"))
     file = RemoteFile(f"{server.url}/blob/{name}", provider.fetcher, provider.signer("c"))
     raster = runtime.wait(open_raster(file, neighbourhood=neighbourhood))
     return raster, runtime.wait(raster.read(rows, columns))

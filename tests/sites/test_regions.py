@@ -101,7 +101,7 @@ def test_odd_shapes_give_the_sites_of_their_clean_forms():
         (of(shapely.Point(0, -89)), "beyond Sentinel-2"),
         (of(shapely.Point(0, 0), split=["tran"]), "Did you mean 'train'"),
         (of(shapely.Point(0, 0), epsg=[4326], x=[0], y=[0], size=[64]), "UTM zone"),
-        (of(shapely.box(-170, -60, 10, 70)), "at most 250,000. Give --sites"),
+        (of(shapely.box(-170, -60, 10, 70)), "at most 250,000. Give `sites=N`"),
     ],
 )
 def test_a_bad_feature_is_named(frame, message):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from sen12builder.bands import BAND_METRES, PIXEL_METRES
+from sen12builder.bands import BAND_METRES, CONTEXT_BANDS, PIXEL_METRES
 from sen12builder.grid import Grid
-from sen12builder.masks.context import CONTEXT_BANDS, context_margin
+from sen12builder.masks.context import context_margin
 from sen12builder.pipeline.job import Job, Task
 from sen12builder.sites.mgrs import tile_at
 from sen12builder.support.wording import amount, counted

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from sen12builder.bands import Array
+from sen12builder.bands import CONTEXT_BANDS, Array
 from sen12builder.catalog.scene import LeftOut, Overpass
 from sen12builder.errors import SourceLostError
 from sen12builder.grd.reading import GrdReader
-from sen12builder.masks.context import CONTEXT_BANDS, context_margin
+from sen12builder.masks.context import context_margin
 from sen12builder.masks.masker import Date
 from sen12builder.pipeline.job import Job
 from sen12builder.read.frames import Reader

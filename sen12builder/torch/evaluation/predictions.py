@@ -54,4 +54,4 @@ def _of_bands(values: Array, bands: Sequence[str], side: int, path: Path) -> Arr
     for held in (bands, L2A_BANDS, L1C_BANDS):
         if len(held) == len(values) and set(bands) <= set(held):
             return values[[held.index(band) for band in bands]]
-    raise InputError(f"{path} has {counted(len(values), 'band')}, not {len(bands)}. Name them with --bands, in order.")
+    raise InputError(f"{path} has {counted(len(values), 'band')}, not {len(bands)}. Name them with `bands`, in order.")
