@@ -16,7 +16,10 @@ def true_colour(reflectance: Array) -> Array:
 def radar_colour(decibels: Array) -> Array:
     """uint8 (y, x, 3) from (2, y, x) dB: VV as red, VH as green and their ratio as blue."""
     vv, vh = np.nan_to_num(decibels, nan=-99)
-    return np.asarray(255 * np.dstack([(vv + 22) / 20, (vh + 28) / 20, (vv - vh) / 18]).clip(0, 1)).astype(np.uint8)
+    red = (vv + 22) / 20
+    green = (vh + 28) / 20
+    blue = (vv - vh) / 18
+    return np.asarray(255 * np.dstack([red, green, blue]).clip(0, 1)).astype(np.uint8)
 
 
 def mask_colour(mask: Array) -> Array:

@@ -9,10 +9,16 @@ def shrink(image: Array, factor: int) -> Array:
     """float32 means of the non-zero pixels in blocks of `factor`, over the last two axes."""
     if factor == 1:
         return image.astype(np.float32)
-    odd = [(0, 0)] * (image.ndim - 2) + [(0, -side % factor) for side in image.shape[-2:]]
-    image = np.pad(image, odd, "edge") if any(after for _, after in odd) else image
+    height, width = image.shape[-2:]
+    if height % factor or width % factor:
+        other_axes = [(0, 0)] * (image.ndim - 2)
+        image = np.pad(image, [*other_axes, (0, -height % factor), (0, -width % factor)], "edge")
     total = _block_sums(image, factor)
-    total /= factor**2 if image.all() else np.maximum(_block_sums(image != 0, factor), 1)
+    if image.all():
+        total /= factor**2
+    else:
+        counts = _block_sums(image != 0, factor)
+        total /= np.maximum(counts, 1)
     return total
 
 
@@ -20,12 +26,24 @@ def _block_sums(image: Array, factor: int) -> Array:
     rows = image[..., ::factor, :].astype(np.float32)
     for first in range(1, factor):
         rows += image[..., first::factor, :]
-    return np.asarray(sum((rows[..., first::factor] for first in range(1, factor)), rows[..., ::factor]))
+    blocks = rows[..., ::factor]
+    for first in range(1, factor):
+        blocks = blocks + rows[..., first::factor]
+    return blocks
 
 
 def enlarge(image: Array, factor: int, shape: tuple[int, ...]) -> Array:
     """Repeat each pixel, and cut the result to `shape`."""
     return image.repeat(factor, -1).repeat(factor, -2)[..., : shape[-2], : shape[-1]]
+
+
+def shifted(image: Array, down: int, right: int, *, fill: float) -> Array:
+    """An image moved by whole pixels, with `fill` where it has left."""
+    height, width = image.shape
+    rows, columns = abs(down), abs(right)
+    padded = np.pad(image, ((rows, rows), (columns, columns)), constant_values=fill)
+    top, left = rows - down, columns - right
+    return padded[top : top + height, left : left + width]
 
 
 def without_gaps(image: Array, valid: Array) -> Array:
@@ -35,7 +53,8 @@ def without_gaps(image: Array, valid: Array) -> Array:
     from scipy.ndimage import distance_transform_edt
 
     nearest = distance_transform_edt(~valid, return_distances=False, return_indices=True)
-    mirrored = (2 * nearest - np.indices(valid.shape)).clip(0, np.array(valid.shape)[:, None, None] - 1)
+    last = np.array(valid.shape)[:, None, None] - 1
+    mirrored = (2 * nearest - np.indices(valid.shape)).clip(0, last)
     rows, columns = np.where(valid[tuple(mirrored)], mirrored, nearest)
     return np.asarray(image[:, rows, columns])
 
@@ -44,19 +63,29 @@ def box_mean(image: Array, radius: int) -> Array:
     """The float32 mean over squares of `2 * radius + 1`, with the image mirrored at its edges."""
     side = 2 * radius + 1
     total = np.pad(image.astype(np.float32, copy=False), radius, "symmetric")
-    for _ in range(2):
-        # Sums of shifted copies, by doubling: unlike a running sum, they do not depend on where an image starts.
-        length, width, taken, result = len(total) - 2 * radius, 1, 0, None
-        while width <= side:
-            if side & width:
-                part = total[taken : taken + length]
-                result, taken = part if result is None else result + part, taken + width
-            if 2 * width <= side:
-                total = total[:-width] + total[width:]
-            width *= 2
-        assert result is not None
-        total = result.T
+    total = _sums_of_rows(total, side).T
+    total = _sums_of_rows(total, side).T
     return np.asarray(total / side**2)
+
+
+def _sums_of_rows(image: Array, count: int) -> Array:
+    """The sum of each run of an odd `count` of rows.
+
+    Runs of 1, 2, 4... rows come by doubling, and the bits of `count` say which to add. Unlike a running sum,
+    this does not depend on where an image starts.
+    """
+    length = len(image) - count + 1
+    total = image[:length]
+    runs = image
+    run_rows = 1
+    summed_rows = 1
+    while summed_rows < count:
+        runs = runs[:-run_rows] + runs[run_rows:]
+        run_rows *= 2
+        if count & run_rows:
+            total = total + runs[summed_rows : summed_rows + length]
+            summed_rows += run_rows
+    return total
 
 
 def ramp(values: Array, zero: float, one: float) -> Array:

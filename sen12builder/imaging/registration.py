@@ -15,11 +15,16 @@ from sen12builder.imaging.filters import box_mean
 
 # The middle of a site stands for all of it: these shifts are those of whole scenes.
 CROP_PX = 224
-REACH_PX, PEAK_PX = 6, 3
+REACH_PX = 6
+PEAK_PX = 3
 # How many deviations a peak must stand above all other shifts to count, and to be certain.
-LEAST_PROMINENCE, SURE_PROMINENCE = 7.0, 15.0
+LEAST_PROMINENCE = 7.0
+SURE_PROMINENCE = 15.0
+# Along one straight edge, or among rows of crops, other shifts fit as well. None may pass this share of the peak.
+RIVAL_SHARE = 0.7
 # Weaker edges than these, as a share of the brightness, are noise.
-OPTICAL_NOISE, RADAR_NOISE = 0.01, 0.03
+OPTICAL_NOISE = 0.01
+RADAR_NOISE = 0.03
 
 
 class Shift(NamedTuple):
@@ -48,28 +53,29 @@ UNKNOWN = Shift(np.nan, np.nan, 0)
 
 def middle(image: Array) -> Array:
     """The part of (..., y, x) that is measured."""
-    top, left = (max(side - CROP_PX, 0) // 2 for side in image.shape[-2:])
+    height, width = image.shape[-2:]
+    top = max(height - CROP_PX, 0) // 2
+    left = max(width - CROP_PX, 0) // 2
     return image[..., top : top + CROP_PX, left : left + CROP_PX]
 
 
 def optical_edges(bands: Sequence[Array], usable: Array) -> Array:
     """The spectrum of the edges in some bands of reflectance x 10000, where they are `usable`."""
-    return _edges([np.log(middle(band) + np.float32(200)) for band in bands], middle(usable), OPTICAL_NOISE, 2)
+    log_bands = [np.log(middle(band) + np.float32(200)) for band in bands]
+    return _edges(log_bands, middle(usable), OPTICAL_NOISE, reach=2)
 
 
 def radar_edges(decibel_hundredths: Array, usable: Array) -> Array:
     """The spectrum of the edges in (2, y, x) backscatter, with its speckle smoothed."""
     log_power = middle(decibel_hundredths).sum(0, dtype=np.float32) * np.float32(np.log(10) / 2000)
-    return _edges([box_mean(log_power, 1)], middle(usable), RADAR_NOISE, 3)
+    return _edges([box_mean(log_power, 1)], middle(usable), RADAR_NOISE, reach=3)
 
 
 def _edges(images: Sequence[Array], usable: Array, noise: float, reach: int) -> Array:
     doubled = np.zeros(usable.shape, np.complex64)
     strength = np.full(np.subtract(usable.shape, 2), noise**2, np.float32)
     for image in images:
-        sideways, upright = image[:, 2:] - image[:, :-2], image[2:] - image[:-2]
-        across = (sideways[:-2] + sideways[2:]) * np.float32(0.125) + sideways[1:-1] * np.float32(0.25)
-        down = (upright[:, :-2] + upright[:, 2:]) * np.float32(0.125) + upright[:, 1:-1] * np.float32(0.25)
+        across, down = _sobel(image)
         # Doubling an edge's angle makes opposite gradients alike.
         doubled.real[1:-1, 1:-1] += across**2 - down**2
         doubled.imag[1:-1, 1:-1] += 2 * across * down
@@ -78,10 +84,18 @@ def _edges(images: Sequence[Array], usable: Array, noise: float, reach: int) -> 
     if not usable.all():
         weight *= box_mean(usable, reach)[1:-1, 1:-1] > 0.99
     doubled[1:-1, 1:-1] *= weight
+    norm = float(np.sqrt(np.square(doubled.view(np.float32)).sum()))
     spectrum = np.fft.fft2(doubled)
-    return np.asarray(
-        spectrum * (_band_pass(spectrum.shape) / max(float(np.sqrt(np.square(doubled.view(np.float32)).sum())), 1e-6))
-    )
+    return np.asarray(spectrum * (_band_pass(spectrum.shape) / max(norm, 1e-6)))
+
+
+def _sobel(image: Array) -> tuple[Array, Array]:
+    """The gradients across and down, for all but the outermost pixels."""
+    sideways = image[:, 2:] - image[:, :-2]
+    upright = image[2:] - image[:-2]
+    across = (sideways[:-2] + sideways[2:]) * np.float32(0.125) + sideways[1:-1] * np.float32(0.25)
+    down = (upright[:, :-2] + upright[:, 2:]) * np.float32(0.125) + upright[:, 1:-1] * np.float32(0.25)
+    return across, down
 
 
 @functools.cache
@@ -95,22 +109,32 @@ def measure(edges: Array, reference: Array) -> Shift:
     """The shift of one spectrum of edges against another."""
     agreement = np.fft.ifft2(edges * reference.conj()).real
     reach = REACH_PX + PEAK_PX
-    near = agreement[np.ix_(*(np.arange(-reach, reach + 1) % side for side in agreement.shape))]
-    searched = near[PEAK_PX:-PEAK_PX, PEAK_PX:-PEAK_PX]
-    row, column = (int(number) + PEAK_PX for number in np.unravel_index(searched.argmax(), searched.shape))
-    peak, elsewhere = float(near[row, column]), np.ones(near.shape, bool)
-    elsewhere[row - PEAK_PX : row + PEAK_PX + 1, column - PEAK_PX : column + PEAK_PX + 1] = False
-    prominence = (peak - near[elsewhere].mean()) / max(near[elsewhere].std(), agreement.std(), 1e-12)
-    # Along one straight edge, or among rows of crops, other shifts fit as well.
-    if (
-        prominence < LEAST_PROMINENCE
-        or near[elsewhere].max() > 0.7 * peak
-        or peak < near[row - 1 : row + 2, column - 1 : column + 2].max()
-    ):
+    offsets = np.arange(-reach, reach + 1)
+    near = agreement[np.ix_(offsets % agreement.shape[0], offsets % agreement.shape[1])]
+    row, column = _highest(near)
+    peak = float(near[row, column])
+
+    off_peak = np.ones(near.shape, bool)
+    off_peak[row - PEAK_PX : row + PEAK_PX + 1, column - PEAK_PX : column + PEAK_PX + 1] = False
+    others = near[off_peak]
+    prominence = (peak - others.mean()) / max(others.std(), agreement.std(), 1e-12)
+    summit = near[row - 1 : row + 2, column - 1 : column + 2]
+    has_rival = others.max() > RIVAL_SHARE * peak
+    rises_beyond_reach = peak < summit.max()
+    if prominence < LEAST_PROMINENCE or has_rival or rises_beyond_reach:
         return UNKNOWN
-    down, across = _vertex(near[row - 1 : row + 2, column]), _vertex(near[row, column - 1 : column + 2])
+
+    east = column + _vertex(summit[1, :]) - reach
+    north = reach - row - _vertex(summit[:, 1])
     confidence = min(float(prominence) / SURE_PROMINENCE, 1)
-    return Shift(round(column + across - reach, 3), round(reach - row - down, 3), round(confidence, 3))
+    return Shift(round(east, 3), round(north, 3), round(confidence, 3))
+
+
+def _highest(near: Array) -> tuple[int, int]:
+    """The row and column of the highest value that has room for a peak around it."""
+    searched = near[PEAK_PX:-PEAK_PX, PEAK_PX:-PEAK_PX]
+    row, column = np.unravel_index(searched.argmax(), searched.shape)
+    return int(row) + PEAK_PX, int(column) + PEAK_PX
 
 
 def _vertex(values: Array) -> float:
@@ -122,10 +146,13 @@ def _vertex(values: Array) -> float:
 def measure_series(spectra: Sequence[Array]) -> tuple[list[Shift], Array]:
     """Each frame's shift against all the others, and the edges of the whole series."""
     total = functools.reduce(np.add, spectra)
-    return [measure(own, total - own) if len(spectra) > 1 else UNKNOWN for own in spectra], total
+    if len(spectra) == 1:
+        return [UNKNOWN], total
+    return [measure(own, total - own) for own in spectra], total
 
 
 def measure_site(optical: Sequence[Array], radar: Sequence[Array]) -> SiteShifts:
     """From the spectra of both sensors' frames."""
-    (optical_shifts, all_optical), (radar_shifts, all_radar) = measure_series(optical), measure_series(radar)
+    optical_shifts, all_optical = measure_series(optical)
+    radar_shifts, all_radar = measure_series(radar)
     return SiteShifts(optical_shifts, radar_shifts, measure(all_radar, all_optical))

@@ -17,11 +17,12 @@ def node_numbers(length: int) -> Array:
 
 def from_nodes(values: Array, shape: tuple[int, int]) -> Array:
     """Interpolate values at the nodes to every pixel, in their own type."""
-    steps = (np.arange(NODE_SPACING_PX) / NODE_SPACING_PX).astype(values.dtype)
-    wide = (values[:, :-1, None] + np.diff(values, axis=1)[..., None] * steps).reshape(len(values), -1)[:, : shape[1]]
-    return np.asarray(wide[:-1, None] + np.diff(wide, axis=0)[:, None] * steps[:, None]).reshape(-1, shape[1])[
-        : shape[0]
-    ]
+    height, width = shape
+    fractions = (np.arange(NODE_SPACING_PX) / NODE_SPACING_PX).astype(values.dtype)
+    across = values[:, :-1, None] + np.diff(values, axis=1)[..., None] * fractions
+    node_rows = across.reshape(len(values), -1)[:, :width]
+    down = node_rows[:-1, None] + np.diff(node_rows, axis=0)[:, None] * fractions[:, None]
+    return np.asarray(down).reshape(-1, width)[:height]
 
 
 def node_coordinates(grid: Grid, epsg: int) -> tuple[Array, Array]:
@@ -29,7 +30,9 @@ def node_coordinates(grid: Grid, epsg: int) -> tuple[Array, Array]:
     x = grid.left + (node_numbers(grid.width) + 0.5) * grid.step_x
     y = grid.top - (node_numbers(grid.height) + 0.5) * grid.step_y
     x, y = np.meshgrid(x, y)
-    return (x, y) if epsg == grid.epsg else transformer(grid.epsg, epsg).transform(x, y)
+    if epsg == grid.epsg:
+        return x, y
+    return transformer(grid.epsg, epsg).transform(x, y)
 
 
 def positions(source: Grid, target: Grid) -> tuple[Array, Array]:
@@ -38,7 +41,8 @@ def positions(source: Grid, target: Grid) -> tuple[Array, Array]:
     east = x - source.left
     if source.epsg == LONLAT and target.epsg != LONLAT:
         east = antimeridian.wrapped(east)
-    rows, columns = (source.top - y) / source.step_y - 0.5, east / source.step_x - 0.5
+    rows = (source.top - y) / source.step_y - 0.5
+    columns = east / source.step_x - 0.5
     return from_nodes(rows.astype(np.float32), target.shape), from_nodes(columns.astype(np.float32), target.shape)
 
 
@@ -46,7 +50,8 @@ class Nearest:
     """Takes the pixel that each position lies in, from any image of `shape`."""
 
     def __init__(self, rows: Array, columns: Array, shape: tuple[int, ...]) -> None:
-        row, column = np.floor(rows + 0.5).astype(np.int32), np.floor(columns + 0.5).astype(np.int32)
+        row = np.floor(rows + 0.5).astype(np.int32)
+        column = np.floor(columns + 0.5).astype(np.int32)
         self.outside = (row < 0) | (row >= shape[0]) | (column < 0) | (column >= shape[1])
         self._index = row * shape[1] + column
 
@@ -62,16 +67,20 @@ class Bilinear:
 
     def __init__(self, rows: Array, columns: Array, shape: tuple[int, ...]) -> None:
         self._nearest = Nearest(rows, columns, shape)
-        rows, columns = rows.clip(0, shape[0] - 1), columns.clip(0, shape[1] - 1)
+        rows = rows.clip(0, shape[0] - 1)
+        columns = columns.clip(0, shape[1] - 1)
         top, left = np.floor(rows), np.floor(columns)
-        self._down, self._right, self._width = rows - top, columns - left, shape[1]
+        self._down = rows - top
+        self._right = columns - left
+        self._width = shape[1]
         self._index = top.astype(np.intp) * shape[1] + left.astype(np.intp)
 
     def __call__(self, image: Array, no_data: float) -> Array:
         """float32 samples of the pixels that have data, and `no_data` where the nearest has none."""
         present = ~np.isnan(image) if np.isnan(no_data) else image != no_data
         if present.all():
-            samples, absent = self.blend(image), self._nearest.outside
+            samples = self.blend(image)
+            absent = self._nearest.outside
         else:
             samples = self.blend(np.where(present, image, 0)) / self.blend(present).clip(1e-6)
             absent = ~self._nearest(present, False)
@@ -80,10 +89,13 @@ class Bilinear:
 
     def blend(self, image: Array) -> Array:
         """float32 samples of an image without gaps, with its edge going on beyond it."""
-        flat = np.concatenate([image.ravel(), np.zeros(self._width + 1, image.dtype)], dtype=np.float32)
-        upper, upper_right, lower, lower_right = (
-            flat[n:].take(self._index) for n in (0, 1, self._width, self._width + 1)
-        )
+        # The last pixels have neighbours too, of no weight.
+        beyond = np.zeros(self._width + 1, image.dtype)
+        flat = np.concatenate([image.ravel(), beyond], dtype=np.float32)
+        upper = flat.take(self._index)
+        upper_right = flat[1:].take(self._index)
+        lower = flat[self._width :].take(self._index)
+        lower_right = flat[self._width + 1 :].take(self._index)
         upper += (upper_right - upper) * self._right
         lower += (lower_right - lower) * self._right
         upper += (lower - upper) * self._down
@@ -91,10 +103,15 @@ class Bilinear:
 
     def spread(self, amounts: Array, shape: tuple[int, ...]) -> Array:
         """The reverse of sampling: share each position's amount among its four pixels."""
-        size, inside = shape[0] * shape[1], amounts * ~self._nearest.outside
+        size = shape[0] * shape[1]
+        index = self._index.ravel()
+        inside = amounts * ~self._nearest.outside
+        upper = inside * (1 - self._down)
+        lower = inside * self._down
         total = np.zeros(size + self._width + 1)
-        for offset, vertical in ((0, inside * (1 - self._down)), (self._width, inside * self._down)):
-            right = vertical * self._right
-            total[offset : offset + size] += np.bincount(self._index.ravel(), (vertical - right).ravel(), size)
-            total[offset + 1 : offset + 1 + size] += np.bincount(self._index.ravel(), right.ravel(), size)
+        for offset, in_row in ((0, upper), (self._width, lower)):
+            right = in_row * self._right
+            left = in_row - right
+            total[offset : offset + size] += np.bincount(index, left.ravel(), size)
+            total[offset + 1 : offset + 1 + size] += np.bincount(index, right.ravel(), size)
         return total[:size].reshape(shape).astype(np.float32)
