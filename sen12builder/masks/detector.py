@@ -49,7 +49,8 @@ def named_detector(name: str, bands: Collection[str]) -> Detector:
     if name == "ukis":
         from sen12builder.masks.ukis import Ukis
 
-        return Ukis("l1c" if "B10" in bands else "l2a", with_swir="B11" in bands and "B12" in bands)
+        level = "l1c" if "B10" in bands else "l2a"
+        return Ukis(level, with_swir="B11" in bands and "B12" in bands)
     if name == "s2cloudless":
         from sen12builder.masks.s2cloudless import S2Cloudless
 

@@ -22,9 +22,13 @@ WORDS = 32
 BLOCK = 64 * WORDS
 # Testing whether a smaller subtree is empty costs more than going through it.
 SKIPPED_FROM_NODES = 8
+# The columns of `Forest.nodes`, which `_Node` describes.
 SET, LOW, HIGH, OUT, PLANE, SIZE, SKIP_PLANES = range(7)
 # The slots of P[0], which is all pixels, and of P[leaves], which is none.
 _ALL, _NONE = 0, 1
+_FIRST_FREE_SLOT = 2
+# In LightGBM's `decision_type`: the bit of a categorical split, and the two for what counts as missing.
+_UNSUPPORTED_DECISIONS = 0b1101
 # Entry n has bit j of n in its 16-bit lane j.
 _SPREAD = np.array([[n >> j & 1 for j in range(8)] for n in range(256)], np.uint16).view(np.uint64)
 
@@ -39,63 +43,97 @@ class Forest(NamedTuple):
     leaves: Array
 
 
+class _Node(NamedTuple):
+    """A row of `Forest.nodes`.
+
+    `split` numbers its set of pixels that go right. `low`, `high` and `out` are the slots of P[lo], P[hi] and P[k].
+    `size` counts the nodes of its subtree, and `skip_planes` has a bit for each plane that skipping it flips.
+    """
+
+    split: int
+    low: int
+    high: int
+    out: int
+    plane: int
+    size: int
+    skip_planes: int
+
+
 def load_forest(path: Path) -> Forest:
     """From LightGBM's text format: numerical splits only, where a missing value counts as zero."""
-    trees = [
-        {
-            key: np.array(values.split(), float)
-            for key, _, values in (line.partition("=") for line in text.splitlines()[1:] if line)
-        }
-        for text in path.read_text()
-        .partition("end of trees")[0]
-        .partition("feature importances")[0]
-        .split("\nTree=")[1:]
-    ]
-    bands, thresholds = (np.concatenate([tree[key] for tree in trees]) for key in ("split_feature", "threshold"))
-    if any((tree["decision_type"].astype(int) & 13).any() for tree in trees):
+    trees = _parse_trees(path.read_text())
+    if any((tree["decision_type"].astype(int) & _UNSUPPORTED_DECISIONS).any() for tree in trees):
         raise ValueError(f"{path} has categorical splits or special missing values.")
-    splits, sets = np.unique(np.column_stack([bands, thresholds]), axis=0, return_inverse=True)
-    starts = np.cumsum([0, *(len(tree["threshold"]) for tree in trees)])
-    leaves = np.zeros((len(trees), 1 << int(np.diff(starts).max()).bit_length()))
-    nodes = [row for n, tree in enumerate(trees) for row in _rows(tree, sets[starts[n] :].tolist(), leaves[n])]
+
+    bands = np.concatenate([tree["split_feature"] for tree in trees])
+    thresholds = np.concatenate([tree["threshold"] for tree in trees])
+    splits, split_of_node = np.unique(np.column_stack([bands, thresholds]), axis=0, return_inverse=True)
     band_starts = splits[:, 0].searchsorted(np.arange(bands.max() + 2))
-    return Forest(splits[:, 1].copy(), band_starts, np.array(nodes, np.int32), starts, leaves)
+
+    node_counts = [len(tree["threshold"]) for tree in trees]
+    tree_starts = np.cumsum([0, *node_counts])
+    leaves = np.zeros((len(trees), 1 << max(node_counts).bit_length()))
+    nodes: list[_Node] = []
+    for number, tree in enumerate(trees):
+        own_splits = split_of_node[tree_starts[number] : tree_starts[number + 1]]
+        nodes += _nodes(tree, own_splits.tolist(), leaves[number])
+    return Forest(splits[:, 1].copy(), band_starts, np.array(nodes, np.int32), tree_starts, leaves)
 
 
-def _rows(tree: dict[str, Array], sets: list[int], leaves: Array) -> Iterator[tuple[int, ...]]:
+def _parse_trees(text: str) -> list[dict[str, Array]]:
+    """Each tree is a line `Tree=N`, and then lines of `key=numbers`."""
+    for ending in ("end of trees", "feature importances"):
+        text = text.partition(ending)[0]
+    trees = []
+    for section in text.split("\nTree=")[1:]:
+        entries = [line.partition("=") for line in section.splitlines()[1:] if line]
+        trees.append({key: np.array(numbers.split(), float) for key, _, numbers in entries})
+    return trees
+
+
+def _nodes(tree: dict[str, Array], splits: list[int], leaves: Array) -> Iterator[_Node]:
     """A tree's nodes in preorder. It also fills `leaves`."""
-    left, right = (tree[key].astype(int).tolist() for key in ("left_child", "right_child"))
+    left = tree["left_child"].astype(int).tolist()
+    right = tree["right_child"].astype(int).tolist()
     # A child is numbered after its parent, and a leaf's number is negative.
-    width: dict[int, int] = {}
+    leaf_counts: dict[int, int] = {}
     for node in reversed(range(len(left))):
-        width[node] = width.get(left[node], 1) + width.get(right[node], 1)
-    pending = [(0, 0, _ALL, _NONE, 2)]
+        leaf_counts[node] = leaf_counts.get(left[node], 1) + leaf_counts.get(right[node], 1)
+
+    pending = [(0, 0, _ALL, _NONE, _FIRST_FREE_SLOT)]
     while pending:
-        node, first, low, high, slot = pending.pop()
+        node, first_leaf, low, high, slot = pending.pop()
         if node < 0:
-            leaves[_gray(first)] = tree["leaf_value"][~node]
+            leaves[_gray(first_leaf)] = tree["leaf_value"][~node]
             continue
-        middle, last = first + width.get(left[node], 1), first + width[node] - 1
-        yield (
-            sets[node],
-            low,
-            high,
-            slot,
-            (middle & -middle).bit_length() - 1,
-            width[node] - 1,
-            _gray(first) ^ _gray(last),
+        first_right_leaf = first_leaf + leaf_counts.get(left[node], 1)
+        last_leaf = first_leaf + leaf_counts[node] - 1
+        yield _Node(
+            split=splits[node],
+            low=low,
+            high=high,
+            out=slot,
+            plane=_trailing_zeros(first_right_leaf),
+            size=leaf_counts[node] - 1,
+            skip_planes=_gray(first_leaf) ^ _gray(last_leaf),
         )
-        pending += [(right[node], middle, slot, high, slot + 1), (left[node], first, low, slot, slot + 1)]
+        pending.append((right[node], first_right_leaf, slot, high, slot + 1))
+        pending.append((left[node], first_leaf, low, slot, slot + 1))
+
+
+def _trailing_zeros(number: int) -> int:
+    return (number & -number).bit_length() - 1
 
 
 def _gray(number: int) -> int:
-    return number ^ number >> 1
+    return number ^ (number >> 1)
 
 
 def raw_scores(forest: Forest, values: Array) -> Array:
     """The float64 sum over trees for each pixel of (band, pixel) `values`."""
     count = values.shape[1]
-    padded = np.pad(np.nan_to_num(values, posinf=np.inf, neginf=-np.inf), ((0, 0), (0, -count % BLOCK)), "edge")
+    values = np.nan_to_num(values, posinf=np.inf, neginf=-np.inf)
+    padded = np.pad(values, ((0, 0), (0, -count % BLOCK)), "edge")
     scores = np.zeros(padded.shape[1])
     _score_blocks(padded, *forest, _SPREAD, scores)
     return scores[:count]
@@ -148,7 +186,9 @@ def _spell_leaves(nodes: Array, going_right: Array, slots: Array, planes: Array)
     number = 0
     while number < len(nodes):
         node = nodes[number]
-        low, high = slots[np.uint64(node[LOW])], slots[np.uint64(node[HIGH])]
+        # Unsigned indices spare Numba its test for negative ones.
+        low = slots[np.uint64(node[LOW])]
+        high = slots[np.uint64(node[HIGH])]
         if node[SIZE] >= SKIPPED_FROM_NODES:
             reached = np.uint64(0)
             for word in range(WORDS):
@@ -160,13 +200,11 @@ def _spell_leaves(nodes: Array, going_right: Array, slots: Array, planes: Array)
                             planes[plane, word] ^= low[word]
                 number += node[SIZE]
                 continue
-        right, out, bits = (
-            going_right[np.uint64(node[SET])],
-            slots[np.uint64(node[OUT])],
-            planes[np.uint64(node[PLANE])],
-        )
+        right = going_right[np.uint64(node[SET])]
+        out = slots[np.uint64(node[OUT])]
+        bits = planes[np.uint64(node[PLANE])]
         for word in range(WORDS):
-            later = right[word] & low[word] | high[word]
+            later = (right[word] & low[word]) | high[word]
             out[word] = later
             bits[word] ^= later
         number += 1

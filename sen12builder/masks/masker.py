@@ -10,16 +10,21 @@ from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
 from sen12builder.errors import InputError
 from sen12builder.imaging.filters import enlarge, shrink, without_gaps
 from sen12builder.masks.detector import Detector, named_detector
-from sen12builder.masks.reference import GROUND_BANDS, Look
+from sen12builder.masks.reference import GROUND_BANDS, NEEDED_GROUND_BANDS, Look
 from sen12builder.masks.temporal import RULES_VERSION, judge_series
 
 MaskerLike: TypeAlias = str | Detector
 TEMPORAL_METRES = 20
 
 _SCL_CLASSES = np.zeros(256, np.uint8)
-_SCL_CLASSES[[Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS, Scl.SHADOW]] = (Mask.THICK, Mask.THICK, Mask.THIN, Mask.SHADOW)
+_SCL_CLASSES[[Scl.CLOUD_LIKELY, Scl.CLOUD]] = Mask.THICK
+_SCL_CLASSES[Scl.CIRRUS] = Mask.THIN
+_SCL_CLASSES[Scl.SHADOW] = Mask.SHADOW
+
 _SCL_CLEAR_SKY = np.zeros(256, np.uint8)
-_SCL_CLEAR_SKY[[Scl.VEGETATION, Scl.BARE, Scl.WATER, Scl.SNOW, Scl.DARK, Scl.UNCLASSIFIED]] = (*[100] * 4, 60, 50)
+_SCL_CLEAR_SKY[[Scl.VEGETATION, Scl.BARE, Scl.WATER, Scl.SNOW]] = 100
+_SCL_CLEAR_SKY[Scl.DARK] = 60
+_SCL_CLEAR_SKY[Scl.UNCLASSIFIED] = 50
 
 
 @dataclass(frozen=True)
@@ -69,12 +74,16 @@ class Masker:
     @property
     def version(self) -> str:
         """Changes whenever the masks would."""
-        return f"{self.name} {self.detector.version}, rules {RULES_VERSION}" if self.detector else "scl 1"
+        if not self.detector:
+            return "scl 1"
+        return f"{self.name} {self.detector.version}, rules {RULES_VERSION}"
 
     @property
     def bands(self) -> tuple[str, ...]:
         """The bands that the detector and the temporal pass look at."""
-        return tuple(dict.fromkeys((*self.detector.bands, *GROUND_BANDS))) if self.detector else ()
+        if not self.detector:
+            return ()
+        return tuple(dict.fromkeys([*self.detector.bands, *GROUND_BANDS]))
 
     @property
     def needs_l1c(self) -> bool:
@@ -83,7 +92,8 @@ class Masker:
 
     def require_bands(self, bands: Collection[str]) -> None:
         """Refuse images that lack a band which the masker cannot do without."""
-        needed = dict.fromkeys((*(self.detector.bands if self.detector else ()), *GROUND_BANDS[:4]))
+        detector_bands = self.detector.bands if self.detector else ()
+        needed = dict.fromkeys([*detector_bands, *NEEDED_GROUND_BANDS])
         if missing := [band for band in needed if band not in bands]:
             advice = "It is made for L1C and goes silently wrong on L2A." if "B10" in missing else "Add or rename them."
             raise InputError(f"The masker {self.name} needs {', '.join(missing)}, beside {', '.join(bands)}. {advice}")
@@ -104,11 +114,15 @@ class Masker:
         judged = judge_series(lambda n: _as_look(observations[n]), len(observations), pixel_metres * factor)
         for observation in observations:
             if isinstance(observation.seen, Look):
-                mask, clear_sky = (enlarge(layer, factor, observation.shape) for layer in next(judged))
+                mask, clear_sky = next(judged)
+                mask = enlarge(mask, factor, observation.shape)
+                clear_sky = enlarge(clear_sky, factor, observation.shape)
             else:
-                mask, clear_sky = (table.take(observation.seen) for table in (_SCL_CLASSES, _SCL_CLEAR_SKY))
+                mask = _SCL_CLASSES.take(observation.seen)
+                clear_sky = _SCL_CLEAR_SKY.take(observation.seen)
             absent = np.unpackbits(observation.valid, count=mask.size).reshape(mask.shape) == 0
-            mask[absent], clear_sky[absent] = Mask.NO_DATA, 0
+            mask[absent] = Mask.NO_DATA
+            clear_sky[absent] = 0
             yield mask, clear_sky
 
 
@@ -122,26 +136,39 @@ def _factor(wanted_metres: float, pixel_metres: float) -> int:
 
 
 def _look(detector: Detector, date: Date, pixel_metres: float) -> Look:
-    factor, own_factor = _factor(TEMPORAL_METRES, pixel_metres), _factor(detector.metres, pixel_metres)
-    small = {band: shrink(date.bands[band], factor) for band in GROUND_BANDS if band in date.bands}
+    factor = _factor(TEMPORAL_METRES, pixel_metres)
+    shrunk = {band: shrink(date.bands[band], factor) for band in GROUND_BANDS if band in date.bands}
     valid = shrink(date.valid, factor) > 0
-    probabilities = np.zeros((2, *valid.shape), np.float32)
     if valid.any():
-        image = np.stack([
-            small[band] if band in small and own_factor == factor else shrink(date.bands[band], own_factor)
-            for band in detector.bands
-        ])  # fmt: skip
-        image = without_gaps(image, shrink(date.valid, own_factor) > 0) / REFLECTANCE_SCALE
-        probabilities = np.asarray(detector(image), np.float32)
-        if probabilities.shape[1:] != image.shape[1:] or len(probabilities) not in (2, 3, 4):
-            raise InputError(f"The detector {detector.name} gave {probabilities.shape}, not (2 to 4, y, x).")
-        if own_factor != factor:
-            probabilities = shrink(enlarge(probabilities, own_factor, date.valid.shape) + 1e-6, factor)
+        probabilities = _detect(detector, date, pixel_metres, shrunk)
+    else:
+        probabilities = np.zeros((2, *valid.shape), np.float32)
+    ground = without_gaps(np.stack(list(shrunk.values())), valid)
     return Look(
         day=date.day,
-        ground=np.rint(without_gaps(np.stack(list(small.values())), valid)).astype(np.uint16),
+        ground=np.rint(ground).astype(np.uint16),
         probabilities=np.rint(probabilities.clip(0, 1) * 255).astype(np.uint8),
         valid=valid,
         scl=None if date.scl is None else date.scl[::factor, ::factor],
         sun=date.sun,
     )
+
+
+def _detect(detector: Detector, date: Date, pixel_metres: float, shrunk: Mapping[str, Array]) -> Array:
+    """The detector's probabilities on the pixels of the temporal pass, where some bands are already `shrunk`."""
+    factor = _factor(TEMPORAL_METRES, pixel_metres)
+    own_factor = _factor(detector.metres, pixel_metres)
+    ready = shrunk if own_factor == factor else {}
+    image = np.stack(
+        [ready[band] if band in ready else shrink(date.bands[band], own_factor) for band in detector.bands]
+    )
+    valid = shrink(date.valid, own_factor) > 0
+    image = without_gaps(image, valid) / REFLECTANCE_SCALE
+
+    probabilities = np.asarray(detector(image), np.float32)
+    if probabilities.shape[1:] != image.shape[1:] or len(probabilities) not in (2, 3, 4):
+        raise InputError(f"The detector {detector.name} gave {probabilities.shape}, not (2 to 4, y, x).")
+    if own_factor == factor:
+        return probabilities
+    # `shrink` would take a probability of zero for no data.
+    return shrink(enlarge(probabilities, own_factor, date.valid.shape) + 1e-6, factor)

@@ -16,7 +16,8 @@ from sen12builder.support.settings import expanded
 
 WEIGHTS_VARIABLE = "SEN12BUILDER_OMNICLOUDMASK_WEIGHTS"
 MODEL_VERSION = 4.0
-PATCH_PX, OVERLAP_PX = 1000, 300
+PATCH_PX = 1000
+OVERLAP_PX = 300
 # torch already spreads one image over the cores.
 _one_at_a_time = threading.Lock()
 
@@ -59,8 +60,12 @@ class OmniCloudMask:
         patch = min(PATCH_PX, *reflectance.shape[1:])
         with _one_at_a_time:
             scores = predict_from_array(
-                reflectance * REFLECTANCE_SCALE, patch_size=patch, patch_overlap=patch * OVERLAP_PX // PATCH_PX,
-                export_confidence=True, apply_no_data_mask=False,
-                destination_model_dir=self.weights, model_version=MODEL_VERSION,
-            )  # fmt: skip
+                reflectance * REFLECTANCE_SCALE,
+                patch_size=patch,
+                patch_overlap=patch * OVERLAP_PX // PATCH_PX,
+                export_confidence=True,
+                apply_no_data_mask=False,
+                destination_model_dir=self.weights,
+                model_version=MODEL_VERSION,
+            )
         return np.asarray(scores / scores.sum(0), np.float32)

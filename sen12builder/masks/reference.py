@@ -9,12 +9,14 @@ import numpy as np
 from sen12builder.bands import REFLECTANCE_SCALE, Array
 from sen12builder.support.spool import Spool
 
-GROUND_BANDS = ("B02", "B03", "B04", "B08", "B11")
+NEEDED_GROUND_BANDS = ("B02", "B03", "B04", "B08")
+GROUND_BANDS = (*NEEDED_GROUND_BANDS, "B11")
 FADING_DAYS = 15
 # A lone clear view older than this says little about the ground today.
 OLDEST_DAYS = 75
 # Two overpasses of one morning share their weather.
 SAME_SKY_DAYS = 0.25
+LEAST_WEIGHT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,10 @@ def references(
             later.append((sweep.step(look, serving), serving))
         sweep = _Sweep()
         for number in range(count):
-            look, (after, serving) = look_at(number), later[count - 1 - number]
-            yield look, serving, _reference(sweep.step(look, serving)), _reference(after)
+            look = look_at(number)
+            after, serving = later[count - 1 - number]
+            before = sweep.step(look, serving)
+            yield look, serving, _reference(before), _reference(after)
 
 
 class _Sweep:
@@ -72,11 +76,14 @@ class _Sweep:
         """The sums as seen from `look`, which then joins them."""
         apart_days = abs(look.day - self._day)
         if self._sums is None:
-            self._before = self._sums = np.zeros((len(look.ground) + 1, *serving.shape), np.float32)
+            self._sums = np.zeros((len(look.ground) + 1, *serving.shape), np.float32)
+            self._before = self._sums
         elif apart_days > SAME_SKY_DAYS:
-            self._before = self._sums = self._sums * np.float32(math.exp(-min(apart_days / FADING_DAYS, 20)))
+            fading = np.float32(math.exp(-min(apart_days / FADING_DAYS, 20)))
+            self._sums = self._sums * fading
             # Left to fade on, these would turn into denormal numbers, which are slow.
-            self._sums *= self._sums[-1] > 1e-9
+            self._sums *= self._sums[-1] > LEAST_WEIGHT
+            self._before = self._sums
         self._sums = self._sums.copy()
         self._sums[:-1] += look.ground * serving
         self._sums[-1] += serving
@@ -86,5 +93,6 @@ class _Sweep:
 
 def _reference(sums: Array) -> Reference:
     weight = sums[-1]
-    ground = sums[:-1] / (np.maximum(weight, 1e-9) * REFLECTANCE_SCALE)
-    return Reference(ground, weight > math.exp(-OLDEST_DAYS / FADING_DAYS), weight)
+    ground = sums[:-1] / (np.maximum(weight, LEAST_WEIGHT) * REFLECTANCE_SCALE)
+    known = weight > math.exp(-OLDEST_DAYS / FADING_DAYS)
+    return Reference(ground, known, weight)

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from sen12builder.masks.forest import Forest
 
 # The threshold of SEN12MS-CR-TS, and about its averaging.
-THRESHOLD, AVERAGING_RADIUS_PX = 0.4, 4
+THRESHOLD = 0.4
+AVERAGING_RADIUS_PX = 4
 
 
 @dataclass(frozen=True)

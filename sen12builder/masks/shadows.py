@@ -2,12 +2,11 @@
 
 import math
 
-import numpy as np
-
 from sen12builder.bands import Array
-from sen12builder.imaging.filters import box_mean
+from sen12builder.imaging.filters import box_mean, shifted
 
-LONGEST_SHADOW_METRES, HIGHEST_CLOUD_METRES = 3000, 8000
+LONGEST_SHADOW_METRES = 3000
+HIGHEST_CLOUD_METRES = 8000
 # A cloud's outline and the satellite's slant view are both uncertain by about this much.
 SLACK_METRES = 200
 
@@ -21,12 +20,13 @@ def within_reach(cloud: Array, sun: tuple[float, float] | None, metres: float) -
     azimuth, zenith = map(math.radians, sun)
     length = min(HIGHEST_CLOUD_METRES * math.tan(zenith), LONGEST_SHADOW_METRES) / metres
     slack = max(round(SLACK_METRES / metres), 1)
-    reach, swept = box_mean(cloud, slack) > 0, 0.0
-    height, width = cloud.shape
+    reach = box_mean(cloud, slack) > 0
+    swept = 0.0
     while swept < length:
-        shift = min(swept + slack, length - swept)
-        down, east = round(shift * math.cos(azimuth)), -round(shift * math.sin(azimuth))
-        padded = np.pad(reach, ((abs(down),) * 2, (abs(east),) * 2))
-        reach |= padded[abs(down) - down :, abs(east) - east :][:height, :width]
-        swept += shift
+        # Each step moves all that is swept so far, so the reach doubles.
+        step = min(swept + slack, length - swept)
+        down = round(step * math.cos(azimuth))
+        east = -round(step * math.sin(azimuth))
+        reach |= shifted(reach, down, east, fill=False)
+        swept += step
     return reach

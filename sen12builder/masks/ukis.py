@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import threading
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,7 +14,10 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.support.bundled import package_folder
 
-TRAINED_PX, SMALLEST_PX, LARGEST_PX, OVERLAP_PX = 256, 128, 512, 64
+TRAINED_PX = 256
+SMALLEST_PX = 128
+LARGEST_PX = 512
+OVERLAP_PX = 64
 # The network halves its input five times.
 SIDE_MULTIPLE = 32
 _opening = threading.Lock()
@@ -36,24 +40,28 @@ class Ukis:
     @property
     def bands(self) -> tuple[str, ...]:
         """Blue, green, red, near infrared, and the two shortwave bands if there are any."""
-        return ("B02", "B03", "B04", "B08", "B11", "B12")[: 6 if self.with_swir else 4]
+        swir = ("B11", "B12") if self.with_swir else ()
+        return ("B02", "B03", "B04", "B08", *swir)
 
     def __call__(self, reflectance: Array) -> Array:
         """Probabilities of clear sky, cloud and shadow. Overlapping windows fade into each other."""
         model = package_folder("ukis_csmask") / f"model_{len(self.bands)}b_{self.level}.onnx"
         mean, deviation = _statistics(model)
         height, width = reflectance.shape[1:]
-        (rows, tall), (columns, wide) = _windows(height), _windows(width)
-        padding = (0, 0), (0, max(tall - height, 0)), (0, max(wide - width, 0))
+        tops, window_height = _windows(height)
+        lefts, window_width = _windows(width)
+        padding = (0, 0), (0, max(window_height - height, 0)), (0, max(window_width - width, 0))
         image = np.pad((reflectance - mean) / deviation, padding, "symmetric")
         with _opening:
-            session = _session(model, any_size=(tall, wide) != (TRAINED_PX, TRAINED_PX))
+            session = _session(model, any_size=(window_height, window_width) != (TRAINED_PX, TRAINED_PX))
+
         total = np.zeros((3, *image.shape[1:]), np.float32)
-        fade = _fade(tall)[:, None] * _fade(wide)
-        for row in rows:
-            for column in columns:
-                window = np.s_[:, row : row + tall, column : column + wide]
-                scores = session.run(None, {"input": np.ascontiguousarray(image[window][None])})[0][0]
+        fade = _fade(window_height)[:, None] * _fade(window_width)
+        for top in tops:
+            for left in lefts:
+                window = np.s_[:, top : top + window_height, left : left + window_width]
+                batch = np.ascontiguousarray(image[window][None])
+                scores = session.run(None, {"input": batch})[0][0]
                 odds = np.exp(scores - scores.max(0))
                 total[window] += odds * (fade / odds.sum(0))
         return np.asarray(total / total.sum(0))[:, :height, :width]
@@ -61,10 +69,12 @@ class Ukis:
 
 def _windows(length: int) -> tuple[list[int], int]:
     """The starts and the common side of the fewest windows that cover `length` with overlaps."""
-    count = max(-(-(length - OVERLAP_PX) // (LARGEST_PX - OVERLAP_PX)), 1)
-    side = -(-(length + (count - 1) * OVERLAP_PX) // (count * SIDE_MULTIPLE)) * SIDE_MULTIPLE
+    count = max(math.ceil((length - OVERLAP_PX) / (LARGEST_PX - OVERLAP_PX)), 1)
+    with_overlaps = length + (count - 1) * OVERLAP_PX
+    side = math.ceil(with_overlaps / (count * SIDE_MULTIPLE)) * SIDE_MULTIPLE
     side = max(side, SMALLEST_PX)
-    return np.linspace(0, max(length - side, 0), count).astype(int).tolist(), side
+    starts = np.linspace(0, max(length - side, 0), count).astype(int)
+    return starts.tolist(), side
 
 
 def _fade(side: int) -> Array:
@@ -85,7 +95,8 @@ def _session(model: Path, *, any_size: bool) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # Frames run side by side, which also keeps the result the same on any number of cores.
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     options.log_severity_level = 3
     offered = onnxruntime.get_available_providers()
     providers = [name for name in ("CUDAExecutionProvider", "ROCMExecutionProvider") if name in offered]
