@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.grd.geometry import Geometry
+from sen12builder.grd.geometry import ORBIT_DEGREE, Geometry
 from sen12builder.net.fetch import UndecodableError
 
 
@@ -24,13 +24,14 @@ class Table:
     def over(self, rows: range, columns: range) -> Array:
         """float32 values for a window, interpolated in line and pixel."""
         position = np.interp(rows, self.lines, np.arange(len(self.lines)))
-        first, last = int(position[0]), min(int(position[-1]) + 1, len(self.lines) - 1)
-        near = np.array(
-            [np.interp(columns, self.pixels[n], self.values[n]) for n in range(first, last + 1)], np.float32
-        )
-        below = position.astype(int) - first
+        first = int(position[0])
+        last = min(int(position[-1]) + 1, len(self.lines) - 1)
+        vectors = [np.interp(columns, self.pixels[n], self.values[n]) for n in range(first, last + 1)]
+        near = np.array(vectors, np.float32)
         steps = np.diff(near, axis=0, append=near[-1:])
-        return np.asarray(near[below] + steps[below] * (position % 1).astype(np.float32)[:, None])
+        previous = position.astype(int) - first
+        fraction = (position % 1).astype(np.float32)
+        return np.asarray(near[previous] + steps[previous] * fraction[:, None])
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,16 @@ class Noise:
         """float32 noise for a window."""
         noise = self.by_range.over(rows, columns)
         for block in self.blocks:
-            down, across = (
-                slice(max(own.start - wanted.start, 0), max(own.stop - wanted.start, 0))
-                for own, wanted in ((block.rows, rows), (block.columns, columns))
-            )
-            noise[down, across] *= np.interp(rows[down], block.lines, block.factors).astype(np.float32)[:, None]
+            down = _part_of(rows, block.rows)
+            across = _part_of(columns, block.columns)
+            factors = np.interp(rows[down], block.lines, block.factors).astype(np.float32)
+            noise[down, across] *= factors[:, None]
         return noise
+
+
+def _part_of(window: range, block: range) -> slice:
+    """Where `block` lies in `window`."""
+    return slice(max(block.start - window.start, 0), max(block.stop - window.start, 0))
 
 
 def parse_product(xml: bytes) -> Geometry:
@@ -70,11 +75,12 @@ def parse_product(xml: bytes) -> Geometry:
         first_line = datetime.fromisoformat(_text(image, "productFirstLineUtcTime"))
 
         def seconds(elements: list[Element], tag: str) -> Array:
-            return np.array([(datetime.fromisoformat(_text(e, tag)) - first_line).total_seconds() for e in elements])
+            times = [datetime.fromisoformat(_text(element, tag)) for element in elements]
+            return np.array([(time - first_line).total_seconds() for time in times])
 
         orbit = root.findall("generalAnnotation/orbitList/orbit")
         conversions = root.findall("coordinateConversion/coordinateConversionList/coordinateConversion")
-        if len(orbit) < 6 or not conversions:
+        if len(orbit) <= ORBIT_DEGREE or not conversions:
             raise ValueError("too few orbit positions or range conversions")
         return Geometry.fitted(
             seconds(orbit, "time"),
@@ -105,10 +111,8 @@ def parse_noise(xml: bytes) -> Noise:
 
 
 def _block(vector: Element) -> NoiseBlock:
-    rows, columns = (
-        range(int(_text(vector, f"first{axis}")), int(_text(vector, f"last{axis}")) + 1)
-        for axis in ("AzimuthLine", "RangeSample")
-    )
+    rows = range(int(_text(vector, "firstAzimuthLine")), int(_text(vector, "lastAzimuthLine")) + 1)
+    columns = range(int(_text(vector, "firstRangeSample")), int(_text(vector, "lastRangeSample")) + 1)
     return NoiseBlock(rows, columns, _numbers(vector, "line"), _numbers(vector, "noiseAzimuthLut"))
 
 
@@ -124,10 +128,12 @@ def _document(xml: bytes, tag: str) -> Iterator[Element]:
 
 
 def _table(vectors: list[Element], tag: str) -> Table:
-    pixels, values = ([_numbers(vector, name) for vector in vectors] for name in ("pixel", tag))
+    pixels = [_numbers(vector, "pixel") for vector in vectors]
+    values = [_numbers(vector, tag) for vector in vectors]
     if not vectors or list(map(len, pixels)) != list(map(len, values)):
         raise ValueError(f"its {tag} table is empty or ragged")
-    return Table(np.array([int(_text(vector, "line")) for vector in vectors]), pixels, values)
+    lines = np.array([int(_text(vector, "line")) for vector in vectors])
+    return Table(lines, pixels, values)
 
 
 def _child(element: Element, path: str) -> Element:

@@ -16,10 +16,7 @@ EGM2008_FILES = ("us_nga_egm08_25.tif", "egm08_25.gtx")
 
 def find_geoid(given: str | None) -> Path:
     """The grid that the user names, or else EGM2008 from one of PROJ's folders."""
-    own = datadir.get_user_data_dir()  # type: ignore[attr-defined]
-    folders = [own, *datadir.get_data_dir().split(os.pathsep), os.environ.get("PROJ_DATA", "")]
-    installed = (Path(folder, name) for folder in folders if folder for name in EGM2008_FILES)
-    path = expanded(given).absolute() if given else next(filter(Path.is_file, installed), None)
+    path = expanded(given).absolute() if given else _installed_geoid()
     if path is None:
         raise InputError(
             "Raw GRD needs the EGM2008 geoid, because the DEM's heights are above it. Get it with: "
@@ -27,6 +24,13 @@ def find_geoid(given: str | None) -> Path:
         )
     _shift(path)
     return path
+
+
+def _installed_geoid() -> Path | None:
+    user_folder = datadir.get_user_data_dir()  # type: ignore[attr-defined]
+    folders = [user_folder, *datadir.get_data_dir().split(os.pathsep), os.environ.get("PROJ_DATA", "")]
+    candidates = (Path(folder, name) for folder in folders if folder for name in EGM2008_FILES)
+    return next(filter(Path.is_file, candidates), None)
 
 
 def geoid_name(path: Path) -> str:

@@ -12,15 +12,17 @@ from sen12builder.bands import POLARISATIONS, Array
 from sen12builder.catalog.scene import Scene
 from sen12builder.errors import Sen12Error, SourceLostError
 from sen12builder.grd.annotation import parse_calibration, parse_noise, parse_product
-from sen12builder.grd.backscatter import CALIBRATION_TABLES, Product, calibrated, geocoded, window_under
+from sen12builder.grd.backscatter import CALIBRATION_TABLES, Product, Window, calibrated, geocoded, window_under
 from sen12builder.grd.geoid import geoid_heights
-from sen12builder.grd.terrain import MAX_MARGIN_PX, Terrain, View, blocks
+from sen12builder.grd.terrain import MAX_MARGIN_PX, Block, View, blocks
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.imaging.resampling import NODE_SPACING_PX, from_nodes, node_coordinates
 from sen12builder.read.frames import Frame, Reader, backscatter_frame, mosaic
 from sen12builder.read.regrid import Piece, place
 from sen12builder.support import antimeridian, runtime
 
+# More of a site than this may not be land without a DEM. The map of land is coarse along coasts.
+MAX_LAND_WITHOUT_DEM = 0.05
 # A parsed product takes about 0.4 MB. This holds a long series for the next site.
 _products: runtime.Shared[Product] = runtime.Shared(400)
 
@@ -29,8 +31,12 @@ class GrdReader:
     """Reads one site's GRD frames. Its terrain is fetched once, for all dates."""
 
     def __init__(self, reader: Reader, grid: Grid, dem: Sequence[Scene], geoid: Path, backscatter: str) -> None:
-        self._reader, self._grid, self._dem, self._geoid, self._backscatter = (reader, grid, dem, geoid, backscatter)
-        self._terrain: runtime.Shared[list[tuple[tuple[slice, slice], Terrain]]] = runtime.Shared(1)
+        self._reader = reader
+        self._grid = grid
+        self._dem = dem
+        self._geoid = geoid
+        self._backscatter = backscatter
+        self._terrain: runtime.Shared[list[Block]] = runtime.Shared(1)
 
     async def frame(self, scenes: Sequence[Scene]) -> Frame:
         """VV and VH as int16 hundredths of a dB, and the terrain's flags as a third layer."""
@@ -46,19 +52,20 @@ class GrdReader:
         terrains, product, *rasters = await runtime.together(parts)
         if any(raster.header.shape != product.geometry.shape for raster in rasters):
             raise SourceLostError(f"The images of {scene.id} are not of the size that its annotation gives")
-        power, flags = (np.zeros((2, *self._grid.shape), np.float32), np.zeros((1, *self._grid.shape), np.int16))
+        power = np.zeros((2, *self._grid.shape), np.float32)
+        flags = np.zeros((1, *self._grid.shape), np.int16)
+        flatten = self._backscatter == "gamma0"
 
-        def put(where: tuple[slice, slice], view: View, numbers: list[Array], window: Any) -> None:
-            flatten = self._backscatter == "gamma0"
-            power[:, *where] = geocoded(calibrated(numbers, product, window), view, window, flatten=flatten)
+        def put(where: tuple[slice, slice], view: View, numbers: list[Array], window: Window) -> None:
+            powers = calibrated(numbers, product, window)
+            power[:, *where] = geocoded(powers, view, window, flatten=flatten)
             flags[0, *where] = view.flags[view.terrain.inner]
 
         for where, terrain in terrains:
             view = await runtime.compute(View, terrain, product.geometry)
             if window := window_under(view, product.geometry.shape):
-                await runtime.compute(
-                    put, where, view, await runtime.together(r.read(*window) for r in rasters), window
-                )
+                numbers = await runtime.together(raster.read(*window) for raster in rasters)
+                await runtime.compute(put, where, view, numbers, window)
         frame = await runtime.compute(backscatter_frame, power, scene)
         frame.pixels = np.concatenate([frame.pixels, flags])
         return frame
@@ -68,14 +75,13 @@ class GrdReader:
             return await self._reader.file(scene, name).fetch(lambda body: runtime.compute(parse, body.data))
 
         calibration = functools.partial(parse_calibration, table=CALIBRATION_TABLES[self._backscatter])
-        geometry, *tables = await runtime.together([
-            parsed("product", parse_product),
-            *(parsed(f"calibration-{pol}", calibration) for pol in POLARISATIONS),
-            *(parsed(f"noise-{pol}", parse_noise) for pol in POLARISATIONS),
-        ])  # fmt: skip
-        return Product(geometry, tables[:2], tables[2:])
+        parts = [parsed("product", parse_product)]
+        parts += [parsed(f"calibration-{pol}", calibration) for pol in POLARISATIONS]
+        parts += [parsed(f"noise-{pol}", parse_noise) for pol in POLARISATIONS]
+        geometry, *tables = await runtime.together(parts)
+        return Product(geometry, calibrations=tables[:2], noises=tables[2:])
 
-    async def _read_terrain(self) -> list[tuple[tuple[slice, slice], Terrain]]:
+    async def _read_terrain(self) -> list[Block]:
         wide = self._grid.padded(MAX_MARGIN_PX)
         area = shapely.Polygon(wide.outline())
         tiles = [scene for scene in self._dem if not antimeridian.overlap(scene.footprint, area).is_empty]
@@ -84,30 +90,45 @@ class GrdReader:
         except SourceLostError as error:
             # It must not drop frame after frame, nor pass for the sea.
             raise Sen12Error(f"The DEM cannot be read: {error}. Try another `radar_catalog`.") from None
-        return await runtime.compute(lambda: list(blocks(self._grid, ellipsoid_heights(pieces, wide, self._geoid))))
+
+        def in_blocks() -> list[Block]:
+            heights = ellipsoid_heights(pieces, wide, self._geoid)
+            return list(blocks(self._grid, heights))
+
+        return await runtime.compute(in_blocks)
 
 
 def ellipsoid_heights(pieces: Sequence[Piece | None], grid: Grid, geoid: Path) -> Array:
     """float32 heights on `grid` from pieces of a DEM above the geoid. Where it has no tile, there is sea."""
-    sums, part = np.zeros((2, *grid.shape), np.float32), np.empty(grid.shape, np.float32)
+    weighted = np.zeros(grid.shape, np.float32)
+    weights = np.zeros(grid.shape, np.float32)
     for piece in filter(None, pieces):
-        # Each tile fades out over its last pixel as the next fades in, so that no step shows where they meet.
         known = np.isfinite(piece.pixels) & (piece.pixels != piece.no_data)
-        for total, values in zip(sums, (np.where(known, piece.pixels, 0), known), strict=True):
-            place(np.pad(values.astype(np.float32), 1), piece.grid.padded(1), grid, part, "bilinear", np.nan)
-            total += np.nan_to_num(part, copy=False)
-    heights = sums[0] / sums[1].clip(1e-6)
+        weighted += _faded(np.where(known, piece.pixels, 0), piece.grid, grid)
+        weights += _faded(known, piece.grid, grid)
+    heights = weighted / weights.clip(1e-6)
+
     lon, lat = node_coordinates(grid, LONLAT)
-    if (absent := sums[1] < 0.01).any():
+    absent = weights < 0.01
+    if absent.any():
         _require_sea(absent[::NODE_SPACING_PX, ::NODE_SPACING_PX], lon, lat)
         heights[absent] = 0
-    return np.asarray(heights + from_nodes(geoid_heights(geoid, lon, lat).astype(np.float32), grid.shape))
+    undulation = geoid_heights(geoid, lon, lat).astype(np.float32)
+    return np.asarray(heights + from_nodes(undulation, grid.shape))
+
+
+def _faded(values: Array, source: Grid, target: Grid) -> Array:
+    """A tile on `target`. It fades out over its last pixel as the next fades in, so that no step shows."""
+    placed = np.empty(target.shape, np.float32)
+    place(np.pad(values.astype(np.float32), 1), source.padded(1), target, placed, "bilinear", np.nan)
+    return np.nan_to_num(placed, copy=False)
 
 
 def _require_sea(absent: Array, lon: Array, lat: Array) -> None:
     """Public copies of the DEM also lack a few countries."""
     from sen12builder.sites.strata import load_strata
 
-    places = np.dstack([lon, lat])[: absent.shape[0], : absent.shape[1]][absent]
-    if (load_strata().at(places) >= 0).sum() > 0.05 * absent.size:
+    nodes = np.dstack([lon, lat])[: absent.shape[0], : absent.shape[1]]
+    on_land = load_strata().at(nodes[absent]) >= 0
+    if on_land.sum() > MAX_LAND_WITHOUT_DEM * absent.size:
         raise Sen12Error("The DEM has no tile for this land. Use `radar='rtc'`, or another `radar_catalog`.")

@@ -10,11 +10,14 @@ import numpy as np
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.grd.geometry import Geometry, earth_centred
 from sen12builder.grid import LONLAT, Grid
+from sen12builder.imaging.filters import shifted
 from sen12builder.imaging.resampling import NODE_SPACING_PX, from_nodes, node_coordinates
 
 LAYOVER, SHADOW = 1, 2
 # Ground this far outside a block may lean over it or shade it. A height reaches at most 1.8 times as far.
-MIN_MARGIN_PX, MAX_MARGIN_PX, REACH_PER_HEIGHT = 8, 256, 1.8
+MIN_MARGIN_PX = 8
+MAX_MARGIN_PX = 256
+REACH_PER_HEIGHT = 1.8
 BLOCK_PX = 1024
 # Geometry is worked out at three heights this far apart, and is a parabola between and around them.
 HEIGHT_STEP_METRES = 1000
@@ -51,22 +54,35 @@ class Terrain:
         return down, across
 
 
-def blocks(site: Grid, heights: Array) -> Iterator[tuple[tuple[slice, slice], Terrain]]:
+Block = tuple[tuple[slice, slice], Terrain]
+
+
+def blocks(site: Grid, heights: Array) -> Iterator[Block]:
     """A site in blocks, each with its place and the margin that its relief calls for.
 
     `heights` cover the site and `MAX_MARGIN_PX` around it.
     """
     for top in range(0, site.height, BLOCK_PX):
         for left in range(0, site.width, BLOCK_PX):
-            height, width = min(BLOCK_PX, site.height - top), min(BLOCK_PX, site.width - left)
-            around, margin = (
-                heights[top : top + height + 2 * MAX_MARGIN_PX, left : left + width + 2 * MAX_MARGIN_PX],
-                MAX_MARGIN_PX,
-            )
-            while (needed := MIN_MARGIN_PX + math.ceil(np.ptp(around) * REACH_PER_HEIGHT / PIXEL_METRES)) < margin:
-                around, margin = (around[margin - needed : needed - margin, margin - needed : needed - margin], needed)
+            height = min(BLOCK_PX, site.height - top)
+            width = min(BLOCK_PX, site.width - left)
+            widest = heights[top : top + height + 2 * MAX_MARGIN_PX, left : left + width + 2 * MAX_MARGIN_PX]
+            around, margin = _narrowed(widest)
             place = slice(top, top + height), slice(left, left + width)
-            yield place, Terrain(site.window(top, left, height, width).padded(margin), margin, around)
+            grid = site.window(top, left, height, width).padded(margin)
+            yield place, Terrain(grid, margin, around)
+
+
+def _narrowed(heights: Array) -> tuple[Array, int]:
+    """Cut the widest margin down to what its relief calls for. Each cut may lower the relief again."""
+    margin = MAX_MARGIN_PX
+    while True:
+        needed = MIN_MARGIN_PX + math.ceil(np.ptp(heights) * REACH_PER_HEIGHT / PIXEL_METRES)
+        if needed >= margin:
+            return heights, margin
+        cut = margin - needed
+        heights = heights[cut:-cut, cut:-cut]
+        margin = needed
 
 
 class View:
@@ -83,21 +99,23 @@ class View:
             curve = self._spread((high + low) / 2 - middle) * above + self._spread((high - low) / 2)
             return np.asarray(curve * above + self._spread(middle))
 
-        self.lines, self.pixels = (at_every_height(line, self.origin[0]), at_every_height(pixel, self.origin[1]))
+        self.lines = at_every_height(line, self.origin[0])
+        self.pixels = at_every_height(pixel, self.origin[1])
+
         # The way to the satellite is that in which the slant range falls fastest.
         node_metres = NODE_SPACING_PX * PIXEL_METRES
-        self._to_satellite = (
-            *(-step for step in np.gradient(slant[1], node_metres)),
-            (slant[0] - slant[2]) / (2 * HEIGHT_STEP_METRES),
-        )
-        slant_per_pixel = (slant[0] - slant[2]) / (pixel[0] - pixel[2])
+        slant_down, slant_across = np.gradient(slant[1], node_metres)
+        slant_fall = slant[0] - slant[2]
+        self._to_satellite = -slant_down, -slant_across, slant_fall / (2 * HEIGHT_STEP_METRES)
+        slant_per_pixel = slant_fall / (pixel[0] - pixel[2])
         self._cell_m2 = slant_per_pixel / np.hypot(*np.gradient(line[1], node_metres))
 
     @functools.cached_property
     def facing(self) -> Array:
         """The area that a square metre of the map turns to the radar, which is negative on a hidden slope."""
         down, across, up = map(self._spread, self._to_satellite)
-        return np.asarray(up - down * self.terrain.slopes[0] - across * self.terrain.slopes[1])
+        slope_down, slope_across = self.terrain.slopes
+        return np.asarray(up - down * slope_down - across * slope_across)
 
     @property
     def lit_cells(self) -> Array:
@@ -112,29 +130,39 @@ class View:
         sideways = math.hypot(down, across)
         towards = down / sideways, across / sideways
         flags = np.zeros(self.lines.shape, np.uint8)
-        steepness = -(towards[0] * self.terrain.slopes[0] + towards[1] * self.terrain.slopes[1])
-        if (leaning := steepness * up > sideways).any():
-            # Ground is overlaid where nearer ground lies farther in the image, or farther ground nearer.
-            overtaken = self._most_along(self.pixels, towards) > self.pixels + 0.5
-            flags[
-                leaning | overtaken | (self._most_along(-self.pixels, (-towards[0], -towards[1])) > 0.5 - self.pixels)
-            ] = LAYOVER
-        if (hidden := self.facing < 0).any():
-            rows, columns = np.indices(flags.shape, np.float32)
-            over_beam = self.terrain.heights - (rows * towards[0] + columns * towards[1]) * (
-                PIXEL_METRES * up / sideways
-            )
-            flags[hidden | (self._most_along(over_beam, towards) > over_beam + PIXEL_METRES / 2)] |= SHADOW
+        slope_down, slope_across = self.terrain.slopes
+        steepness = -(towards[0] * slope_down + towards[1] * slope_across)
+        leaning = steepness * up > sideways
+        if leaning.any():
+            flags[leaning | self._overlaid(towards)] = LAYOVER
+        hidden = self.facing < 0
+        if hidden.any():
+            flags[hidden | self._shaded(towards, PIXEL_METRES * up / sideways)] |= SHADOW
         return flags
+
+    def _overlaid(self, towards: tuple[float, float]) -> Array:
+        """Where nearer ground lies farther in the image, or farther ground nearer."""
+        away = -towards[0], -towards[1]
+        by_nearer = self._most_along(self.pixels, towards) > self.pixels + 0.5
+        by_farther = self._most_along(-self.pixels, away) > 0.5 - self.pixels
+        return np.asarray(by_nearer | by_farther)
+
+    def _shaded(self, towards: tuple[float, float], beam_rise_metres: float) -> Array:
+        """Where ground on the way to the satellite stands above the beam, which rises this much a pixel."""
+        rows, columns = np.indices(self.lines.shape, np.float32)
+        beam = (rows * towards[0] + columns * towards[1]) * beam_rise_metres
+        over_beam = self.terrain.heights - beam
+        return np.asarray(self._most_along(over_beam, towards) > over_beam + PIXEL_METRES / 2)
 
     def _spread(self, nodes: Array) -> Array:
         return from_nodes(nodes.astype(np.float32), self.terrain.grid.shape)
 
     def _most_along(self, values: Array, direction: tuple[float, float]) -> Array:
         """The largest value from each pixel onwards in a direction, as far as the margin."""
-        most, (height, width) = values, values.shape
-        for step in (1 << power for power in range(self.terrain.margin.bit_length())):
-            down, across = (round(step * part) for part in direction)
-            padded = np.pad(most, step, constant_values=-np.inf)
-            most = np.maximum(most, padded[step + down :, step + across :][:height, :width])
+        most = values
+        for doubling in range(self.terrain.margin.bit_length()):
+            step = 2**doubling
+            down = round(step * direction[0])
+            across = round(step * direction[1])
+            most = np.maximum(most, shifted(most, -down, -across, fill=-np.inf))
         return most
