@@ -11,7 +11,8 @@ from sen12builder.errors import SourceLostError, UnavailableError
 
 T = TypeVar("T")
 
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 5.0
+FIRST_PAUSE_S = 0.1
+LONGEST_PAUSE_S = 5.0
 LONGEST_RETRY_AFTER_S = 300
 # A host that has never answered is more often misspelt than busy.
 FIRST_CONTACT_PATIENCE_S = 2.0
@@ -35,7 +36,9 @@ class PassingFaultError(Exception):
 
 async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s: float) -> T:
     """Repeat `attempt`, pausing ever longer, until it succeeds or has failed for `patience_s`."""
-    failures, failing_s, obeyed_s = 0, 0.0, 0.0
+    failures = 0
+    failing_s = 0.0
+    obeyed_s = 0.0
     damage: list[int] = []
     while True:
         try:
@@ -43,7 +46,9 @@ async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s
         except PassingFaultError as error:
             fault = error
         if fault.damage is not None:
-            damage = [*(seen for seen in damage if seen == fault.damage), fault.damage]
+            if fault.damage not in damage:
+                damage.clear()
+            damage.append(fault.damage)
             if len(damage) == SAME_DAMAGE_LIMIT:
                 raise SourceLostError(f"{subject} is corrupt: {fault.reason}")
         failures += 1
@@ -62,7 +67,9 @@ def seconds_until(retry_after: str | None) -> float:
     """The wait that a `Retry-After` header asks for, as seconds or as a date."""
     from email.utils import mktime_tz, parsedate_tz
 
-    if retry_after and retry_after.strip().isdecimal():
+    if not retry_after:
+        return 0
+    if retry_after.strip().isdecimal():
         return float(retry_after)
-    when = parsedate_tz(retry_after) if retry_after else None
+    when = parsedate_tz(retry_after)
     return max(mktime_tz(when) - time.time(), 0) if when else 0
