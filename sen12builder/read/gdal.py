@@ -16,9 +16,9 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from sen12builder.bands import Array
-from sen12builder.errors import SourceLostError, UnavailableError
 from sen12builder.grid import Grid
 from sen12builder.net.fetch import Body, raw
+from sen12builder.net.retry import PassingFaultError, retrying
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.tiff import JP2_MAGIC
 from sen12builder.support import runtime
@@ -26,7 +26,6 @@ from sen12builder.support import runtime
 T = TypeVar("T")
 
 BLOCK_BYTES = 64 << 10
-ATTEMPTS, SAME_DAMAGE_LIMIT = 10, 4
 # GDAL's own threads cannot reach a Python file, and would compete with the pool.
 _OPTIONS = {"GDAL_NUM_THREADS": "1", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
 # They wait on the loop's threads, which must not run out, because it also looks up hosts on them.
@@ -47,7 +46,8 @@ class GdalRaster:
     header: _Header
 
     def __init__(self, file: RemoteFile, start: Body) -> None:
-        self._file, self._start = file, start
+        self._file = file
+        self._start = start
         self._blocks: dict[int, bytes] = {}
         self._failure: Exception | None = None
 
@@ -64,19 +64,18 @@ class GdalRaster:
         return await self._with_dataset(lambda dataset: np.asarray(dataset.read(1, window=window)))
 
     async def _with_dataset(self, use: Callable[[Any], T]) -> T:
-        damage = []
-        for _ in range(ATTEMPTS):
+        async def attempt() -> T:
             try:
                 async with _decoders:
-                    return await asyncio.to_thread(self._attempt, use)
+                    return await asyncio.to_thread(self._decode, use)
             except RasterioError:
-                damage.append(zlib.crc32(b"".join(block for _, block in sorted(self._blocks.items()))))
+                fetched = b"".join(block for _, block in sorted(self._blocks.items()))
                 self._blocks.clear()
-            if damage.count(damage[-1]) == SAME_DAMAGE_LIMIT:
-                raise SourceLostError(f"{self._file} is corrupt: GDAL cannot decode it")
-        raise UnavailableError(f"{self._file} arrived damaged {ATTEMPTS} times")
+                raise PassingFaultError("GDAL cannot decode it", damage=zlib.crc32(fetched)) from None
 
-    def _attempt(self, use: Callable[[Any], T]) -> T:
+        return await retrying(attempt, str(self._file), self._file.fetcher.limits.patience_s)
+
+    def _decode(self, use: Callable[[Any], T]) -> T:
         name = f"/{id(self)}{PurePosixPath(str(self._file)).suffix}"
 
         def opener(path: str, mode: str = "rb") -> _File:
@@ -99,27 +98,34 @@ class GdalRaster:
         numbers = range(start // BLOCK_BYTES, (stop - 1) // BLOCK_BYTES + 1)
         missing = [number for number in numbers if number not in self._blocks]
         if missing and self._failure is None:
-            span = missing[0] * BLOCK_BYTES, (missing[-1] + 1) * BLOCK_BYTES
             try:
-                data = runtime.wait(self._file.fetch(raw, span, self._start.version)).data
+                self._fetch_blocks(missing)
             except Exception as error:
                 self._failure = error
-            else:
-                for number in missing:
-                    first = number * BLOCK_BYTES - span[0]
-                    self._blocks[number] = data[first : first + BLOCK_BYTES]
         if self._failure is not None:
             return b""
+        data = b"".join(self._blocks[number] for number in numbers)
         first = start % BLOCK_BYTES
-        return b"".join(self._blocks[number] for number in numbers)[first : first + stop - start]
+        return data[first : first + stop - start]
+
+    def _fetch_blocks(self, numbers: list[int]) -> None:
+        start = numbers[0] * BLOCK_BYTES
+        stop = (numbers[-1] + 1) * BLOCK_BYTES
+        body = runtime.wait(self._file.fetch(raw, (start, stop), self._start.version))
+        for number in numbers:
+            first = number * BLOCK_BYTES - start
+            self._blocks[number] = body.data[first : first + BLOCK_BYTES]
 
 
 class _File(io.RawIOBase):
     def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
-        self._read, self._size, self._position = read, size, 0
+        self._read = read
+        self._size = size
+        self._position = 0
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = origins[whence] + offset
         return self._position
 
     def tell(self) -> int:
@@ -136,5 +142,7 @@ def _describe(dataset: Any) -> _Header:
     step_x, skew_x, left, skew_y, step_y, top = tuple(dataset.transform)[:6]
     epsg = dataset.crs and dataset.crs.to_epsg()
     north_up = step_x > 0 > step_y and not skew_x and not skew_y
-    grid = Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y) if epsg and north_up else None
+    grid = None
+    if epsg and north_up:
+        grid = Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y)
     return _Header(dataset.shape, grid, np.dtype(dataset.dtypes[0]), dataset.nodata)
