@@ -39,14 +39,23 @@ class TileCache:
         with self._lock:
             if key in self._tiles or tile.size > self._capacity:
                 return
-            if self._written % self._capacity + tile.size > self._capacity:
-                self._written += -self._written % self._capacity
-            start, self._written = self._written, self._written + tile.size
-            while self._tiles and next(iter(self._tiles.values()))[0] < self._written - self._capacity:
-                self._tiles.popitem(last=False)
+            room_to_end = self._capacity - self._written % self._capacity
+            if tile.size > room_to_end:
+                self._written += room_to_end
+            start = self._written
+            self._written += tile.size
+            self._forget_before(self._written - self._capacity)
             self._file.seek(start % self._capacity)
             self._file.write(tile.data)
             self._tiles[key] = start, tile.shape
+
+    def _forget_before(self, position: int) -> None:
+        """Drop the tiles that the ring has come round to."""
+        while self._tiles:
+            oldest_start, _ = next(iter(self._tiles.values()))
+            if oldest_start >= position:
+                return
+            self._tiles.popitem(last=False)
 
     def get(self, key: Hashable, rows: slice = slice(None)) -> Array | None:
         """Some rows of a tile, if it is still here."""
@@ -57,4 +66,5 @@ class TileCache:
             first, stop, _ = rows.indices(height)
             part = np.empty((stop - first, width), np.uint8)
             self._file.seek(start % self._capacity + first * width)
-            return part if self._file.readinto(part.data) == part.size else None
+            bytes_read = self._file.readinto(part.data)
+            return part if bytes_read == part.size else None

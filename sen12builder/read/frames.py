@@ -93,7 +93,8 @@ async def mosaic(scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Fram
 
     A lost scene may be made up for by others, but never by no-data.
     """
-    frame, lost = None, None
+    frame = None
+    lost = None
     for scene in scenes:
         try:
             part = await read(scene)
@@ -101,10 +102,13 @@ async def mosaic(scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Fram
             lost = lost or error
             continue
         frame = part if frame is None else await runtime.compute(_fill, frame, part)
-        if frame.valid[margin : -margin or None, margin : -margin or None].all():
+        height, width = frame.valid.shape
+        if frame.valid[margin : height - margin, margin : width - margin].all():
             return frame
-    if lost or frame is None:
-        raise lost or SourceLostError("the overpass has no scene")
+    if lost:
+        raise lost
+    if frame is None:
+        raise SourceLostError("the overpass has no scene")
     return frame
 
 
@@ -125,8 +129,11 @@ def _optical_frame(scene: Scene, bands: Sequence[str], pieces: Sequence[Piece | 
             continue
         if piece.pixels.dtype.kind not in "ui":
             raise SourceLostError(f"{band} of {scene.id} holds {piece.pixels.dtype}, not digital numbers")
-        place(_reflectance(piece, 0 if band == "SCL" else scene.offset), piece.grid, grid, out, "nearest", 0)
-    valid = pixels[: -1 if len(bands) > 1 and bands[-1] == "SCL" else None].min(0) > 0
+        offset = 0 if band == "SCL" else scene.offset
+        place(_reflectance(piece, offset), piece.grid, grid, out, "nearest", 0)
+    # SCL decides what is valid only when it is read alone.
+    deciding = pixels[:-1] if len(bands) > 1 and bands[-1] == "SCL" else pixels
+    valid = deciding.min(0) > 0
     return Frame(pixels, valid, [scene] if valid.any() else [])
 
 
@@ -135,7 +142,9 @@ def _reflectance(piece: Piece, offset: int) -> Array:
     numbers = piece.pixels
     if not offset and not piece.no_data and numbers.dtype.kind == "u":
         return numbers.astype(np.uint16, copy=False)
-    present = (numbers != 0) & (numbers != piece.no_data) if piece.no_data else numbers != 0
+    present = numbers != 0
+    if piece.no_data:
+        present &= numbers != piece.no_data
     reflectance: Array = np.maximum(numbers, offset + 1).astype(np.uint16, copy=False)
     reflectance -= offset
     reflectance *= present

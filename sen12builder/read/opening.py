@@ -10,8 +10,11 @@ from sen12builder.read.tiles import TiledRaster
 from sen12builder.support import runtime
 
 # Enough for the tile list of a Sentinel-2 band, and for that of a radar slice.
-SHORT_HEADER_BYTES, LONG_HEADER_BYTES = 8 << 10, 64 << 10
+SHORT_HEADER_BYTES = 8 << 10
+LONG_HEADER_BYTES = 64 << 10
 MAX_HEADER_BYTES = 4 << 20
+# Enough of a file's start to tell its format.
+MAGIC_BYTES = 16
 
 
 class Neighbourhood:
@@ -38,13 +41,20 @@ async def open_raster(
 
 
 async def _header(file: RemoteFile, length: int) -> tuple[Layout | None, Body]:
+    """The file's layout, which is None if it is one for GDAL, and its first bytes."""
+
     async def parse(body: Body) -> tuple[Layout | None, Body] | int:
-        start = replace(body, data=body.data[:16])
+        """The answer, or else how many bytes it takes."""
+        start = replace(body, data=body.data[:MAGIC_BYTES])
         try:
             return parse_header(body.data, body.file_bytes), start
         except NeedMoreBytes as need:
-            return need.stop if need.stop <= MAX_HEADER_BYTES else (None, start)
+            if need.stop > MAX_HEADER_BYTES:
+                return None, start
+            return need.stop
 
-    while isinstance(answer := await file.fetch(parse, (0, length)), int):
+    while True:
+        answer = await file.fetch(parse, (0, length))
+        if not isinstance(answer, int):
+            return answer
         length = max(answer + SHORT_HEADER_BYTES, 2 * length)
-    return answer

@@ -15,6 +15,8 @@ from sen12builder.support import antimeridian
 
 Resampling = Literal["nearest", "bilinear"]
 STRIP_PIXELS = 512 * 512
+# Edges that are nearer than this coincide.
+TOLERANCE_PX = 1e-6
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,15 @@ def window_for(source: Grid, target: Grid) -> tuple[range, range] | None:
             outline[:, 0] += antimeridian.turn_towards(outline[0, 0], source.left)
         if not np.isfinite(outline).all():
             return None
-        (left, bottom), (right, top) = outline.min(0), outline.max(0)
+        left, bottom = outline.min(0)
+        right, top = outline.max(0)
     # No margin on a shared grid: it would cost a whole ring of tiles.
     margin = 0 if _repeat(source, target) else 2
 
     def span(low: float, high: float, size: int) -> range:
-        return range(max(math.floor(low + 1e-6) - margin, 0), min(math.ceil(high - 1e-6) + margin, size))
+        start = math.floor(low + TOLERANCE_PX) - margin
+        stop = math.ceil(high - TOLERANCE_PX) + margin
+        return range(max(start, 0), min(stop, size))
 
     rows = span((source.top - top) / source.step_y, (source.top - bottom) / source.step_y, source.height)
     columns = span((left - source.left) / source.step_x, (right - source.left) / source.step_x, source.width)
@@ -63,20 +68,29 @@ def place(pixels: Array, source: Grid, target: Grid, out: Array, resampling: Res
     Where the grids share their lattice, nothing is resampled; a coarser band is repeated.
     """
     repeat = _repeat(source, target)
-    if not repeat or (repeat > 1 and resampling != "nearest"):
+    if repeat == 1 or (repeat and resampling == "nearest"):
+        _copy(pixels, source, target, out, repeat, no_data)
+    else:
         _warp(pixels, source, target, out, resampling, no_data)
-        return
-    row, column = (round((source.top - target.top) / target.step_y), round((target.left - source.left) / target.step_x))
-    y0, y1 = max(-row, 0), min(source.height * repeat - row, target.height)
-    x0, x1 = max(-column, 0), min(source.width * repeat - column, target.width)
-    if (y1 - y0, x1 - x0) != target.shape:
+
+
+def _copy(pixels: Array, source: Grid, target: Grid, out: Array, repeat: int, no_data: float) -> None:
+    # The target's corner in the source, and then the part of the target that is covered, in the target's pixels.
+    row = round((source.top - target.top) / target.step_y)
+    column = round((target.left - source.left) / target.step_x)
+    top = max(-row, 0)
+    bottom = min(source.height * repeat - row, target.height)
+    left = max(-column, 0)
+    right = min(source.width * repeat - column, target.width)
+    if (bottom - top, right - left) != target.shape:
         out.fill(no_data)
-    if x1 <= x0:
+    if right <= left:
         return
-    wide = repeat_columns(pixels, repeat)[:, x0 + column : x1 + column]
-    for first in range(y0, min(y0 + repeat, y1)):
-        rows = out[first:y1:repeat, x0:x1]
-        rows[:] = wide[(first + row) // repeat :][: len(rows)]
+    wide = repeat_columns(pixels, repeat)[:, left + column : right + column]
+    for first in range(top, min(top + repeat, bottom)):
+        rows = out[first:bottom:repeat, left:right]
+        source_row = (first + row) // repeat
+        rows[:] = wide[source_row : source_row + len(rows)]
 
 
 def repeat_columns(pixels: Array, times: int) -> Array:
@@ -92,21 +106,29 @@ def repeat_columns(pixels: Array, times: int) -> Array:
 def _repeat(source: Grid, target: Grid) -> int:
     """How many of the target's pixels one of the source's spans, or 0 if their edges do not coincide."""
     repeat = source.step_x / target.step_x
-    whole = repeat, (source.left - target.left) / target.step_x, (source.top - target.top) / target.step_y
-    same_shape = math.isclose(repeat, source.step_y / target.step_y)
-    shared = source.epsg == target.epsg and same_shape and all(abs(n - round(n)) < 1e-6 for n in whole)
-    return round(repeat) if shared else 0
+    if source.epsg != target.epsg or not math.isclose(repeat, source.step_y / target.step_y):
+        return 0
+    columns_apart = (source.left - target.left) / target.step_x
+    rows_apart = (source.top - target.top) / target.step_y
+    all_whole = all(abs(number - round(number)) < TOLERANCE_PX for number in (repeat, columns_apart, rows_apart))
+    return round(repeat) if all_whole else 0
 
 
 def _warp(pixels: Array, source: Grid, target: Grid, out: Array, resampling: Resampling, no_data: float) -> None:
     strip_rows = max(STRIP_PIXELS // target.width, 1)
     for top in range(0, target.height, strip_rows):
         strip = out[top : top + strip_rows]
-        samples = _sampler(source, target.window(top, 0, *strip.shape), resampling)(pixels, no_data)
-        strip[:] = samples if samples.dtype == out.dtype or out.dtype.kind == "f" else np.rint(samples)
+        sample = _sampler(source, target.window(top, 0, *strip.shape), resampling)
+        samples = sample(pixels, no_data)
+        if samples.dtype != out.dtype and out.dtype.kind != "f":
+            samples = np.rint(samples)
+        strip[:] = samples
 
 
 @functools.lru_cache(8)
 def _sampler(source: Grid, target: Grid, resampling: Resampling) -> Nearest | Bilinear:
     """Bands of one resolution share it, and so do the dates of a series."""
-    return (Nearest if resampling == "nearest" else Bilinear)(*positions(source, target), source.shape)
+    rows, columns = positions(source, target)
+    if resampling == "nearest":
+        return Nearest(rows, columns, source.shape)
+    return Bilinear(rows, columns, source.shape)

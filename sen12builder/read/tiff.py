@@ -1,24 +1,44 @@
 """The layout of a tiled GeoTIFF, and the decoding of its tiles."""
 
 import io
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import imagecodecs
 import numpy as np
 import tifffile
+from tifffile import COMPRESSION, PREDICTOR
 
 from sen12builder.bands import Array
 from sen12builder.grid import Grid
 from sen12builder.net.fetch import UndecodableError
 
-MAGIC = (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+")
+LITTLE_ENDIAN_MAGIC = (b"II*\0", b"II+\0")
+MAGIC = (*LITTLE_ENDIAN_MAGIC, b"MM\0*", b"MM\0+")
 JP2_MAGIC = b"\0\0\0\x0cjP  "
 MAX_TILE_PIXELS = 4096 * 4096
-_INFLATE = {8: imagecodecs.deflate_decode, 32946: imagecodecs.deflate_decode, 50000: imagecodecs.zstd_decode}
-_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, _NO_DATA = 33550, 33922, 34264, 34735, 42113
-_MODEL_KEY, _RASTER_TYPE_KEY, _GEOGRAPHIC_KEY, _PROJECTED_KEY = 1024, 1025, 2048, 3072
-_GEOGRAPHIC_MODEL, _PIXEL_IS_POINT, _USER_DEFINED = 2, 2, 32767
+_INFLATE: dict[int, Any] = {
+    COMPRESSION.ADOBE_DEFLATE: imagecodecs.deflate_decode,
+    COMPRESSION.DEFLATE: imagecodecs.deflate_decode,
+    COMPRESSION.ZSTD: imagecodecs.zstd_decode,
+}
+
+# TIFF tags.
+_PIXEL_SCALE = 33550
+_TIE_POINTS = 33922
+_TRANSFORMATION = 34264
+_GEO_KEYS = 34735
+_NO_DATA = 42113
+
+# GeoTIFF keys, and some of their values.
+_MODEL_KEY = 1024
+_RASTER_TYPE_KEY = 1025
+_GEOGRAPHIC_KEY = 2048
+_PROJECTED_KEY = 3072
+_GEOGRAPHIC_MODEL = 2
+_PIXEL_IS_POINT = 2
+_USER_DEFINED = 32767
 
 
 class NeedMoreBytes(BaseException):
@@ -46,12 +66,22 @@ class Layout:
     @property
     def tiles_across(self) -> int:
         """The number of tiles in a row."""
-        return -(-self.shape[1] // self.tile_shape[1])
+        return math.ceil(self.shape[1] / self.tile_shape[1])
 
     @property
     def row_bytes(self) -> int:
         """The length of one row of an inflated tile."""
-        return -(-self.tile_shape[1] * self.bits // 8)
+        return math.ceil(self.tile_shape[1] * self.bits / 8)
+
+    def corner(self, tile: int) -> tuple[int, int]:
+        """The row and column of a tile's first pixel."""
+        down, across = divmod(tile, self.tiles_across)
+        return down * self.tile_shape[0], across * self.tile_shape[1]
+
+    def span(self, tile: int) -> tuple[int, int]:
+        """Where a tile's bytes start and stop in the file."""
+        start = int(self.offsets[tile])
+        return start, start + int(self.byte_counts[tile])
 
     def tiles_under(self, rows: range, columns: range) -> list[int]:
         """The numbers of the tiles that a window meets."""
@@ -75,24 +105,31 @@ class Layout:
 
     def unpack(self, rows: Array, first: int, out: Array) -> None:
         """Fill `out` with the pixels from column `first` on, of some rows of an inflated tile."""
-        stop, size = first + out.shape[1], self.dtype.itemsize
+        stop = first + out.shape[1]
+        size = self.dtype.itemsize
         if self.bits != 8 * size:
-            # Eight pixels always end on a whole byte.
-            packed = np.ascontiguousarray(rows[:, first // 8 * self.bits : -(-stop // 8) * self.bits])
-            length = packed.shape[1] * 8 // self.bits
-            pixels = imagecodecs.packints_decode(packed.ravel().data, self.dtype, self.bits, runlen=length)
-            out[:] = pixels.reshape(len(rows), -1)[:, first % 8 :][:, : stop - first]
-        elif self.predictor == 3:
+            out[:] = self._unpack_bits(rows, first, stop)
+        elif self.predictor == PREDICTOR.FLOATINGPOINT:
             # A row holds the differences of all its highest bytes, then of the next. Gathering only the
             # columns that are wanted takes a fifth of the time of `floatpred_decode`.
             planes = imagecodecs.delta_decode(rows, axis=-1).reshape(len(rows), size, -1)
             for byte in range(size):
                 out.view(np.uint8)[:, byte::size] = planes[:, size - 1 - byte, first:stop]
-        elif self.predictor == 2:
+        elif self.predictor == PREDICTOR.HORIZONTAL:
             # The differences are those of the bit patterns, even for floats.
             out[:] = imagecodecs.delta_decode(rows.view(f"u{size}"), axis=-1).view(self.dtype)[:, first:stop]
         else:
             out[:] = rows.view(self.dtype)[:, first:stop]
+
+    def _unpack_bits(self, rows: Array, first: int, stop: int) -> Array:
+        # Eight pixels always end on a whole byte.
+        first_byte = first // 8 * self.bits
+        stop_byte = math.ceil(stop / 8) * self.bits
+        packed = np.ascontiguousarray(rows[:, first_byte:stop_byte])
+        length = packed.shape[1] * 8 // self.bits
+        pixels: Array = imagecodecs.packints_decode(packed.ravel().data, self.dtype, self.bits, runlen=length)
+        skipped = first % 8
+        return pixels.reshape(len(rows), -1)[:, skipped : skipped + stop - first]
 
 
 class _Start(io.BytesIO):
@@ -100,10 +137,13 @@ class _Start(io.BytesIO):
 
     def __init__(self, data: bytes, file_bytes: int) -> None:
         super().__init__(data)
-        self._held, self._file_bytes = len(data), file_bytes
+        self._held = len(data)
+        self._file_bytes = file_bytes
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return super().seek(self._file_bytes + offset) if whence == io.SEEK_END else super().seek(offset, whence)
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            return super().seek(self._file_bytes + offset)
+        return super().seek(offset, whence)
 
     def read(self, size: int | None = -1) -> bytes:
         self._require(size or 0)
@@ -114,7 +154,8 @@ class _Start(io.BytesIO):
         return super().readinto(buffer)
 
     def _require(self, size: int) -> None:
-        if (stop := min(self.tell() + size, self._file_bytes)) > self._held:
+        stop = min(self.tell() + size, self._file_bytes)
+        if stop > self._held:
             raise NeedMoreBytes(stop)
 
 
@@ -122,7 +163,7 @@ def parse_header(start: bytes, file_bytes: int) -> Layout | None:
     """The layout of a file that begins with `start`, or None if it is one for GDAL."""
     if not start.startswith((*MAGIC, JP2_MAGIC)):
         raise UndecodableError("it is neither a TIFF nor a JP2 file")
-    if start[:4] not in MAGIC[:2]:
+    if not start.startswith(LITTLE_ENDIAN_MAGIC):
         return None
     try:
         with tifffile.TiffFile(_Start(start, file_bytes), is_ome=False) as file:
@@ -132,40 +173,70 @@ def parse_header(start: bytes, file_bytes: int) -> Layout | None:
 
 
 def _layout(page: tifffile.TiffPage) -> Layout | None:
-    dtype, tags = page.dtype, page.tags
-    if not page.is_tiled or page.samplesperpixel != 1 or page.compression not in _INFLATE or dtype is None:
-        return None
-    packed = page.bitspersample != 8 * dtype.itemsize
-    if dtype.kind not in "uif" or (packed and (dtype.kind != "u" or page.predictor != 1 or dtype.itemsize > 2)):
-        return None
-    if page.fillorder != 1 or _TRANSFORMATION in tags or page.tilelength * page.tilewidth > MAX_TILE_PIXELS:
+    if page.dtype is None or not _is_supported(page, page.dtype):
         return None
     shape = page.imagelength, page.imagewidth
-    grid = _grid(tags, shape) if _PIXEL_SCALE in tags else None
-    if grid is None and _PIXEL_SCALE in tags:
-        return None
-    tile_count = -(-shape[0] // page.tilelength) * -(-shape[1] // page.tilewidth)
-    if not len(page.dataoffsets) == len(page.databytecounts) == tile_count:
+    grid = None
+    if _PIXEL_SCALE in page.tags:
+        grid = _grid(page.tags, shape)
+        if grid is None:
+            return None
+    offsets, byte_counts = _tile_list(page)
+    no_data = page.tags.valueof(_NO_DATA)
+    return Layout(
+        shape=shape,
+        grid=grid,
+        dtype=page.dtype,
+        no_data=None if no_data is None else float(no_data),
+        tile_shape=(page.tilelength, page.tilewidth),
+        offsets=offsets,
+        byte_counts=byte_counts,
+        compression=page.compression,
+        predictor=page.predictor,
+        bits=page.bitspersample,
+    )
+
+
+def _is_supported(page: tifffile.TiffPage, dtype: np.dtype[Any]) -> bool:
+    if not page.is_tiled or page.tilelength * page.tilewidth > MAX_TILE_PIXELS:
+        return False
+    if page.samplesperpixel != 1 or page.compression not in _INFLATE:
+        return False
+    if page.fillorder != 1 or _TRANSFORMATION in page.tags:
+        return False
+    bit_packed = page.bitspersample != 8 * dtype.itemsize
+    if bit_packed:
+        return dtype.kind == "u" and dtype.itemsize <= 2 and page.predictor == PREDICTOR.NONE
+    return dtype.kind in "uif"
+
+
+def _tile_list(page: tifffile.TiffPage) -> tuple[Array, Array]:
+    """The offsets and the byte counts."""
+    tiles_down = math.ceil(page.imagelength / page.tilelength)
+    tiles_across = math.ceil(page.imagewidth / page.tilewidth)
+    if not len(page.dataoffsets) == len(page.databytecounts) == tiles_down * tiles_across:
         raise ValueError("its list of tiles is cut short")
-    offsets, byte_counts = np.array(page.dataoffsets), np.array(page.databytecounts)
+    offsets = np.array(page.dataoffsets)
+    byte_counts = np.array(page.databytecounts)
     # A sparse tile has neither. With one of the two zeroed, real pixels would pass for no data.
     if ((offsets == 0) != (byte_counts == 0)).any():
         raise ValueError("its list of tiles is damaged")
-    no_data = tags.valueof(_NO_DATA)
-    return Layout(
-        shape, grid, dtype, None if no_data is None else float(no_data), (page.tilelength, page.tilewidth),
-        offsets, byte_counts,
-        page.compression, page.predictor, page.bitspersample,
-    )  # fmt: skip
+    return offsets, byte_counts
 
 
 def _grid(tags: tifffile.TiffTags, shape: tuple[int, int]) -> Grid | None:
+    # After a header of four numbers, each key has four: its id comes first and its value last.
     directory = tags.valueof(_GEO_KEYS, ())
     keys = dict(zip(directory[4::4], directory[7::4], strict=False))
-    epsg = keys.get(_GEOGRAPHIC_KEY if keys.get(_MODEL_KEY) == _GEOGRAPHIC_MODEL else _PROJECTED_KEY)
-    (step_x, step_y, *_), tie_point = tags[_PIXEL_SCALE].value, tags.valueof(_TIE_POINTS, ())
+    is_geographic = keys.get(_MODEL_KEY) == _GEOGRAPHIC_MODEL
+    epsg = keys.get(_GEOGRAPHIC_KEY if is_geographic else _PROJECTED_KEY)
+    step_x, step_y, *_ = tags[_PIXEL_SCALE].value
+    tie_point = tags.valueof(_TIE_POINTS, ())
     if epsg in (None, 0, _USER_DEFINED) or len(tie_point) != 6 or min(step_x, step_y) <= 0:
         return None
     column, row, _, x, y, _ = tie_point
-    half = 0.5 * (keys.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT)
-    return Grid(epsg, x - (column + half) * step_x, y + (row + half) * step_y, *shape[::-1], step_x, step_y)
+    inset = 0.5 if keys.get(_RASTER_TYPE_KEY) == _PIXEL_IS_POINT else 0.0
+    left = x - (column + inset) * step_x
+    top = y + (row + inset) * step_y
+    height, width = shape
+    return Grid(epsg, left, top, width, height, step_x, step_y)

@@ -14,7 +14,39 @@ from sen12builder.read.tiff import Layout
 from sen12builder.support import runtime
 
 # Cloud-optimised files put 8 bytes between tiles. A retry repeats a whole request, so none grows long.
-MAX_GAP_BYTES, MAX_REQUEST_BYTES = 64, 4 << 20
+MAX_GAP_BYTES = 64
+MAX_REQUEST_BYTES = 4 << 20
+
+
+class _Window:
+    """A window of a file, filled tile by tile."""
+
+    def __init__(self, layout: Layout, rows: range, columns: range) -> None:
+        self._layout = layout
+        self._rows = rows
+        self._columns = columns
+        self.pixels = np.empty((len(rows), len(columns)), layout.dtype)
+
+    def rows_of(self, tile: int) -> slice:
+        """Which of a tile's rows it needs."""
+        top, _ = self._layout.corner(tile)
+        height, _ = self._layout.tile_shape
+        return slice(max(self._rows.start - top, 0), min(self._rows.stop - top, height))
+
+    def paste(self, tile: int, inflated: Array) -> None:
+        """Take its part of a whole tile."""
+        self.paste_rows(tile, inflated[self.rows_of(tile)])
+
+    def paste_rows(self, tile: int, inflated_rows: Array) -> None:
+        """Take its part of `rows_of(tile)`."""
+        top, left = self._layout.corner(tile)
+        _, width = self._layout.tile_shape
+        start = max(self._columns.start, left)
+        stop = min(self._columns.stop, left + width)
+        row = max(top - self._rows.start, 0)
+        column = start - self._columns.start
+        part = self.pixels[row : row + len(inflated_rows), column : column + stop - start]
+        self._layout.unpack(inflated_rows, start - left, part)
 
 
 @dataclass(frozen=True)
@@ -29,62 +61,52 @@ class TiledRaster:
     async def read(self, rows: range, columns: range) -> Array:
         """A window that lies inside the file. Tiles that a sparse file leaves out are its no-data value."""
         layout = self.header
-        height, width = layout.tile_shape
         tiles = layout.tiles_under(rows, columns)
         stored = [tile for tile in tiles if layout.byte_counts[tile]]
-        window = np.empty((len(rows), len(columns)), layout.dtype)
+        window = _Window(layout, rows, columns)
         if len(stored) < len(tiles):
-            window.fill(layout.no_data or 0)
-
-        def rows_of(tile: int) -> slice:
-            top = tile // layout.tiles_across * height
-            return slice(max(rows.start - top, 0), min(rows.stop - top, height))
-
-        def paste(tile: int, inflated_rows: Array) -> None:
-            top, left = tile // layout.tiles_across * height, tile % layout.tiles_across * width
-            x0, x1 = max(columns.start, left), min(columns.stop, left + width)
-            part = window[max(top - rows.start, 0) :][: len(inflated_rows), x0 - columns.start : x1 - columns.start]
-            layout.unpack(inflated_rows, x0 - left, part)
-
+            window.pixels.fill(layout.no_data or 0)
         if self.cache is None:
-            await self._fetch(stored, lambda tile, inflated: paste(tile, inflated[rows_of(tile)]))
+            await self._fetch(stored, window.paste)
         else:
-            await self._share(self.cache, stored, rows_of, paste)
-        return window
+            await self._share(self.cache, stored, window)
+        return window.pixels
 
     async def _fetch(self, tiles: list[int], use: Callable[[int, Array], None]) -> None:
         await runtime.together(self._fetch_run(run, use) for run in self._adjacent(tiles))
 
     async def _fetch_run(self, run: list[int], use: Callable[[int, Array], None]) -> None:
-        offsets, counts = self.header.offsets, self.header.byte_counts
-        start, stop = int(offsets[run[0]]), int(offsets[run[-1]] + counts[run[-1]])
+        start, _ = self.header.span(run[0])
+        _, stop = self.header.span(run[-1])
 
         def decode(body: Body) -> None:
             if len(body.data) < stop - start:
                 raise UndecodableError("it is shorter than its header says")
             for tile in run:
-                first = offsets[tile] - start
-                use(tile, self.header.inflate(memoryview(body.data)[first : first + counts[tile]]))
+                tile_start, tile_stop = self.header.span(tile)
+                packed = memoryview(body.data)[tile_start - start : tile_stop - start]
+                use(tile, self.header.inflate(packed))
 
         await self.file.fetch(lambda body: runtime.compute(decode, body), (start, stop), self.version)
 
     def _adjacent(self, tiles: list[int]) -> Iterator[list[int]]:
-        offsets, counts = self.header.offsets, self.header.byte_counts
+        """Runs of tiles that one request each can fetch."""
         run: list[int] = []
-        for tile in sorted(tiles, key=offsets.__getitem__):
-            if run and (
-                not 0 <= offsets[tile] - offsets[run[-1]] - counts[run[-1]] <= MAX_GAP_BYTES
-                or offsets[tile] + counts[tile] - offsets[run[0]] > MAX_REQUEST_BYTES
-            ):
+        for tile in sorted(tiles, key=lambda tile: self.header.offsets[tile]):
+            if run and not self._continues(run, tile):
                 yield run
                 run = []
             run.append(tile)
         if run:
             yield run
 
-    async def _share(
-        self, cache: TileCache, tiles: list[int], rows_of: Callable[[int], slice], paste: Callable[[int, Array], None]
-    ) -> None:
+    def _continues(self, run: list[int], tile: int) -> bool:
+        run_start, _ = self.header.span(run[0])
+        _, run_stop = self.header.span(run[-1])
+        start, stop = self.header.span(tile)
+        return 0 <= start - run_stop <= MAX_GAP_BYTES and stop - run_start <= MAX_REQUEST_BYTES
+
+    async def _share(self, cache: TileCache, tiles: list[int], window: _Window) -> None:
         """Fetch the tiles that nobody has or is fetching, and take the others from the cache."""
         keys = {tile: (self.file.href, self.version, tile) for tile in tiles}
         ours = [tile for tile in tiles if keys[tile] not in cache and keys[tile] not in cache.coming]
@@ -93,12 +115,18 @@ class TiledRaster:
 
         def keep(tile: int, inflated: Array) -> None:
             cache.put(keys[tile], inflated)
-            paste(tile, inflated[rows_of(tile)])
+            window.paste(tile, inflated)
 
-        def paste_cached(tile: int) -> bool:
-            if (inflated := cache.get(keys[tile], rows_of(tile))) is not None:
-                paste(tile, inflated)
-            return inflated is not None
+        def paste_cached(wanted: list[int]) -> list[int]:
+            """Returns those that were dropped meanwhile, or whose fetch failed."""
+            missing = []
+            for tile in wanted:
+                inflated_rows = cache.get(keys[tile], window.rows_of(tile))
+                if inflated_rows is None:
+                    missing.append(tile)
+                else:
+                    window.paste_rows(tile, inflated_rows)
+            return missing
 
         try:
             await self._fetch(ours, keep)
@@ -111,4 +139,5 @@ class TiledRaster:
             if coming := cache.coming.get(keys[tile]):
                 await coming.wait()
         if theirs:
-            await self._fetch(await runtime.compute(lambda: [t for t in theirs if not paste_cached(t)]), keep)
+            missing = await runtime.compute(paste_cached, theirs)
+            await self._fetch(missing, keep)
