@@ -15,6 +15,10 @@ _SIGNATURES = np.array([
     [0.075, 0.088, 0.105, 0.118, 0.140, 0.175, 0.195, 0.205, 0.212, 0.210, 0.002, 0.220, 0.190, -3.0, -11.0],  # town
 ], np.float32)  # fmt: skip
 SOIL, CROP, WOOD, WATER, TOWN = range(5)
+_OPTICAL = slice(13)
+_RADAR = slice(13, 15)
+# By cover, how much the brightness varies from pixel to pixel.
+_GRAIN = np.array([0, 0.04, 0.13, 0.03, 0.3], np.float32)
 FIELD_PX = 22
 LOOKS = 4.4
 
@@ -23,7 +27,8 @@ def fractal(rng: np.random.Generator, size: int, feature_px: float, roughness: f
     """Noise of mean 0 and deviation 1, with detail at every scale below `feature_px`."""
     frequency = np.hypot(fft.fftfreq(size)[:, None], fft.rfftfreq(size))
     spectrum = fft.rfft2(rng.standard_normal((size, size), np.float32))
-    noise = fft.irfft2(spectrum * (frequency**2 + feature_px**-2.0) ** (-roughness / 2), (size, size))
+    amplitude = (frequency**2 + feature_px**-2.0) ** (-roughness / 2)
+    noise = fft.irfft2(spectrum * amplitude, (size, size))
     return np.asarray((noise - noise.mean()) / noise.std(), np.float32)
 
 
@@ -32,32 +37,56 @@ class Landscape:
 
     def __init__(self, size: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        seeds = rng.uniform(0, size, (max(size**2 // FIELD_PX**2, 4), 2))
-        turn = rng.uniform(0, np.pi / 2)
-        rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
-        pixels = np.indices((size, size)).reshape(2, -1).T
-        field = KDTree(seeds @ rotation).query(pixels @ rotation, p=np.inf)[1].reshape(size, size)
-        zoning = fractal(rng, size, 150, 2)[tuple(seeds.astype(int).T)]
-        self.cover = np.select([zoning > 0.8, zoning < -1.5], [WOOD, TOWN], CROP)[field]
-        hedges = (ndimage.maximum_filter(field, 2) != ndimage.minimum_filter(field, 2)) & (field % 3 == 0)
-        self.cover[hedges & (self.cover == CROP)] = WOOD
-        self.cover[abs(fractal(rng, size, 600, 2.6) - 0.4) < 8 / max(size, 128)] = WATER
-        self._greenest_day = rng.choice([130, 160, 215], len(seeds))[field] + rng.normal(0, 12, len(seeds))[field]
-        self._pasture = (rng.random(len(seeds)) < 0.3)[field]
-        grain = np.array([0, 0.04, 0.13, 0.03, 0.3], np.float32)[self.cover] * fractal(rng, size, 6, 1)
-        self._tone = np.exp(grain + rng.normal(0, 0.09, len(seeds))[field]).astype(np.float32)
+        count = max(size**2 // FIELD_PX**2, 4)
+        centres = rng.uniform(0, size, (count, 2))
+        field = _nearest_centre(rng, size, centres)
+        self.cover = _cover(rng, size, centres, field)
+
+        greenest_days = rng.choice([130, 160, 215], count) + rng.normal(0, 12, count)
+        self._greenest_day = greenest_days[field]
+        pastures = rng.random(count) < 0.3
+        self._pasture = pastures[field]
+        grain = _GRAIN[self.cover] * fractal(rng, size, 6, 1)
+        tones = rng.normal(0, 0.09, count)
+        self._tone = np.exp(grain + tones[field]).astype(np.float32)
 
     def reflectance(self, day_of_year: int) -> Array:
         """float32 (13, y, x) surface reflectance, in the order of the L1C bands."""
-        return np.asarray(self._mixed(day_of_year, slice(13)) * self._tone)
+        return np.asarray(self._mixed(day_of_year, _OPTICAL) * self._tone)
 
     def backscatter(self, day_of_year: int, rng: np.random.Generator) -> Array:
         """float32 (2, y, x) linear power of VV and VH, with the speckle of one pass."""
-        power = 10 ** (self._mixed(day_of_year, slice(13, 15)) / 10) * self._tone**3
+        decibels = self._mixed(day_of_year, _RADAR)
+        power = 10 ** (decibels / 10) * self._tone**3
         return np.asarray(power * rng.standard_gamma(LOOKS, power.shape, np.float32) / LOOKS)
 
     def _mixed(self, day_of_year: int, layers: slice) -> Array:
-        green = np.where(self._pasture, 0.75, np.exp(-(((day_of_year - self._greenest_day) / 55) ** 2)))
+        """Each cover's signature, with soil showing through crops out of season."""
+        season = np.exp(-(((day_of_year - self._greenest_day) / 55) ** 2))
+        green = np.where(self._pasture, 0.75, season)
         bare = np.where(self.cover == CROP, 1 - green, 0).astype(np.float32)
         own = _SIGNATURES.T[layers].take(self.cover, 1)
-        return np.asarray(own + bare * (_SIGNATURES[SOIL, layers, None, None] - own))
+        soil = _SIGNATURES[SOIL, layers, None, None]
+        return np.asarray(own + bare * (soil - own))
+
+
+def _nearest_centre(rng: np.random.Generator, size: int, centres: Array) -> Array:
+    """The number of each pixel's field. The maximum norm, on turned axes, gives fields square corners."""
+    turn = rng.uniform(0, np.pi / 2)
+    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    pixels = np.indices((size, size)).reshape(2, -1).T
+    _, nearest = KDTree(centres @ rotation).query(pixels @ rotation, p=np.inf)
+    return np.asarray(nearest).reshape(size, size)
+
+
+def _cover(rng: np.random.Generator, size: int, centres: Array, field: Array) -> Array:
+    """Whole fields of wood, town or crop, with hedges around a third of them and a river through all."""
+    rows, columns = centres.astype(int).T
+    zoning = fractal(rng, size, 150, 2)[rows, columns]
+    cover: Array = np.select([zoning > 0.8, zoning < -1.5], [WOOD, TOWN], CROP)[field]
+    borders = ndimage.maximum_filter(field, 2) != ndimage.minimum_filter(field, 2)
+    hedges = borders & (field % 3 == 0) & (cover == CROP)
+    cover[hedges] = WOOD
+    river = abs(fractal(rng, size, 600, 2.6) - 0.4) < 8 / max(size, 128)
+    cover[river] = WATER
+    return cover

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from sen12builder.bands import BAND_METRES, L1C_BANDS, REFLECTANCE_SCALE, Array, Scl
+from sen12builder.bands import BAND_METRES, L1C_BANDS, PIXEL_METRES, REFLECTANCE_SCALE, Array, Scl
 from sen12builder.demo.landscape import WATER, Landscape
 from sen12builder.demo.sky import simulate_sky, sun_angles
 from sen12builder.grid import Grid
@@ -41,26 +41,34 @@ class Acquisition:
 
 def simulate(grid: Grid, start: datetime, dates: int, *, seed: int = 0, days_apart: int = 10) -> Iterator[Acquisition]:
     """A series over a square `grid` whose edges lie on the 60 m grid."""
-    size, latitude = grid.width, float(grid.outline()[:, 1].mean())
-    land, rng = Landscape(size, seed), np.random.default_rng([seed, 1])
+    size = grid.width
+    latitude = float(grid.outline()[:, 1].mean())
+    land = Landscape(size, seed)
+    rng = np.random.default_rng([seed, 1])
     for number in range(dates):
         time = start + timedelta(days=days_apart * number)
-        day, sun = time.timetuple().tm_yday, sun_angles(time, latitude)
+        day = time.timetuple().tm_yday
+        sun = sun_angles(time, latitude)
         thick, thin = WEATHER[(number + seed) % len(WEATHER)]
         sky = simulate_sky(rng, size, thick, thin, sun)
         seen = sky.over(land.reflectance(day)) * REFLECTANCE_SCALE
         bands = {
-            band: _at_resolution(image, BAND_METRES[band] // 10, rng)
+            band: _at_resolution(image, BAND_METRES[band] // PIXEL_METRES, rng)
             for band, image in zip(L1C_BANDS, seen, strict=True)
         }
-        scl = _SCL_OF_MASK[sky.mask]
-        scl[(scl == Scl.VEGETATION) & (land.cover == WATER)] = Scl.WATER
-        yield Acquisition(
-            time, sun, bands, scl[::2, ::2].repeat(2, 0).repeat(2, 1), sky.mask, land.backscatter(day, rng)
-        )
+        scl = _scene_classes(sky.mask, land.cover)
+        yield Acquisition(time, sun, bands, scl, sky.mask, land.backscatter(day, rng))
+
+
+def _scene_classes(mask: Array, cover: Array) -> Array:
+    """A faultless SCL at 20 m, repeated to 10 m."""
+    scl: Array = _SCL_OF_MASK[mask]
+    scl[(scl == Scl.VEGETATION) & (cover == WATER)] = Scl.WATER
+    return scl[::2, ::2].repeat(2, 0).repeat(2, 1)
 
 
 def _at_resolution(image: Array, step: int, rng: np.random.Generator) -> Array:
+    """Means over blocks of `step`, with the sensor's noise, repeated to 10 m."""
     coarse = sum(image[y::step, x::step] for y in range(step) for x in range(step)) / step**2
     noisy = coarse + 12 * rng.standard_normal(np.shape(coarse), np.float32)
     return np.asarray(noisy.clip(1).astype(np.uint16).repeat(step, 0).repeat(step, 1))
