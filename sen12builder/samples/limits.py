@@ -11,6 +11,12 @@ from sen12builder.samples.frames import DAY_S, Frames, Windows
 from sen12builder.samples.selection import Selection
 
 Named = tuple[str, Array]
+"""Why a limit removes a sample, and where it is met."""
+
+# Site, orbit and time are packed into one number to sort by. There are 175 relative orbits.
+_ORBIT_SLOTS = 256
+_TIME_BITS = 34
+_ENDLESS = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,13 @@ class Limits:
     @functools.cached_property
     def with_radar(self) -> Array:
         """With a partner that is near enough in time and covers the window."""
-        frames, part, days = self.frames, self.part, self.selection.max_radar_days
-        paired = frames.s1_index[part] >= 0
-        if days is not None:
-            paired &= abs(frames.s1_time[part] - frames.time[part]) <= days * DAY_S
-        return np.asarray(paired[:, None] & (self.windows.share(frames.no_radar[part]) <= self.selection.max_no_data))
+        frames = self.frames
+        paired = frames.s1_index[self.part] >= 0
+        if self.selection.max_radar_days is not None:
+            apart_s = abs(frames.s1_time[self.part] - frames.time[self.part])
+            paired &= apart_s <= self.selection.max_radar_days * DAY_S
+        covers = self.windows.share(frames.no_radar[self.part]) <= self.selection.max_no_data
+        return np.asarray(paired[:, None] & covers)
 
     @functools.cached_property
     def covered(self) -> Array:
@@ -66,10 +74,8 @@ class Limits:
         if selection.reference:
             yield "too few other dates are clear (reference)", self.clean
         else:
-            yield (
-                f"too few other dates have a cloud cover in {selection.cloud_range} (input_cloud)",
-                self.cloudy_enough,
-            )
+            reason = f"too few other dates have a cloud cover in {selection.cloud_range} (input_cloud)"
+            yield reason, self.cloudy_enough
         if not selection.overlay_clouds:
             yield "too few other dates have radar (max_radar_days, max_no_data)", self.with_radar
             yield "too few other dates are aligned (max_shift)", self.aligned
@@ -88,54 +94,70 @@ class Limits:
 
     def on_company(self, *, itemised: bool) -> Iterator[Named]:
         """Whether an anchor has enough inputs. Unless `itemised`, only the strictest answer is worked out."""
-        selection, count = self.selection, self.selection.input_count
+        selection = self.selection
+        count = selection.input_count
         if not count:
             return
         usable = np.ones(self.clean.shape, bool)
         if itemised:
-            name = f"fewer than {count} other dates lie within {selection.max_days:g} days (inputs, max_days)"
-            yield name, self._others(usable, past_only=False) >= count
-            yield (
-                "too few of them come before the target (past_only)",
-                self._others(usable, selection.past_only) >= count,
-            )
-        for name, passes in self.on_inputs():
+            in_reach = self._count_others(usable, past_only=False)
+            reason = f"fewer than {count} other dates lie within {selection.max_days:g} days (inputs, max_days)"
+            yield reason, in_reach >= count
+            in_order = self._count_others(usable, past_only=selection.past_only)
+            yield "too few of them come before the target (past_only)", in_order >= count
+        for reason, passes in self.on_inputs():
             usable &= passes
             if itemised:
-                yield name, self._others(usable, selection.past_only) >= count
+                yield reason, self._count_others(usable, past_only=selection.past_only) >= count
         by_orbit = selection.same_orbit == "require" and not selection.overlay_clouds
-        yield (
-            "too few share the target's orbit (same_orbit)",
-            self._others(usable, selection.past_only, by_orbit) >= count,
-        )
+        company = self._count_others(usable, past_only=selection.past_only, by_orbit=by_orbit)
+        yield "too few share the target's orbit (same_orbit)", company >= count
 
-    def _others(self, usable: Array, past_only: bool, by_orbit: bool = False) -> Array:
-        frames, part, reach_s = self.frames, self.part, int(self.selection.max_days * DAY_S)
-        group = frames.site[part].astype(np.int64) * 256 + (frames.orbit[part] % 256 if by_orbit else 0)
-        moment = (group << 34) + frames.time[part]
+    def _count_others(self, usable: Array, *, past_only: bool, by_orbit: bool = False) -> Array:
+        """How many other `usable` frames of the same site, and perhaps orbit, lie within `max_days` of each."""
+        group = self.frames.site[self.part].astype(np.int64) * _ORBIT_SLOTS
+        if by_orbit:
+            group += self.frames.orbit[self.part] % _ORBIT_SLOTS
+        # One timeline, on which the groups lie too far apart to reach each other.
+        moment = (group << _TIME_BITS) + self.frames.time[self.part]
         order = np.argsort(moment, kind="stable")
-        ordered = moment[order]
-        below = np.zeros((len(order) + 1, usable.shape[1]), np.int32)
-        np.cumsum(usable[order], 0, out=below[1:])
-        first = ordered.searchsorted(moment - reach_s)
+        timeline = moment[order]
+        usable_before = _counts_before(usable[order])
+
+        reach_s = int(self.selection.max_days * DAY_S)
+        first = timeline.searchsorted(moment - reach_s)
         if past_only:
-            return np.asarray(below[ordered.searchsorted(moment)] - below[first])
-        return np.asarray(below[ordered.searchsorted(moment + reach_s, "right")] - below[first] - usable)
+            stop = timeline.searchsorted(moment)
+            return np.asarray(usable_before[stop] - usable_before[first])
+        stop = timeline.searchsorted(moment + reach_s, "right")
+        with_itself = usable_before[stop] - usable_before[first]
+        return np.asarray(with_itself - usable)
 
     def _on_sequences(self) -> Iterator[Named]:
-        site, length = self.frames.site[self.part], self.selection.length or 1 << 30
-        first, stop = site.searchsorted(site), site.searchsorted(site, "right")
+        site = self.frames.site[self.part]
+        site_start = site.searchsorted(site)
+        site_stop = site.searchsorted(site, "right")
+        yield "the date is unfit (input_cloud, max_target_cloud, max_shift, max_no_data)", self.in_sequence
 
-        def running(flags: Array) -> Array:
-            return np.concatenate([np.zeros((1, flags.shape[1]), int), flags.cumsum(0)])
+        fit_before = _counts_before(self.in_sequence)
+        earlier_in_site = fit_before[:-1] - fit_before[site_start]
+        length = self.selection.length or _ENDLESS
+        yield "the date starts no sequence (length)", earlier_in_site % length == 0
 
-        below = running(self.in_sequence)
-        yield ("the date is unfit (input_cloud, max_target_cloud, max_shift, max_no_data)", self.in_sequence)
-        yield "the date starts no sequence (length)", (below[:-1] - below[first]) % length == 0
-        yield "no second date follows", below[stop] - below[:-1] >= 2
+        left_in_site = fit_before[site_stop] - fit_before[:-1]
+        yield "no second date follows", left_in_site >= 2
+
         if self.selection.overlay_clouds:
-            lenders = running(self.cloudy_enough)
-            yield "the site has no clouds to lend (input_cloud)", lenders[stop] > lenders[first]
+            lenders_before = _counts_before(self.cloudy_enough)
+            has_lender = lenders_before[site_stop] > lenders_before[site_start]
+            yield "the site has no clouds to lend (input_cloud)", has_lender
+
+
+def _counts_before(flags: Array) -> Array:
+    """Of (frame, window) flags, how many are set before each frame. One more row has the totals."""
+    counts = np.zeros((len(flags) + 1, flags.shape[1]), np.int32)
+    np.cumsum(flags, 0, out=counts[1:])
+    return counts
 
 
 def all_of(answers: Iterator[Named]) -> Array:

@@ -1,6 +1,7 @@
 """Lists the samples that an index offers, and picks the frames of each. No site is opened."""
 
 import itertools
+import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -37,6 +38,11 @@ class Step:
     percentiles: tuple[int, ...]
     clouds_from: int | None = None
 
+    @property
+    def has_radar(self) -> bool:
+        """Whether a radar pass goes with it."""
+        return self.s1_index >= 0
+
 
 @dataclass(frozen=True)
 class Pick:
@@ -53,7 +59,8 @@ class _Anchors:
         self, blocks: Sequence[Frames], patch: int, stride: int, test: Callable[[Frames, Windows], Array]
     ) -> None:
         self._blocks = blocks
-        self._corners = {size: lattice(size, patch, stride) for size in {frames.size for frames in blocks}}
+        sizes = {frames.size for frames in blocks}
+        self._corners = {size: lattice(size, patch, stride) for size in sizes}
         self._pairs = []
         for frames in blocks:
             corners = self._corners[frames.size]
@@ -71,39 +78,35 @@ class _Anchors:
         block = bisect_right(self._starts, number) - 1
         frames = self._blocks[block]
         corners = self._corners[frames.size]
-        position, window = divmod(int(self._pairs[block][number - self._starts[block]]), len(corners))
+        pair = int(self._pairs[block][number - self._starts[block]])
+        position, window = divmod(pair, len(corners))
         return frames, position, corners[window]
 
     def sites(self) -> Array:
         """The site of each pair."""
-        pairs = zip(self._blocks, self._pairs, strict=True)
-        return np.concatenate([frames.site[own // len(self._corners[frames.size])] for frames, own in pairs])
+        sites = []
+        for frames, pairs in zip(self._blocks, self._pairs, strict=True):
+            positions = pairs // len(self._corners[frames.size])
+            sites.append(frames.site[positions])
+        return np.concatenate(sites)
 
 
 class Sampler:
     """A sample is a target date in a window. If it `varies`, its inputs and crop depend on seed and epoch."""
 
     def __init__(self, blocks: Sequence[Frames], selection: Selection, *, varies: bool) -> None:
-        self.selection, self._varies = selection, varies
-        largest = max(frames.size for frames in blocks)
-        self.patch = selection.patch or min(DEFAULT_PATCH, *(frames.size for frames in blocks))
-        if self.patch > largest:
-            raise InputError(
-                f"patch={self.patch} is wider than the sites, which have {largest} px. Give a smaller one."
-            )
-        blocks, stride = ([frames for frames in blocks if frames.size >= self.patch], selection.stride or self.patch)
-        if sum(len(f.site) * ((f.size - self.patch) // stride + 1) ** 2 for f in blocks) > MAX_CANDIDATES:
-            raise InputError(
-                f"That makes over {MAX_CANDIDATES:,} windows. Give a larger stride, with random_crops=True."
-            )
-        self.anchors = _Anchors(blocks, self.patch, stride, self._is_anchor)
+        self.selection = selection
+        self._varies = varies
+        self.patch = _checked_patch(selection.patch, blocks)
+        self._stride = selection.stride or self.patch
+        blocks = [frames for frames in blocks if frames.size >= self.patch]
+        _refuse_too_many_windows(blocks, self.patch, self._stride)
+        self.anchors = _Anchors(blocks, self.patch, self._stride, self._is_anchor)
         if not len(self.anchors):
-            raise InputError(self._why_none(blocks, stride))
-        self.steps = selection.input_count or 1
-        if selection.task == "sequence":
-            self.steps = selection.length or max(int(frames.frame.max()) + 1 for frames in blocks)
+            raise InputError(self._why_none(blocks))
+        self.steps = _steps_in_a_sample(selection, blocks)
         if selection.task == "unpaired":
-            self._radar = _Anchors(blocks, self.patch, stride, lambda *where: self._limits(*where).with_radar)
+            self._radar = _Anchors(blocks, self.patch, self._stride, self._has_radar)
             if not len(self._radar):
                 raise InputError("No date has radar within max_radar_days and max_no_data. Loosen one of them.")
 
@@ -113,21 +116,28 @@ class Sampler:
     def pick(self, number: int, epoch: int = 0) -> Pick:
         """The frames of a sample. It depends on nothing but its arguments and the selection."""
         selection = self.selection
-        rng = np.random.default_rng([selection.seed, epoch * self._varies, number])
+        rng = np.random.default_rng([selection.seed, epoch if self._varies else 0, number])
         frames, anchor, corner = self.anchors[number]
         part = frames.of_site(anchor)
-        limits, corner = self._cropped(frames, anchor, part, corner, rng)
+        if selection.random_crops and self._varies:
+            corner = self._random_corner(frames, anchor, part, corner, rng)
+        limits = self._limits(frames, Windows(frames.size, self.patch, corner[None]), part)
         if selection.task == "sequence":
             return Pick(self._sequence(limits, anchor, corner, rng), None)
+
         target = _step(frames, anchor, corner)
         if selection.task == "unpaired":
-            return Pick([_step(*self._radar[int(rng.integers(len(self._radar)))])], target)
-        if selection.task == "sar2optical":
-            return Pick([target], target)
-        inputs = self._inputs(limits, anchor, rng)
-        if selection.overlay_clouds:
-            return Pick([_step(frames, anchor, corner, int(frames.frame[lender])) for lender in inputs], target)
-        return Pick([_step(frames, position, corner) for position in inputs], target)
+            drawn = int(rng.integers(len(self._radar)))
+            inputs = [_step(*self._radar[drawn])]
+        elif selection.task == "sar2optical":
+            inputs = [target]
+        elif selection.overlay_clouds:
+            lenders = self._inputs(limits, anchor, rng)
+            inputs = [_step(frames, anchor, corner, clouds_from=int(frames.frame[lender])) for lender in lenders]
+        else:
+            positions = self._inputs(limits, anchor, rng)
+            inputs = [_step(frames, position, corner) for position in positions]
+        return Pick(inputs, target)
 
     def _limits(self, frames: Frames, windows: Windows, part: slice | None = None) -> Limits:
         return Limits(self.selection, frames, windows, part or slice(None))
@@ -136,74 +146,118 @@ class Sampler:
         limits = self._limits(frames, windows, part)
         return all_of(itertools.chain(limits.on_anchors(), limits.on_company(itemised=False)))
 
-    def _cropped(
+    def _has_radar(self, frames: Frames, windows: Windows) -> Array:
+        return self._limits(frames, windows).with_radar
+
+    def _random_corner(
         self, frames: Frames, anchor: int, part: slice, corner: Array, rng: np.random.Generator
-    ) -> tuple[Limits, Array]:
+    ) -> Array:
         """A random window near the anchor's in which all limits still hold, or else the anchor's own."""
-        if self.selection.random_crops and self._varies:
-            reach, last = (self.selection.stride or self.patch) // 2, frames.size - self.patch
-            # The last window of the lattice also stands for the strip that is left beyond it.
-            high = np.where(corner + 2 * reach > last, last, corner + reach)
-            tries = rng.integers((corner - reach).clip(0), high, (CROP_ATTEMPTS, 2), endpoint=True)
-            fit = self._is_anchor(frames, Windows(frames.size, self.patch, tries), part)[anchor - part.start]
-            corner = tries[fit.argmax()] if fit.any() else corner
-        return self._limits(frames, Windows(frames.size, self.patch, corner[None]), part), corner
+        reach = self._stride // 2
+        last = frames.size - self.patch
+        low = (corner - reach).clip(0)
+        # The last window of the lattice also stands for the strip that is left beyond it.
+        high = np.where(corner + 2 * reach > last, last, corner + reach)
+        tries = rng.integers(low, high, (CROP_ATTEMPTS, 2), endpoint=True)
+        windows = Windows(frames.size, self.patch, tries)
+        fit = self._is_anchor(frames, windows, part)[anchor - part.start]
+        return tries[fit.argmax()] if fit.any() else corner
 
     def _inputs(self, limits: Limits, target: int, rng: np.random.Generator) -> list[int]:
-        selection, frames, part = self.selection, limits.frames, limits.part
+        """The positions of the best inputs: usable, on the target's orbit if that matters, and near in time."""
+        selection = self.selection
+        frames = limits.frames
+        part = limits.part
         apart_s = frames.time[part] - frames.time[target]
-        usable = all_of(limits.on_inputs())[:, 0] & (abs(apart_s) <= int(selection.max_days * DAY_S))
-        usable &= (apart_s < 0) | (not selection.past_only)
+
+        in_reach = abs(apart_s) <= int(selection.max_days * DAY_S)
+        usable = all_of(limits.on_inputs())[:, 0] & in_reach
+        if selection.past_only:
+            usable &= apart_s < 0
         usable[target - part.start] = False
-        orbit_counts = selection.same_orbit != "ignore" and not selection.overlay_clouds
-        other_orbit = (frames.orbit[part] != frames.orbit[target]) & orbit_counts
-        # Training draws among all usable dates, but favours near ones as evaluation does.
-        distance = (abs(apart_s) + DAY_S) * (rng.exponential(size=len(usable)) if self._varies else 1)
-        best = np.lexsort((distance, other_orbit, ~usable))[: selection.input_count]
-        return sorted((best + part.start).tolist())
+
+        orbit_matters = selection.same_orbit != "ignore" and not selection.overlay_clouds
+        other_orbit = (frames.orbit[part] != frames.orbit[target]) & orbit_matters
+
+        distance = abs(apart_s) + DAY_S
+        if self._varies:
+            # Training draws among all usable dates, but favours near ones as evaluation does.
+            distance = distance * rng.exponential(size=len(usable))
+
+        ranking = np.lexsort((distance, other_orbit, ~usable))
+        best = ranking[: selection.input_count] + part.start
+        return sorted(best.tolist())
 
     def _sequence(self, limits: Limits, first: int, corner: Array, rng: np.random.Generator) -> list[Step]:
-        frames, start = limits.frames, limits.part.start
-        positions = np.flatnonzero(limits.in_sequence[:, 0]) + start
-        positions = positions[positions >= first][: self.steps].tolist()
+        site_start = limits.part.start
+        fit = np.flatnonzero(limits.in_sequence[:, 0]) + site_start
+        positions = fit[fit >= first][: self.steps].tolist()
         lenders: list[int | None] = [None] * len(positions)
         if self.selection.overlay_clouds:
             cloudy = np.flatnonzero(limits.cloudy_enough[:, 0])
-            for step in rng.permutation(len(positions))[: len(positions) // 2]:
-                lenders[step] = int(rng.choice(cloudy))
+            clouded_half = rng.permutation(len(positions))[: len(positions) // 2]
+            for date in clouded_half:
+                lenders[date] = int(rng.choice(cloudy))
         with_radar = limits.with_radar[:, 0]
         return [
-            _step(frames, position, corner, lender, with_radar=with_radar[position - start])
+            _step(limits.frames, position, corner, clouds_from=lender, with_radar=with_radar[position - site_start])
             for position, lender in zip(positions, lenders, strict=True)
         ]
 
-    def _why_none(self, blocks: Sequence[Frames], stride: int) -> str:
-        removed, total = Counter[str](), 0
+    def _why_none(self, blocks: Sequence[Frames]) -> str:
+        removed = Counter[str]()
+        total = 0
         for frames in blocks:
-            corners = lattice(frames.size, self.patch, stride)
-            for some in np.array_split(corners, -(-len(corners) // WINDOWS_AT_ONCE)):
+            corners = lattice(frames.size, self.patch, self._stride)
+            for some in np.array_split(corners, math.ceil(len(corners) / WINDOWS_AT_ONCE)):
                 limits = self._limits(frames, Windows(frames.size, self.patch, some))
                 left = np.ones((len(frames.site), len(some)), bool)
                 total += left.size
-                for name, passes in itertools.chain(limits.on_anchors(), limits.on_company(itemised=True)):
-                    removed[name] += int((left & ~passes).sum())
+                for reason, passes in itertools.chain(limits.on_anchors(), limits.on_company(itemised=True)):
+                    removed[reason] += int((left & ~passes).sum())
                     left &= passes
-        reasons = "".join(f"\n  {count:,} because {name}" for name, count in removed.items() if count)
-        removals = f"Of {total:,} dates and windows, these were removed:{reasons}"
-        return f"No sample meets the limits. {removals}\nLoosen one of them."
+        lines = [f"No sample meets the limits. Of {total:,} dates and windows, these were removed:"]
+        lines += [f"  {count:,} because {reason}" for reason, count in removed.items() if count]
+        lines.append("Loosen one of them.")
+        return "\n".join(lines)
+
+
+def _checked_patch(wanted: int | None, blocks: Sequence[Frames]) -> int:
+    sizes = [frames.size for frames in blocks]
+    largest = max(sizes)
+    patch = wanted or min(DEFAULT_PATCH, *sizes)
+    if patch > largest:
+        raise InputError(f"patch={patch} is wider than the sites, which have {largest} px. Give a smaller one.")
+    return patch
+
+
+def _refuse_too_many_windows(blocks: Sequence[Frames], patch: int, stride: int) -> None:
+    candidates = 0
+    for frames in blocks:
+        windows_across = (frames.size - patch) // stride + 1
+        candidates += len(frames.site) * windows_across**2
+    if candidates > MAX_CANDIDATES:
+        raise InputError(f"That makes over {MAX_CANDIDATES:,} windows. Give a larger stride, with random_crops=True.")
+
+
+def _steps_in_a_sample(selection: Selection, blocks: Sequence[Frames]) -> int:
+    """The length of a sample's time axis. A sequence of no set length has room for the longest site."""
+    if selection.task != "sequence":
+        return selection.input_count or 1
+    return selection.length or max(int(frames.frame.max()) + 1 for frames in blocks)
 
 
 def _step(
-    frames: Frames, position: int, corner: Array, clouds_from: int | None = None, *, with_radar: bool = True
+    frames: Frames, position: int, corner: Array, *, clouds_from: int | None = None, with_radar: bool = True
 ) -> Step:
     return Step(
-        int(frames.site[position]),
-        int(corner[0]),
-        int(corner[1]),
-        int(frames.frame[position]),
-        int(frames.time[position]),
-        int(frames.s1_index[position]) if with_radar else -1,
-        int(frames.s1_time[position]) if with_radar else 0,
-        tuple(frames.percentiles[position].tolist()),
-        clouds_from,
+        site=int(frames.site[position]),
+        row=int(corner[0]),
+        column=int(corner[1]),
+        frame=int(frames.frame[position]),
+        time=int(frames.time[position]),
+        s1_index=int(frames.s1_index[position]) if with_radar else -1,
+        s1_time=int(frames.s1_time[position]) if with_radar else 0,
+        percentiles=tuple(frames.percentiles[position].tolist()),
+        clouds_from=clouds_from,
     )

@@ -12,7 +12,13 @@ from sen12builder.errors import InputError
 from sen12builder.support.wording import unknown
 
 Pair = tuple[float, float]
-_EVEN, _DEEPER_VH = ((-25, 0), (-25, 0)), ((-25, 0), (-32.5, 0))
+# The dB of VV and of VH that published models stretch.
+_EVEN = ((-25, 0), (-25, 0))
+_DEEPER_VH = ((-25, 0), (-32.5, 0))
+# A flat image or band must not divide by zero.
+_LEAST_SPAN_DB = 0.01
+_LEAST_VARIANCE = 1e-4
+_IMAGE_AXES = (-3, -2, -1)
 
 
 @dataclass(frozen=True)
@@ -35,14 +41,16 @@ class Scaling:
     def optical(self, stored: Any) -> Any:
         """Scale (..., band, y, x) reflectance x 10000."""
         values = _float32(stored)
-        values = values if self.s2_most is None else values.clip(max=self.s2_most)
+        if self.s2_most is not None:
+            values = values.clip(max=self.s2_most)
         return values * _by_channel(self.s2_gain, values) + _by_channel(self.s2_offset, values)
 
     def optical_into(self, stored: Array, out: Array) -> None:
         """`optical` without a temporary array, for loading. It overwrites `stored`."""
         if self.s2_most is not None and stored.max() > self.s2_most:
             np.minimum(stored, self.s2_most, out=stored)
-        gains, offsets = (np.broadcast_to(np.array(v, np.float32), len(out)) for v in (self.s2_gain, self.s2_offset))
+        gains = np.broadcast_to(np.array(self.s2_gain, np.float32), len(out))
+        offsets = np.broadcast_to(np.array(self.s2_offset, np.float32), len(out))
         # Band by band, so that each stays in the processor's cache.
         for band, values, gain, offset in zip(stored, out, gains, offsets, strict=True):
             values[:] = band
@@ -52,48 +60,56 @@ class Scaling:
 
     def radar(self, stored: Any, percentiles: Any = None) -> Any:
         """Scale (..., 2, y, x) hundredths of a dB. `percentiles` is a sample's `s1_percentiles`."""
-        absent, values = stored == RADAR_NO_DATA, _float32(stored)
+        absent = stored == RADAR_NO_DATA
+        values = _float32(stored)
         low, span = self._stretch(values, percentiles)
         bottom, top = self.s1_to
         gain = (top - bottom) / span
         values *= gain / DB_SCALE
         values += bottom - low * gain
-        values = values.clip(bottom, top) if self.s1_clipped else values
+        if self.s1_clipped:
+            values = values.clip(bottom, top)
         if absent.any():
+            # By arithmetic, which arrays and tensors share.
             values *= ~absent
-            present = _float32(~absent).sum((-3, -2, -1)).clip(min=1)
-            mean = (values.sum((-3, -2, -1)) / present)[..., None, None, None]
-            values += _float32(absent) * (mean if self.s1_fill is None else self.s1_fill)
+            fill = _mean_of_present(values, ~absent) if self.s1_fill is None else self.s1_fill
+            values += _float32(absent) * fill
         return values
 
     def reflectance(self, scaled: Any) -> Any:
         """The inverse of `optical`, as reflectance from 0 to 1."""
         unshifted = scaled - _by_channel(self.s2_offset, scaled) if self.s2_offset else scaled
-        return unshifted * (1 / (_by_channel(self.s2_gain, scaled) * REFLECTANCE_SCALE))
+        gain = _by_channel(self.s2_gain, scaled) * REFLECTANCE_SCALE
+        return unshifted * (1 / gain)
 
     def decibels(self, scaled: Any, percentiles: Any = None) -> Any:
         """The inverse of `radar`, in dB."""
         low, span = self._stretch(scaled, percentiles)
-        return (scaled - self.s1_to[0]) / (self.s1_to[1] - self.s1_to[0]) * span + low
+        bottom, top = self.s1_to
+        return (scaled - bottom) / (top - bottom) * span + low
 
     def _stretch(self, like: Any, percentiles: Any) -> tuple[Any, Any]:
+        """Where the stretched range starts and how wide it is, in dB, for VV and VH."""
         if self.s1_from is not None:
-            low, high = (_by_channel(ends, like) for ends in zip(*self.s1_from, strict=True))
+            lows, highs = zip(*self.s1_from, strict=True)
+            low = _by_channel(lows, like)
+            high = _by_channel(highs, like)
         elif percentiles is None:
             raise InputError("This scaling differs from frame to frame. Also pass the sample's s1_percentiles.")
         else:
-            low, high = (percentiles[..., end, None, None] for end in (0, 1))
-        return low, (high - low).clip(min=0.01)
+            low = percentiles[..., 0, None, None]
+            high = percentiles[..., 1, None, None]
+        return low, (high - low).clip(min=_LEAST_SPAN_DB)
 
 
 PRESETS = {
     "uncrtaints": Scaling(),
     "utilise": Scaling(),
-    "dsen2cr": Scaling(1 / 2000, s1_from=_DEEPER_VH, s1_to=(0, 2)),
+    "dsen2cr": Scaling(s2_gain=1 / 2000, s1_from=_DEEPER_VH, s1_to=(0, 2)),
     "glfcr": Scaling(s1_from=_DEEPER_VH, s1_fill=None),
     "allclear": Scaling(s1_from=_DEEPER_VH, s1_fill=-1),
-    "pix2pix": Scaling(2 / REFLECTANCE_SCALE, -1, s1_to=(-1, 1), s1_fill=-1),
-    "cyclegan": Scaling(2 / REFLECTANCE_SCALE, -1, s1_from=None, s1_to=(-1, 1), s1_fill=-1),
+    "pix2pix": Scaling(s2_gain=2 / REFLECTANCE_SCALE, s2_offset=-1, s1_to=(-1, 1), s1_fill=-1),
+    "cyclegan": Scaling(s2_gain=2 / REFLECTANCE_SCALE, s2_offset=-1, s1_from=None, s1_to=(-1, 1), s1_fill=-1),
     "physical": Scaling(s2_most=None, s1_from=((0, 1), (0, 1)), s1_clipped=False, s1_fill=-50),
 }
 
@@ -104,21 +120,45 @@ def resolve_scaling(scaling: str | Scaling, sites: pa.Table, bands: Sequence[int
         return scaling
     if scaling in PRESETS:
         return PRESETS[scaling]
-    if scaling != "standard":
-        raise InputError(unknown("scaling", scaling, (*PRESETS, "standard")))
+    if scaling == "standard":
+        return _standard(sites, bands)
+    raise InputError(unknown("scaling", scaling, (*PRESETS, "standard")))
+
+
+def _standard(sites: pa.Table, bands: Sequence[int]) -> Scaling:
+    """What gives each channel a mean of 0 and a standard deviation of 1 over the training split."""
     training = sites.filter(np.array(sites["split"].to_pylist()) == "train")
     if not len(training):
         raise InputError("The scaling 'standard' comes from the training split, which has no site. Use a preset.")
-    (mean, deviation), (mean_db, deviation_db) = (_moments(training[name]) for name in ("s2_moments", "s1_moments"))
-    gain, offset = (tuple(values[list(bands)].tolist()) for values in (1 / deviation, -mean / deviation))
+    mean, deviation = _mean_and_deviation(training["s2_moments"])
+    gain = 1 / deviation
+    offset = -mean / deviation
+    mean_db, deviation_db = _mean_and_deviation(training["s1_moments"])
     vv, vh = zip(mean_db.tolist(), (mean_db + deviation_db).tolist(), strict=True)
-    return Scaling(gain, offset, None, (vv, vh), s1_clipped=False)
+    return Scaling(
+        s2_gain=tuple(gain[list(bands)].tolist()),
+        s2_offset=tuple(offset[list(bands)].tolist()),
+        s2_most=None,
+        s1_from=(vv, vh),
+        s1_clipped=False,
+    )
 
 
-def _moments(column: pa.ChunkedArray) -> tuple[Array, Array]:
-    total = column.combine_chunks().flatten().to_numpy().reshape(len(column), -1).sum(0)
-    mean, mean_square = (total[1:] / total[0]).reshape(2, -1)
-    return mean, np.sqrt(np.maximum(mean_square - mean**2, 1e-4))
+def _mean_and_deviation(moments: pa.ChunkedArray) -> tuple[Array, Array]:
+    """By channel, over all sites. A site's `moments` are its count of pixels, its sums and its sums of squares."""
+    by_site = moments.combine_chunks().flatten().to_numpy().reshape(len(moments), -1)
+    total = by_site.sum(0)
+    pixels = total[0]
+    mean, mean_square = (total[1:] / pixels).reshape(2, -1)
+    variance = np.maximum(mean_square - mean**2, _LEAST_VARIANCE)
+    return mean, np.sqrt(variance)
+
+
+def _mean_of_present(values: Any, present: Any) -> Any:
+    """(..., 1, 1, 1): each image's mean, where all that is not `present` is zero."""
+    count = _float32(present).sum(_IMAGE_AXES).clip(min=1)
+    mean = values.sum(_IMAGE_AXES) / count
+    return mean[..., None, None, None]
 
 
 def _float32(values: Any) -> Any:

@@ -24,6 +24,21 @@ def choose_sites(
 
     `where` maps a property to a value or to several, or is a function of a site's properties.
     """
+    chosen = _in_split(sites, split)
+    if where is not None:
+        before = int(chosen.sum())
+        chosen[chosen] = _passing(where, sites, np.flatnonzero(chosen))
+        if not chosen.any():
+            raise InputError(f"The filter `where` removed all {before:,} sites of the split {split!r}. Loosen it.")
+    if max_sensor_shift is not None:
+        before = int(chosen.sum())
+        chosen &= [_is_within(shift, max_sensor_shift) for shift in sites["sensor_shift"].to_pylist()]
+        if not chosen.any():
+            raise InputError(f"max_sensor_shift={max_sensor_shift:g} removed all {before:,} sites. Raise it.")
+    return chosen
+
+
+def _in_split(sites: pa.Table, split: str) -> Array:
     if split not in (*SPLITS, NO_SPLIT, "all"):
         raise InputError(unknown("split", split, (*SPLITS, "all")))
     if not len(sites):
@@ -35,26 +50,36 @@ def choose_sites(
         raise InputError(
             f"No site is in the split {split!r}; the dataset has {held}. Build more, or take the split 'all'."
         )
-    in_split = int(chosen.sum())
-    if where is not None:
-        rows = sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist()
-        described = [json.loads(row.pop("properties")) | row for row in rows]
-        test = where if callable(where) else _matching(where, {key for row in described for key in row})
-        chosen[chosen] = [bool(test(described[row])) for row in np.flatnonzero(chosen)]
-        if not chosen.any():
-            raise InputError(f"The filter `where` removed all {in_split:,} sites of the split {split!r}. Loosen it.")
-    if max_sensor_shift is not None:
-        left = int(chosen.sum())
-        chosen &= [not shift or np.hypot(*shift[:2]) <= max_sensor_shift for shift in sites["sensor_shift"].to_pylist()]
-        if not chosen.any():
-            raise InputError(f"max_sensor_shift={max_sensor_shift:g} removed all {left:,} sites. Raise it.")
     return chosen
+
+
+def _passing(where: Where, sites: pa.Table, rows: Array) -> list[bool]:
+    """Whether each of these `rows` of the site index passes `where`."""
+    described = []
+    for own in sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist():
+        from_region = json.loads(own.pop("properties"))
+        described.append(from_region | own)
+    if callable(where):
+        passes = where
+    else:
+        known = {key for site in described for key in site}
+        passes = _matching(where, known)
+    return [bool(passes(described[row])) for row in rows]
+
+
+def _is_within(sensor_shift: list[float] | None, most: float) -> bool:
+    """A shift that was not measured passes."""
+    if not sensor_shift:
+        return True
+    distance = np.hypot(sensor_shift[0], sensor_shift[1])
+    return bool(distance <= most)
 
 
 def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str, Any]], bool]:
     if not isinstance(wanted, Mapping):
         raise InputError("Give where= a dict of properties, or a function such as lambda site: site['lat'] > 0.")
-    if strays := [key for key in wanted if key not in known]:
-        raise InputError(unknown("site property", strays[0], sorted(known)))
+    for key in wanted:
+        if key not in known:
+            raise InputError(unknown("site property", key, sorted(known)))
     allowed = {key: {value} if np.isscalar(value) else set(value) for key, value in wanted.items()}
     return lambda site: all(site.get(key) in values for key, values in allowed.items())
