@@ -1,18 +1,16 @@
-"""Assembles samples into a batch of NumPy arrays, decoding on threads."""
+"""Assembles samples into a batch of NumPy arrays."""
 
-import functools
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sen12builder.bands import Array
+from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.samples.frames import DAY_S, load_frames
+from sen12builder.samples.pending import Allocate, PendingReads, Steps
 from sen12builder.samples.reading import WindowReader, percentiles_db
 from sen12builder.samples.sampler import Pick, Sampler, Step
 from sen12builder.samples.scaling import Scaling, resolve_scaling
@@ -24,7 +22,6 @@ from sen12builder.store.dataset import Dataset
 from sen12builder.support.settings import listed
 from sen12builder.support.wording import unknown
 
-Allocate = Callable[[tuple[int, ...], Any], Array]
 # A bucket's answers take far longer than their decoding.
 THREADS_FOR_BUCKETS = 16
 
@@ -45,19 +42,28 @@ class Batches:
         varies: bool = False,
         cache: ChunkCache | None = None,
     ) -> None:
-        stored, sites = dataset.recipe.bands, dataset.index.sites
-        self.bands = stored if bands is None else _checked_bands(bands, dataset.recipe)
-        numbers = [stored.index(band) for band in self.bands]
+        stored_bands = dataset.recipe.bands
+        self.bands = stored_bands if bands is None else _checked_bands(bands, dataset.recipe)
+
+        sites = dataset.index.sites
         chosen = choose_sites(sites, split, where, selection.max_sensor_shift)
-        frames = load_frames(dataset.index, chosen, with_cloud=selection.cloud_range != (0, 1))
-        self.sampler = Sampler(list(frames), selection, varies=varies)
-        self.scaling, self._raw = resolve_scaling(scaling, sites, numbers), raw
+        limits_cloud = selection.cloud_range != (0, 1)
+        blocks = list(load_frames(dataset.index, chosen, with_cloud=limits_cloud))
+        self.sampler = Sampler(blocks, selection, varies=varies)
+
+        band_numbers = [stored_bands.index(band) for band in self.bands]
+        self.scaling = resolve_scaling(scaling, sites, band_numbers)
         self._remote = not isinstance(dataset.location, Folder)
-        self._places = np.stack([sites[name].to_numpy() for name in ("epsg", "x", "y")], 1).astype(np.int64)
+        self._origins = np.stack([sites[name].to_numpy() for name in ("epsg", "x", "y")], 1).astype(np.int64)
         self.reader = WindowReader(
-            dataset.location, sites, len(stored), numbers, self.sampler.patch, None if raw else self.scaling,
-            cache if self._remote else None,
-        )  # fmt: skip
+            dataset.location,
+            sites,
+            stored_bands=stored_bands,
+            bands=self.bands,
+            patch=self.sampler.patch,
+            scaling=None if raw else self.scaling,
+            cache=cache if self._remote else None,
+        )
 
     def __len__(self) -> int:
         return len(self.sampler)
@@ -66,94 +72,91 @@ class Batches:
         self, numbers: Sequence[int], epoch: int = 0, threads: int = 1, allocate: Allocate = np.empty
     ) -> dict[str, Any]:
         """The samples with these numbers, stacked. `docs/training.md` lists the keys."""
-        return self.assemble([self.sampler.pick(number, epoch) for number in numbers], threads, allocate)
+        picks = [self.sampler.pick(number, epoch) for number in numbers]
+        return self.assemble(picks, threads, allocate)
 
     def assemble(self, picks: Sequence[Pick], threads: int = 1, allocate: Allocate = np.empty) -> dict[str, Any]:
         """Read what was picked."""
-        selection, steps = self.sampler.selection, self.sampler.steps
-        inputs = [[*pick.inputs, *[None] * (steps - len(pick.inputs))] for pick in picks]
-        batch = self._identity(picks, inputs)
-        reads: list[Callable[[], None]] = []
+        selection = self.sampler.selection
+        inputs = [_padded(pick.inputs, self.sampler.steps) for pick in picks]
+        batch = self._metadata(picks, inputs)
+        reads = PendingReads(self.reader, allocate)
 
-        def add(dates: Sequence[Sequence[Step | None]], s2: str = "", mask: str = "", s1: str = "") -> None:
-            lead, square = (len(dates), len(dates[0])), (self.sampler.patch,) * 2
-            layouts = {
-                s2: ((len(self.bands),), np.uint16 if self._raw else np.float32),
-                mask: ((), np.uint8),
-                s1: ((2,), np.int16 if self._raw else np.float32),
-            }
-            out = {key: allocate((*lead, *own, *square), dtype) for key, (own, dtype) in layouts.items() if key}
-            for at in np.ndindex(lead):
-                step = dates[at[0]][at[1]]
-                reads.extend([functools.partial(self.reader.optical, step, out[s2][at], out[mask][at])] if s2 else [])
-                reads.extend([functools.partial(self.reader.radar, step, out[s1][at])] if s1 else [])
-            single = selection.task != "sequence"
-            batch.update({key: array[:, 0] if single and "target" in key else array for key, array in out.items()})
+        if selection.task not in ("sar2optical", "unpaired"):
+            batch["s2"], batch["mask"] = reads.optical(inputs)
+        batch["s1"] = reads.radar(inputs)
 
-        if selection.task in ("sar2optical", "unpaired"):
-            add(inputs, s1="s1")
-        else:
-            add(inputs, "s2", "mask", "s1")
         if selection.task != "sequence":
-            add([[pick.target] for pick in picks], "target", "target_mask", "target_s1")
+            targets = [[pick.target] for pick in picks]
+            images, masks = reads.optical(targets)
+            batch["target"] = images[:, 0]
+            batch["target_mask"] = masks[:, 0]
+            batch["target_s1"] = reads.radar(targets)[:, 0]
         elif selection.overlay_clouds:
-            add([[step and replace(step, clouds_from=None) for step in own] for own in inputs], "target", "target_mask")
-        _run(reads, THREADS_FOR_BUCKETS if self._remote else threads)
+            targets = [[_without_overlay(step) for step in dates] for dates in inputs]
+            batch["target"], batch["target_mask"] = reads.optical(targets)
+
+        reads.run(THREADS_FOR_BUCKETS if self._remote else threads)
         return batch
 
-    def _identity(self, picks: Sequence[Pick], inputs: Sequence[Sequence[Step | None]]) -> dict[str, Any]:
-        def of_inputs(value: Callable[[Step], Any]) -> Array:
-            return np.array([[value(step) if step else 0 for step in own] for own in inputs], np.int64)
-
+    def _metadata(self, picks: Sequence[Pick], inputs: Steps) -> dict[str, Any]:
+        """All of a batch but its images."""
         anchors = [pick.target or pick.inputs[0] for pick in picks]
+        anchor_time = np.array([step.time for step in anchors], np.int64)
+        time = _of_each(inputs, lambda step: step.time)
+        present = time > 0
+        days = (time - anchor_time[:, None]) / DAY_S
+
+        metadata = self._places(anchors)
+        metadata["time"] = time
+        metadata["s1_time"] = _of_each(inputs, lambda step: step.s1_time)
+        metadata["days"] = (days * present).astype(np.float32)
+        metadata["s1_percentiles"] = np.array([[percentiles_db(step) for step in dates] for dates in inputs])
+        if picks[0].target is None:
+            metadata["present"] = present
+            metadata["has_radar"] = _of_each(inputs, lambda step: step.has_radar).astype(bool)
+            return metadata
+        if self.sampler.selection.task == "unpaired":
+            metadata["s1_site"] = [self.reader.site_id(pick.inputs[0].site) for pick in picks]
+        metadata["target_time"] = anchor_time
+        metadata["target_s1_time"] = np.array([step.s1_time for step in anchors], np.int64)
+        metadata["target_s1_percentiles"] = np.array([percentiles_db(step) for step in anchors])
+        return metadata
+
+    def _places(self, anchors: Sequence[Step]) -> dict[str, Any]:
+        """Where each window lies, in its site and on the ground."""
         corners = np.array([(step.row, step.column) for step in anchors], np.int64)
-        epsg, x, y = self._places[[step.site for step in anchors]].T
-        left, top, side = x + 10 * corners[:, 1], y - 10 * corners[:, 0], 10 * self.sampler.patch
-        time, anchor_time = (of_inputs(lambda step: step.time), np.array([step.time for step in anchors], np.int64))
-        identity = {
-            "site": [self.reader.ids[step.site].decode() for step in anchors],
+        rows, columns = corners.T
+        epsg, site_left, site_top = self._origins[[step.site for step in anchors]].T
+        left = site_left + PIXEL_METRES * columns
+        top = site_top - PIXEL_METRES * rows
+        side_metres = PIXEL_METRES * self.sampler.patch
+        return {
+            "site": [self.reader.site_id(step.site) for step in anchors],
             "window": corners,
             "epsg": epsg,
-            "bounds": np.stack([left, top - side, left + side, top], 1),
-            "time": time,
-            "s1_time": of_inputs(lambda step: step.s1_time),
-            "days": ((time - anchor_time[:, None]) / DAY_S * (time > 0)).astype(np.float32),
-            "s1_percentiles": np.array([[percentiles_db(step) for step in own] for own in inputs]),
-        }
-        if picks[0].target is None:
-            return identity | {"present": time > 0, "has_radar": of_inputs(lambda step: step.s1_index >= 0) > 0}
-        if self.sampler.selection.task == "unpaired":
-            identity["s1_site"] = [self.reader.ids[pick.inputs[0].site].decode() for pick in picks]
-        return identity | {
-            "target_time": anchor_time,
-            "target_s1_time": np.array([step.s1_time for step in anchors], np.int64),
-            "target_s1_percentiles": np.array([percentiles_db(step) for step in anchors]),
+            "bounds": np.stack([left, top - side_metres, left + side_metres, top], 1),
         }
 
 
 def _checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...]:
     names = tuple(name.upper() for name in listed(bands))
-    if strays := [name for name in names or [""] if name not in recipe.bands]:
-        raise InputError(unknown(f"{recipe.product.upper()} band", strays[0], recipe.bands))
+    # No band at all is refused as the band ''.
+    for name in names or [""]:
+        if name not in recipe.bands:
+            raise InputError(unknown(f"{recipe.product.upper()} band", name, recipe.bands))
     return names
 
 
-def _run(reads: Sequence[Callable[[], None]], threads: int) -> None:
-    waiting = iter(reads)
-
-    def drain() -> None:
-        for read in waiting:
-            read()
-
-    helpers = [_pool(os.getpid(), threads - 1).submit(drain) for _ in range(threads - 1)]
-    try:
-        drain()
-    finally:
-        for helper in helpers:
-            helper.result()
+def _padded(dates: Sequence[Step], length: int) -> list[Step | None]:
+    padding = [None] * (length - len(dates))
+    return [*dates, *padding]
 
 
-@functools.cache
-def _pool(_pid: int, threads: int) -> ThreadPoolExecutor:
-    """One for each process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, "sen12-load")
+def _without_overlay(step: Step | None) -> Step | None:
+    return replace(step, clouds_from=None) if step else None
+
+
+def _of_each(steps: Steps, value: Callable[[Step], int]) -> Array:
+    """(sample, date) values, with 0 for padding."""
+    return np.array([[value(step) if step else 0 for step in dates] for dates in steps], np.int64)

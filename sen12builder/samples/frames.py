@@ -7,18 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sen12builder.bands import Array
+from sen12builder.bands import HIDING_CLASSES, Array
 from sen12builder.store.cells import cell_px
 from sen12builder.store.index import Index
 
 DAY_S = 86_400
 # Arrow's allocator would otherwise hold on to what it has decoded.
 RELEASE_EVERY_SITES = 5000
-_COLUMNS = (
-    "frame", "time", "s1_index", "s1_time", "s1_orbit", "s1_percentiles", "shift", "s1_shift",
-    "cells_no_data", "cells_unclean", "cells_no_radar",
-)  # fmt: skip
-_HIDING_COLUMNS = ("cells_thick", "cells_thin", "cells_shadow")
+_OPTICAL_COLUMNS = ("frame", "time", "shift", "cells_no_data", "cells_unclean")
+_RADAR_COLUMNS = ("s1_index", "s1_time", "s1_orbit", "s1_percentiles", "s1_shift", "cells_no_radar")
+_HIDING_COLUMNS = tuple(f"cells_{kind.name}" for kind in HIDING_CLASSES)
 # Whole-number weights keep the sums exact, so that a window gets the same answer alone as among many.
 _WEIGHT_STEPS = 4096
 
@@ -47,7 +45,8 @@ class Frames:
     def of_site(self, position: int) -> slice:
         """The frames of the site that the frame at `position` belongs to."""
         first = position - int(self.frame[position])
-        return slice(first, int(self.site.searchsorted(self.site[position], "right")))
+        stop = int(self.site.searchsorted(self.site[position], "right"))
+        return slice(first, stop)
 
 
 def load_frames(index: Index, chosen: Array, *, with_cloud: bool = True) -> Iterator[Frames]:
@@ -55,58 +54,84 @@ def load_frames(index: Index, chosen: Array, *, with_cloud: bool = True) -> Iter
 
     Without `with_cloud`, nothing counts as `hidden`, which saves a third of the memory.
     """
-    first = 0
-    for sites, table in index.frames(_COLUMNS + _HIDING_COLUMNS * with_cloud):
-        rows, sizes, dates = (
-            np.arange(first, first + len(sites), dtype=np.int32),
-            sites["size"].to_numpy(),
-            sites["dates"].to_numpy(),
-        )
-        first += len(sites)
-        if first % RELEASE_EVERY_SITES == 0:
+    columns = [*_OPTICAL_COLUMNS, *_RADAR_COLUMNS]
+    if with_cloud:
+        columns += _HIDING_COLUMNS
+    sites_seen = 0
+    for sites, table in index.frames(columns):
+        rows = np.arange(sites_seen, sites_seen + len(sites), dtype=np.int32)
+        sizes = sites["size"].to_numpy()
+        dates = sites["dates"].to_numpy()
+        sites_seen += len(sites)
+        if sites_seen % RELEASE_EVERY_SITES == 0:
             pa.default_memory_pool().release_unused()
-        for size in np.unique(sizes[chosen[rows]]).tolist():
-            kept = (chosen[rows] & (sizes == size)).repeat(dates)
-            yield _frames(size, rows.repeat(dates)[kept], table if kept.all() else table.filter(kept))
+        is_chosen = chosen[rows]
+        for size in np.unique(sizes[is_chosen]).tolist():
+            kept_sites = is_chosen & (sizes == size)
+            kept_frames = kept_sites.repeat(dates)
+            site_of_frame = rows.repeat(dates)[kept_frames]
+            yield _frames(size, site_of_frame, table if kept_frames.all() else table.filter(kept_frames))
 
 
 def _frames(size: int, site: Array, table: pa.Table) -> Frames:
-    def plain(name: str) -> Array:
+    def scalars(name: str) -> Array:
         return np.array(table[name].to_numpy())
 
-    def rows(name: str) -> Array:
+    def lists(name: str) -> Array:
         values = pc.list_flatten(table[name]).to_numpy().reshape(len(table), -1)
         # Most sites lack no pixel at all.
-        return np.array(values) if values.any() else np.broadcast_to(values.dtype.type(0), values.shape)
+        return np.array(values) if values.any() else _weightless_zeros(values)
 
     def seconds(name: str) -> Array:
-        return np.asarray(table[name].cast(pa.int64()).fill_null(0).to_numpy() // 1000)
+        milliseconds = table[name].cast(pa.int64()).fill_null(0).to_numpy()
+        return np.asarray(milliseconds // 1000)
 
-    unclean = rows("cells_unclean")
-    hiding = (rows(name) for name in _HIDING_COLUMNS if name in table.column_names)
-    hidden = sum(hiding, np.broadcast_to(np.uint16(0), unclean.shape))
+    unclean = lists("cells_unclean")
+    hidden = _weightless_zeros(unclean)
+    for name in _HIDING_COLUMNS:
+        if name in table.column_names:
+            hidden = hidden + lists(name)
     return Frames(
-        size, site, plain("frame"), seconds("time"), plain("s1_index"), seconds("s1_time"), plain("s1_orbit"),
-        rows("s1_percentiles"), np.fmax(plain("shift"), plain("s1_shift")),
-        hidden, unclean, rows("cells_no_data"), rows("cells_no_radar"),
-    )  # fmt: skip
+        size=size,
+        site=site,
+        frame=scalars("frame"),
+        time=seconds("time"),
+        s1_index=scalars("s1_index"),
+        s1_time=seconds("s1_time"),
+        orbit=scalars("s1_orbit"),
+        percentiles=lists("s1_percentiles"),
+        shift=np.fmax(scalars("shift"), scalars("s1_shift")),
+        hidden=hidden,
+        unclean=unclean,
+        no_data=lists("cells_no_data"),
+        no_radar=lists("cells_no_radar"),
+    )
+
+
+def _weightless_zeros(like: Array) -> Array:
+    """Read-only zeros that take no memory."""
+    return np.broadcast_to(like.dtype.type(0), like.shape)
 
 
 class Windows:
     """Square windows of `patch` pixels at `corners`, which are rows of (row, column)."""
 
     def __init__(self, size: int, patch: int, corners: Array) -> None:
-        starts = np.arange(0, size, cell_px(size))
-        stops = np.minimum(starts + cell_px(size), size)
-        near = corners.T[..., None]
-        down, across = (np.minimum(near + patch, stops) - np.maximum(near, starts)).clip(0) / (stops - starts)
+        cell_starts = np.arange(0, size, cell_px(size))
+        cell_stops = np.minimum(cell_starts + cell_px(size), size)
+        # Along each axis, how much of each cell lies in each window: (axis, window, cell).
+        window_starts = corners.T[..., None]
+        inside_px = np.minimum(window_starts + patch, cell_stops) - np.maximum(window_starts, cell_starts)
+        down, across = inside_px.clip(0) / (cell_stops - cell_starts)
         overlap = (down[:, :, None] * across[:, None, :]).reshape(len(corners), -1).T
-        self._weights, self._touched = np.rint(overlap * _WEIGHT_STEPS), (overlap > 0).astype(float)
+        self._weights = np.rint(overlap * _WEIGHT_STEPS)
+        self._touched = (overlap > 0).astype(float)
         self._pixels = patch**2
 
     def share(self, counts: Array) -> Array:
         """(frame, window) shares: exact for windows of whole cells, and otherwise by the area of overlap."""
-        return np.asarray((counts @ self._weights / (_WEIGHT_STEPS * self._pixels)).clip(0, 1))
+        shares = counts @ self._weights / (_WEIGHT_STEPS * self._pixels)
+        return np.asarray(shares.clip(0, 1))
 
     def at_most(self, counts: Array) -> Array:
         """(frame, window) shares that the true ones cannot exceed."""

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sen12builder.bands import POLARISATIONS, RADAR_NO_DATA, Array, Mask
+from sen12builder.bands import DB_SCALE, Array, Mask
 from sen12builder.samples.overlay import with_clouds
 from sen12builder.samples.sampler import Step
 from sen12builder.samples.scaling import Scaling
 from sen12builder.storage.location import Location
 from sen12builder.store.cache import ChunkCache
-from sen12builder.store.index import INDEXED_SHARDS
+from sen12builder.store.layers import LAYERS, SERVED_LAYERS, Axis, Layer
 from sen12builder.store.record import site_folder
 from sen12builder.store.shards import Shard, ShardReader
 
+OPTICAL = LAYERS["s2"]
+RADAR = LAYERS["s1"]
+MASK = LAYERS["mask"]
 KEPT_INDEXES = 1024
 
 
@@ -27,90 +30,120 @@ class WindowReader:
         self,
         location: Location,
         sites: pa.Table,
-        band_count: int,
-        bands: Sequence[int],
+        *,
+        stored_bands: Sequence[str],
+        bands: Sequence[str],
         patch: int,
         scaling: Scaling | None,
         cache: ChunkCache | None = None,
     ) -> None:
-        self._location, self._patch, self._scaling, self._cache = location, patch, scaling, cache
-        self._band_count = band_count
-        self._bands = None if list(bands) == list(range(band_count)) else list(bands)
+        self._location = location
+        self._stored_bands = stored_bands
+        self._bands = bands
+        self._patch = patch
+        self._scaling = scaling
+        self._cache = cache
+        is_as_stored = list(bands) == list(stored_bands)
+        self._band_numbers = None if is_as_stored else [stored_bands.index(band) for band in bands]
         # Arrays, not lists: a forked worker would copy every Python object that it touches.
-        self.ids, self._digests = (np.array(sites[name].to_pylist(), "S") for name in ("site", "digest"))
-        self._shapes = np.stack([sites[name].to_numpy() for name in ("size", "dates", "radar_dates")], 1)
+        self._ids = np.array(sites["site"].to_pylist(), "S")
+        self._digests = np.array(sites["digest"].to_pylist(), "S")
+        self._sizes = np.array(sites["size"])
+        self._frame_counts: dict[Axis | None, Array] = {
+            "time": np.array(sites["dates"]),
+            "s1_time": np.array(sites["radar_dates"]),
+        }
+        # For each site and served layer, the length and the stamp of its shard.
         self._shards = np.array(sites["shards"].combine_chunks().flatten()).reshape(len(sites), -1, 2)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_reader"}
+        return {key: value for key, value in vars(self).items() if key != "_shard_reader"}
+
+    def site_id(self, site: int) -> str:
+        """The id in a row of the site index."""
+        return str(self._ids[site].decode())
+
+    def window_shape(self, layer: Layer) -> tuple[int, ...]:
+        """The shape of what is read of one frame."""
+        return layer.frame_shape(self._bands, self._patch)
+
+    def window_dtype(self, layer: Layer) -> str:
+        """The type of what is read. A mask is never scaled."""
+        return "float32" if self._scaling and not layer.classes else layer.dtype
 
     def optical(self, step: Step | None, out: Array, mask_out: Array) -> None:
         """Fill (band, y, x) and (y, x). Without a step, they are no data."""
+        stored = self._room_for_stored(OPTICAL, out)
         if step is None:
-            mask_out.fill(Mask.NO_DATA)
-            self._put_optical(np.zeros(out.shape, np.uint16), out)
+            mask_out.fill(MASK.no_data)
+            stored.fill(OPTICAL.no_data)
         elif step.clouds_from is None:
-            self._read(step, "mask", step.frame, mask_out)
-            # Gathered before it is scaled, because NumPy is several times slower on the parts of a window.
-            stored = np.empty(out.shape, np.uint16) if self._scaling else out
-            self._read(step, "s2", step.frame, stored)
-            if self._scaling:
-                self._scaling.optical_into(stored, out)
+            self._read(MASK, step, step.frame, mask_out)
+            self._read(OPTICAL, step, step.frame, stored)
         else:
-            clear, cloudy = np.empty((2, *out.shape), np.uint16)
-            own = np.empty_like(mask_out)
-            for frame, pixels, mask in ((step.frame, clear, own), (step.clouds_from, cloudy, mask_out)):
-                self._read(step, "s2", frame, pixels)
-                self._read(step, "mask", frame, mask)
-            mask_out[(mask_out == Mask.NO_DATA) | (own == Mask.NO_DATA)] = Mask.CLEAR
-            self._put_optical(with_clouds(clear, cloudy, mask_out), out)
-            np.copyto(mask_out, own, where=mask_out == Mask.CLEAR)
+            self._read_overlaid(step, step.clouds_from, stored, mask_out)
+        if self._scaling:
+            self._scaling.optical_into(stored, out)
 
     def radar(self, step: Step | None, out: Array) -> None:
         """Fill (2, y, x)."""
-        stored = np.empty(out.shape, np.int16) if self._scaling else out
-        if step is None or step.s1_index < 0:
-            stored.fill(RADAR_NO_DATA)
+        stored = self._room_for_stored(RADAR, out)
+        if step is None or not step.has_radar:
+            stored.fill(RADAR.no_data)
         else:
-            self._read(step, "s1", step.s1_index, stored)
+            self._read(RADAR, step, step.s1_index, stored)
         if self._scaling:
             out[:] = self._scaling.radar(stored, percentiles_db(step))
 
-    def _put_optical(self, stored: Array, out: Array) -> None:
-        if self._scaling:
-            self._scaling.optical_into(stored, out)
-        else:
-            out[:] = stored
+    def _room_for_stored(self, layer: Layer, out: Array) -> Array:
+        """Where the stored integers go: straight into `out`, unless they are to be scaled."""
+        # Gathered before it is scaled, because NumPy is several times slower on the parts of a window.
+        return np.empty(out.shape, layer.dtype) if self._scaling else out
 
-    def _read(self, step: Step, name: str, time: int, out: Array) -> None:
-        reader, bands = self._reader(step.site, name), self._bands if name == "s2" else None
+    def _read_overlaid(self, step: Step, lender: int, out: Array, mask_out: Array) -> None:
+        """The step's own frame under the clouds of the frame `lender`."""
+        clear = np.empty_like(out)
+        own_mask = np.empty_like(mask_out)
+        self._read(OPTICAL, step, step.frame, clear)
+        self._read(MASK, step, step.frame, own_mask)
+        cloudy = np.empty_like(out)
+        self._read(OPTICAL, step, lender, cloudy)
+        self._read(MASK, step, lender, mask_out)
+        nothing_to_lay = (mask_out == MASK.no_data) | (own_mask == MASK.no_data)
+        mask_out[nothing_to_lay] = Mask.CLEAR
+        out[:] = with_clouds(clear, cloudy, mask_out)
+        np.copyto(mask_out, own_mask, where=mask_out == Mask.CLEAR)
+
+    def _read(self, layer: Layer, step: Step, frame: int, out: Array) -> None:
+        reader = self._shard_reader(step.site, layer.name)
         shard = reader.shard
-        on_chunk = not step.row % shard.chunk_px and not step.column % shard.chunk_px and out.shape == shard.chunk_shape
-        if on_chunk and bands is None:
-            reader.chunk(time, step.row // shard.chunk_px, step.column // shard.chunk_px, out)
+        bands = self._band_numbers if layer is OPTICAL else None
+        starts_on_chunk = step.row % shard.chunk_px == 0 and step.column % shard.chunk_px == 0
+        if starts_on_chunk and out.shape == shard.chunk_shape and bands is None:
+            reader.chunk(frame, step.row // shard.chunk_px, step.column // shard.chunk_px, out)
             return
         chunk = np.empty(shard.chunk_shape, shard.dtype)
         for down, across, taken, placed in reader.pieces(step.row, step.column, self._patch, self._patch):
-            part = reader.chunk(time, down, across, chunk)[taken]
+            part = reader.chunk(frame, down, across, chunk)[taken]
             out[placed] = part if bands is None else part[bands]
 
     @functools.cached_property
-    def _reader(self) -> Callable[[int, str], ShardReader]:
-        @functools.lru_cache(KEPT_INDEXES)
-        def opened(site: int, name: str) -> ShardReader:
-            size, dates, radar_dates = self._shapes[site].tolist()
-            shape, dtype = {
-                "s2": ((dates, self._band_count), "uint16"),
-                "s1": ((radar_dates, len(POLARISATIONS)), "int16"),
-                "mask": ((dates,), "uint8"),
-            }[name]
-            shard = Shard(name, (*shape, size, size), dtype, *self._shards[site, INDEXED_SHARDS.index(name)].tolist())
-            cached = functools.partial(self._cache.through, self._digests[site].decode()) if self._cache else None
-            return ShardReader(self._location, site_folder(self.ids[site].decode()), shard, cached)
+    def _shard_reader(self) -> Callable[[int, str], ShardReader]:
+        return functools.lru_cache(KEPT_INDEXES)(self._open_shard)
 
-        return opened
+    def _open_shard(self, site: int, name: str) -> ShardReader:
+        layer = LAYERS[name]
+        frame_count = int(self._frame_counts[layer.axis][site])
+        frame_shape = layer.frame_shape(self._stored_bands, int(self._sizes[site]))
+        length, stamp = self._shards[site, SERVED_LAYERS.index(layer)].tolist()
+        shard = Shard(name, (frame_count, *frame_shape), layer.dtype, length, stamp)
+        digest = self._digests[site].decode()
+        cached = functools.partial(self._cache.through, digest) if self._cache else None
+        return ShardReader(self._location, site_folder(self.site_id(site)), shard, cached)
 
 
 def percentiles_db(step: Step | None) -> Array:
     """(2, 2): the 2nd and 98th percentiles of VV and of VH over a step's whole radar frame."""
-    return np.array(step.percentiles if step else (0,) * 4, np.float32).reshape(2, 2) / 100
+    if step is None:
+        return np.zeros((2, 2), np.float32)
+    return np.array(step.percentiles, np.float32).reshape(2, 2) / DB_SCALE
