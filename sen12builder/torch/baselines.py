@@ -4,14 +4,19 @@ import torch
 from torch import Tensor
 
 from sen12builder.bands import Mask
-from sen12builder.torch.stacking import Sample
+from sen12builder.torch.sample import Sample
 
 __all__ = ["BASELINES", "interpolation", "least_cloudy", "mosaic"]
+
+# These keep divisions finite.
+_LEAST_DAYS = 1e-6
+_LEAST_WEIGHT = 1e-12
 
 
 def least_cloudy(batch: Sample) -> Tensor:
     """The input with the fewest masked pixels."""
-    best = (batch["mask"] != Mask.CLEAR).flatten(2).sum(2).argmin(1)
+    masked_pixels = (batch["mask"] != Mask.CLEAR).flatten(2).sum(2)
+    best = masked_pixels.argmin(1)
     chosen: Tensor = batch["s2"][torch.arange(len(best)), best]
     return chosen
 
@@ -26,18 +31,22 @@ def interpolation(batch: Sample) -> Tensor:
 
     With a view on one side only it is that, and with none the least cloudy input.
     """
-    days, clear = batch["days"][..., None, None], batch["mask"] == Mask.CLEAR
+    days = batch["days"][..., None, None]
+    clear = batch["mask"] == Mask.CLEAR
     weights = torch.zeros_like(clear, dtype=torch.float32)
     for side in (days < 0, days >= 0):
-        nearest, which = days.abs().where(clear & side, torch.inf).min(1, keepdim=True)
-        weights.scatter_add_(1, which, 1 / nearest.clamp(min=1e-6))
+        days_away = days.abs().where(clear & side, torch.inf)
+        nearest, which = days_away.min(1, keepdim=True)
+        weights.scatter_add_(1, which, 1 / nearest.clamp(min=_LEAST_DAYS))
     return _weighted(batch, weights)
 
 
 def _weighted(batch: Sample, weights: Tensor) -> Tensor:
     total = weights.sum(1, keepdim=True)
-    result = least_cloudy(batch).mul_(total == 0)
-    for date, share in enumerate((weights / total.clamp(min=1e-12)).split(1, 1)):
+    shares = weights / total.clamp(min=_LEAST_WEIGHT)
+    never_clear = total == 0
+    result = least_cloudy(batch).mul_(never_clear)
+    for date, share in enumerate(shares.split(1, 1)):
         result.addcmul_(batch["s2"][:, date], share)
     return result
 

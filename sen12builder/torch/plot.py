@@ -1,7 +1,7 @@
 """Draws a sample."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import pyplot
@@ -11,9 +11,22 @@ from matplotlib.patches import Patch
 from sen12builder.bands import TRUE_COLOUR, Array
 from sen12builder.imaging.colours import MASK_LEGEND, mask_colour, radar_colour, true_colour
 from sen12builder.samples.scaling import Scaling
-from sen12builder.torch.stacking import Sample
+from sen12builder.torch.sample import Sample
 
 MAX_DATES = 12
+COLUMN_INCHES = 2.3
+HEIGHT_INCHES = 7.2
+_ROWS = ("optical", "radar", "mask")
+
+
+class _Column(NamedTuple):
+    """What there is to show of one date."""
+
+    title: str
+    s2: Array | None
+    s1: Array | None = None
+    percentiles: Array | None = None
+    mask: Array | None = None
 
 
 def plot_sample(
@@ -21,49 +34,65 @@ def plot_sample(
 ) -> Figure:
     """Rows of optical, radar and mask; a column for each input, then the target and any prediction."""
     values = {key: value.detach().cpu().numpy() if hasattr(value, "detach") else value for key, value in sample.items()}
-    shown = [bands.index(band) for band in TRUE_COLOUR] if set(TRUE_COLOUR) <= set(bands) else [0] * 3
-
-    def column(
-        title: str, s2: Any, s1: Any = None, percentiles: Any = None, mask: Any = None
-    ) -> tuple[str, list[Array | None]]:
-        return title, [
-            None if s2 is None else true_colour(scaling.reflectance(s2)[shown]),
-            None if s1 is None else radar_colour(scaling.decibels(s1, percentiles)),
-            None if mask is None else mask_colour(mask),
-        ]
-
-    columns = [
-        column(
-            _day(time),
-            *(values[key][step] if key in values else None for key in ("s2", "s1", "s1_percentiles", "mask")),
-        )
-        for step, time in enumerate(values["time"][:MAX_DATES])
-        if time
-    ]
-    if "target_time" in values:
-        layers = (values[key] for key in ("target", "target_s1", "target_s1_percentiles", "target_mask"))
-        columns.append(column(f"target, {_day(values['target_time'])}", *layers))
-    if "prediction" in values:
-        columns.append(column("prediction", values["prediction"]))
-    figure, axes = pyplot.subplots(
-        3, len(columns), figsize=(2.3 * len(columns), 7.2), squeeze=False, layout="constrained"
-    )
-    for own, (title, pictures) in zip(axes.T, columns, strict=True):
-        for axis, picture in zip(own, pictures, strict=True):
+    columns = _columns(values)
+    size = (COLUMN_INCHES * len(columns), HEIGHT_INCHES)
+    figure, axes = pyplot.subplots(len(_ROWS), len(columns), figsize=size, squeeze=False, layout="constrained")
+    for column_axes, column in zip(axes.T, columns, strict=True):
+        for axis, picture in zip(column_axes, _pictures(column, bands, scaling), strict=True):
             axis.set(xticks=[], yticks=[], frame_on=picture is not None)
             if picture is not None:
                 axis.imshow(picture)
-        own[0].set_title(title if show_titles else "", fontsize=10)
-    for axis, label in zip(axes[:, 0], ("optical", "radar", "mask"), strict=True):
-        axis.set_ylabel(label if show_titles else "")
+        column_axes[0].set_title(column.title if show_titles else "", fontsize=10)
     if show_titles:
-        dates = int(np.count_nonzero(values["time"]))
-        keys = [Patch(color=f"#{bytes(colour).hex()}", label=name) for name, colour in MASK_LEGEND.items()]
-        note = f"The first {MAX_DATES} of {dates} dates" * (dates > MAX_DATES)
-        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, title=note)
+        for axis, label in zip(axes[:, 0], _ROWS, strict=True):
+            axis.set_ylabel(label)
+        _add_legend(figure, dates=int(np.count_nonzero(values["time"])))
     if suptitle:
         figure.suptitle(suptitle)
     return figure
+
+
+def _columns(values: Sample) -> list[_Column]:
+    def of_input(key: str, step: int) -> Array | None:
+        return values[key][step] if key in values else None
+
+    columns = []
+    for step, time in enumerate(values["time"][:MAX_DATES]):
+        is_padding = time == 0
+        if not is_padding:
+            layers = [of_input(key, step) for key in ("s2", "s1", "s1_percentiles", "mask")]
+            columns.append(_Column(_day(time), *layers))
+    if "target_time" in values:
+        layers = [values[key] for key in ("target", "target_s1", "target_s1_percentiles", "target_mask")]
+        columns.append(_Column(f"target, {_day(values['target_time'])}", *layers))
+    if "prediction" in values:
+        columns.append(_Column("prediction", values["prediction"]))
+    return columns
+
+
+def _pictures(column: _Column, bands: Sequence[str], scaling: Scaling) -> list[Array | None]:
+    """One for each row."""
+    optical = radar = mask = None
+    if column.s2 is not None:
+        optical = true_colour(scaling.reflectance(column.s2)[_shown_bands(bands)])
+    if column.s1 is not None:
+        radar = radar_colour(scaling.decibels(column.s1, column.percentiles))
+    if column.mask is not None:
+        mask = mask_colour(column.mask)
+    return [optical, radar, mask]
+
+
+def _shown_bands(bands: Sequence[str]) -> list[int]:
+    """Red, green and blue, or else the first band in grey."""
+    if set(TRUE_COLOUR) <= set(bands):
+        return [bands.index(band) for band in TRUE_COLOUR]
+    return [0, 0, 0]
+
+
+def _add_legend(figure: Figure, dates: int) -> None:
+    keys = [Patch(color=f"#{bytes(colour).hex()}", label=name) for name, colour in MASK_LEGEND.items()]
+    note = f"The first {MAX_DATES} of {dates} dates" if dates > MAX_DATES else ""
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, title=note)
 
 
 def _day(seconds: Any) -> str:
