@@ -1,15 +1,21 @@
 """What a sample should be."""
 
-from typing import Literal, Self
+from typing import Literal, Self, TypedDict
 
 from pydantic import Field, model_validator
 
 from sen12builder.support.settings import Settings, Share
 
 Task = Literal["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
+SameOrbit = Literal["prefer", "require", "ignore"]
 CLOUDY_FROM = 0.1
+DEFAULT_INPUTS = 3
 _AROUND_A_TARGET = ("max_days", "past_only", "same_orbit")
-_IDLE = {"sequence": _AROUND_A_TARGET} | dict.fromkeys(("sar2optical", "unpaired"), (*_AROUND_A_TARGET, "input_cloud"))
+_WITHOUT_EFFECT = {
+    "sequence": _AROUND_A_TARGET,
+    "sar2optical": (*_AROUND_A_TARGET, "input_cloud"),
+    "unpaired": (*_AROUND_A_TARGET, "input_cloud"),
+}
 
 
 class Selection(Settings):
@@ -28,7 +34,7 @@ class Selection(Settings):
     max_days: float = Field(90, ge=0, le=40_000)
     max_radar_days: float | None = Field(None, ge=0)
     past_only: bool = False
-    same_orbit: Literal["prefer", "require", "ignore"] = "prefer"
+    same_orbit: SameOrbit = "prefer"
     max_shift: float | None = Field(None, ge=0)
     max_sensor_shift: float | None = Field(None, ge=0)
     overlay_clouds: bool = False
@@ -49,7 +55,7 @@ class Selection(Settings):
                 f"inputs={self.inputs} is for task='multitemporal' without a reference. Leave it out; "
                 "a sequence takes length."
             )
-        for name in _IDLE.get(self.task, ()):
+        for name in _WITHOUT_EFFECT.get(self.task, ()):
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} has no effect on the task {self.task}. Leave it out.")
         return self
@@ -57,10 +63,40 @@ class Selection(Settings):
     @property
     def input_count(self) -> int:
         """The optical dates beside the target."""
-        return {"monotemporal": 1, "multitemporal": 1 if self.reference else self.inputs or 3}.get(self.task, 0)
+        if self.task == "monotemporal" or self.reference:
+            return 1
+        if self.task == "multitemporal":
+            return self.inputs or DEFAULT_INPUTS
+        return 0
 
     @property
     def cloud_range(self) -> tuple[float, float]:
         """The least and most cloud and shadow of an input, or of a date that lends its clouds."""
+        if self.input_cloud:
+            return self.input_cloud
         must_be_cloudy = self.task == "monotemporal" or self.overlay_clouds
-        return self.input_cloud or (CLOUDY_FROM * must_be_cloudy, 1)
+        least = CLOUDY_FROM if must_be_cloudy else 0.0
+        return least, 1
+
+
+class SelectionKeywords(TypedDict, total=False):
+    """The fields of `Selection`, as keywords that an editor completes and a type checker checks."""
+
+    task: Task
+    inputs: int | None
+    reference: bool
+    length: int | None
+    patch: int | None
+    stride: int | None
+    random_crops: bool
+    input_cloud: tuple[float, float] | None
+    max_target_cloud: float
+    max_no_data: float
+    max_days: float
+    max_radar_days: float | None
+    past_only: bool
+    same_orbit: SameOrbit
+    max_shift: float | None
+    max_sensor_shift: float | None
+    overlay_clouds: bool
+    seed: int

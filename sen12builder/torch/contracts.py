@@ -1,18 +1,26 @@
 """`Sen12Dataset` in the shapes that published repositories expect. Each takes the same arguments."""
 
 import os
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 import torch
 
-from sen12builder.bands import L1C_BANDS, L2A_BANDS, PIXEL_METRES, Mask
+from sen12builder.bands import (
+    CLOUD_CLASSES,
+    HIDING_CLASSES,
+    L1C_BANDS,
+    L2A_BANDS,
+    PIXEL_METRES,
+    REFLECTANCE_SCALE,
+    Mask,
+)
 from sen12builder.grid import LONLAT, transformer
 from sen12builder.samples.frames import DAY_S
 from sen12builder.samples.names import sample_name, stamp
 from sen12builder.samples.sampler import DEFAULT_PATCH
-from sen12builder.torch.dataset import Sen12Dataset
-from sen12builder.torch.stacking import Sample
+from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
+from sen12builder.torch.sample import Sample
 
 __all__ = [
     "AllClear",
@@ -29,17 +37,20 @@ __all__ = [
 
 SENTINEL_1_LAUNCH_DAY = int(np.datetime64("2014-04-03").astype(int))
 _CIRRUS = L1C_BANDS.index("B10")
-_CLOUD, _SHADOW = (Mask.THICK, Mask.THIN), (Mask.SHADOW,)
+_CLOUD = tuple(kind.value for kind in CLOUD_CLASSES)
+_CLOUD_OR_SHADOW = tuple(kind.value for kind in HIDING_CLASSES)
+_SHADOW = tuple(value for value in _CLOUD_OR_SHADOW if value not in _CLOUD)
 
 
 class Contract(torch.utils.data.Dataset[Any]):
     """A view of `data`, a `Sen12Dataset` that is opened with `defaults` unless told otherwise."""
 
-    defaults: ClassVar[dict[str, Any]] = {}
+    defaults: ClassVar[DatasetKeywords] = {}
 
-    def __init__(self, root: str | os.PathLike[str], split: str, **options: Any) -> None:
+    def __init__(self, root: str | os.PathLike[str], split: str, **options: Unpack[DatasetKeywords]) -> None:
         self.transforms = options.pop("transforms", None)
-        self.data = Sen12Dataset(root, split, **self.defaults | options)
+        keywords = self.defaults | options
+        self.data = Sen12Dataset(root, split, **keywords)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -61,8 +72,11 @@ class Contract(torch.utils.data.Dataset[Any]):
         if self.data.bands != L2A_BANDS:
             return optical
         offset = self.data.scaling.s2_offset
-        zero = torch.full_like(optical[..., :1, :, :], 0 if isinstance(offset, tuple) else offset)
-        return torch.cat([optical[..., :_CIRRUS, :, :], zero, optical[..., _CIRRUS:, :, :]], -3)
+        scaled_zero = 0 if isinstance(offset, tuple) else offset
+        cirrus = torch.full_like(optical[..., :1, :, :], scaled_zero)
+        before = optical[..., :_CIRRUS, :, :]
+        after = optical[..., _CIRRUS:, :, :]
+        return torch.cat([before, cirrus, after], -3)
 
 
 class UnCRtainTS(Contract):
@@ -70,12 +84,13 @@ class UnCRtainTS(Contract):
 
     def convert(self, sample: Sample) -> Any:
         """Masks are 1 for cloud, without shadows."""
-        target = [sample[f"target{key}"][None] for key in ("", "_s1", "_mask", "_time", "_s1_time")]
         inputs = [sample[key] for key in ("s2", "s1", "mask", "time", "s1_time")]
-        numbers = np.argsort(np.argsort([*sample["time"].tolist(), int(sample["target_time"])])).tolist()
+        target = [sample[key][None] for key in ("target", "target_s1", "target_mask", "target_time", "target_s1_time")]
+        times = [*sample["time"].tolist(), int(sample["target_time"])]
+        *input_ranks, target_rank = np.argsort(np.argsort(times)).tolist()
         return {
-            "input": self._dates(sample, *inputs) | {"idx": numbers[:-1]},
-            "target": self._dates(sample, *target) | {"idx": numbers[-1]},
+            "input": self._dates(sample, *inputs) | {"idx": input_ranks},
+            "target": self._dates(sample, *target) | {"idx": target_rank},
             "coverage bin": True,
         }
 
@@ -97,22 +112,23 @@ class UnCRtainTS(Contract):
 class Sen12MsCr(UnCRtainTS):
     """UnCRtainTS's single-date loader: no lists and no dates."""
 
-    defaults: ClassVar = {"task": "monotemporal"}
+    defaults: ClassVar[DatasetKeywords] = {"task": "monotemporal"}
 
     def convert(self, sample: Sample) -> Any:
         """The target has neither radar nor mask."""
         series = super().convert(sample)
-        kept = {
-            "input": ("S1", "S2", "masks", "coverage", "S1 path", "S2 path", "coord"),
-            "target": ("S2", "S2 path", "coord"),
+        input_keys = ("S1", "S2", "masks", "coverage", "S1 path", "S2 path", "coord")
+        target_keys = ("S2", "S2 path", "coord")
+        return {
+            "input": {key: series["input"][key][0] for key in input_keys},
+            "target": {key: series["target"][key][0] for key in target_keys},
         }
-        return {side: {key: series[side][key][0] for key in keys} for side, keys in kept.items()}
 
 
 class CrTsNet(Contract):
     """CR-TS Net of SEN12MS-CR-TS: lists over time, from -1 to 1."""
 
-    defaults: ClassVar = {"scaling": "pix2pix"}
+    defaults: ClassVar[DatasetKeywords] = {"scaling": "pix2pix"}
 
     def convert(self, sample: Sample) -> Any:
         """Masks are (1, H, W)."""
@@ -131,20 +147,23 @@ class CrTsNet(Contract):
 class AllClear(Contract):
     """AllClear's `s2p` mode: (C, T, H, W), optical first. It lacks `input_dw` and `target_dw`."""
 
-    defaults: ClassVar = {"scaling": "allclear"}
+    defaults: ClassVar[DatasetKeywords] = {"scaling": "allclear"}
 
     def convert(self, sample: Sample) -> Any:
         """Its masks are cloud, then shadow, and both are 1 where there is no data."""
 
         def cloud_and_shadow(mask: torch.Tensor) -> torch.Tensor:
-            return torch.stack([_flags(mask, (*kinds, Mask.NO_DATA)) for kinds in (_CLOUD, _SHADOW)])
+            cloud = _flags(mask, (*_CLOUD, Mask.NO_DATA))
+            shadow = _flags(mask, (*_SHADOW, Mask.NO_DATA))
+            return torch.stack([cloud, shadow])
 
-        lon, lat = transformer(int(sample["epsg"]), LONLAT).transform(
-            *sample["bounds"].double().view(2, 2).mean(0).tolist()
-        )
+        corners = sample["bounds"].double().view(2, 2)
+        centre_x, centre_y = corners.mean(0).tolist()
+        lon, lat = transformer(int(sample["epsg"]), LONLAT).transform(centre_x, centre_y)
+        images = torch.cat([self._13_bands(sample["s2"]), sample["s1"]], 1)
         time = sample["time"].double()
         return {
-            "input_images": torch.cat([self._13_bands(sample["s2"]), sample["s1"]], 1).transpose(0, 1),
+            "input_images": images.transpose(0, 1),
             "target": self._13_bands(sample["target"])[:, None],
             "input_cld_shdw": cloud_and_shadow(sample["mask"]),
             "target_cld_shdw": cloud_and_shadow(sample["target_mask"][None]),
@@ -160,7 +179,12 @@ class AllClear(Contract):
 class GlfCr(Contract):
     """GLF-CR: one cloudy date, in patches of 128."""
 
-    defaults: ClassVar = {"task": "monotemporal", "scaling": "glfcr", "patch": DEFAULT_PATCH // 2, "random_crops": True}
+    defaults: ClassVar[DatasetKeywords] = {
+        "task": "monotemporal",
+        "scaling": "glfcr",
+        "patch": DEFAULT_PATCH // 2,
+        "random_crops": True,
+    }
 
     def convert(self, sample: Sample) -> Any:
         """`cloud_mask` is 1 for cloud or shadow."""
@@ -168,7 +192,7 @@ class GlfCr(Contract):
             "cloudy_data": self._13_bands(sample["s2"][0]),
             "cloudfree_data": self._13_bands(sample["target"]),
             "SAR_data": sample["s1"][0],
-            "cloud_mask": _flags(sample["mask"][0], _CLOUD + _SHADOW),
+            "cloud_mask": _flags(sample["mask"][0], _CLOUD_OR_SHADOW),
             "file_name": f"{_name(sample)}.tif",
         }
 
@@ -176,74 +200,95 @@ class GlfCr(Contract):
 class DSen2Cr(GlfCr):
     """DSen2-CR: `([cloudy, radar], target)`, with the mask as the target's 14th channel."""
 
-    defaults: ClassVar = GlfCr.defaults | {"scaling": "dsen2cr"}
+    defaults: ClassVar[DatasetKeywords] = GlfCr.defaults | {"scaling": "dsen2cr"}
 
     def convert(self, sample: Sample) -> Any:
         """The mask is 1 for cloud or shadow."""
         named = super().convert(sample)
-        return [named["cloudy_data"], named["SAR_data"]], torch.cat(
-            [named["cloudfree_data"], named["cloud_mask"][None]]
-        )
+        inputs = [named["cloudy_data"], named["SAR_data"]]
+        target = torch.cat([named["cloudfree_data"], named["cloud_mask"][None]])
+        return inputs, target
 
 
 class UTilise(Contract):
     """U-TILISE: a clear series `y`, and `x` with real cloud shapes set to 1 and radar appended."""
 
-    defaults: ClassVar = {"task": "sequence", "length": 10, "overlay_clouds": True, "scaling": "utilise"}
+    defaults: ClassVar[DatasetKeywords] = {
+        "task": "sequence",
+        "length": 10,
+        "overlay_clouds": True,
+        "scaling": "utilise",
+    }
 
     def convert(self, sample: Sample) -> Any:
         """Like its own, a series is as long as it is; its collate function pads."""
         present = sample["present"]
-        clear, masks = (self._13_bands(sample["target"][present]), _flags(sample["mask"][present], _CLOUD)[:, None])
+        clear = self._13_bands(sample["target"][present])
+        masks = _flags(sample["mask"][present], _CLOUD)[:, None]
+        masked = torch.where(masks > 0, 1, clear)
         days = sample["time"][present].numpy().astype("datetime64[s]").astype("datetime64[D]")
+        day_of_year = days - days.astype("datetime64[Y]")
         return {
-            "x": torch.cat([torch.where(masks > 0, 1, clear), sample["s1"][present]], 1),
+            "x": torch.cat([masked, sample["s1"][present]], 1),
             "y": clear,
             "masks": masks,
-            "position_days": torch.from_numpy((days - days.astype("datetime64[Y]")).astype(np.float32)),
+            "position_days": torch.from_numpy(day_of_year.astype(np.float32)),
         }
 
 
 class Pix2Pix(Contract):
     """pix2pix: radar `A` and optical `B` of one place and time, from -1 to 1."""
 
-    defaults: ClassVar = {"task": "sar2optical", "scaling": "pix2pix"}
+    defaults: ClassVar[DatasetKeywords] = {"task": "sar2optical", "scaling": "pix2pix"}
 
     def convert(self, sample: Sample) -> Any:
         """`B` has the dataset's own bands."""
-        radar_name = f"{sample.get('s1_site', sample['site'])}_{stamp(sample['s1_time'][0])}"
+        radar_site = sample.get("s1_site", sample["site"])
+        radar_name = f"{radar_site}_{stamp(sample['s1_time'][0])}"
         return {"A": sample["s1"][0], "B": sample["target"], "A_paths": radar_name, "B_paths": _name(sample)}
 
 
 class CycleGan(Pix2Pix):
     """CycleGAN: as pix2pix, but `A` and `B` are drawn independently."""
 
-    defaults: ClassVar = {"task": "unpaired", "scaling": "cyclegan"}
+    defaults: ClassVar[DatasetKeywords] = {"task": "unpaired", "scaling": "cyclegan"}
 
 
 class TorchGeo(Contract):
     """torchgeo: only tensors, unscaled. `image` is (T, C, H, W) with radar in dB after the optical bands."""
 
-    defaults: ClassVar = {"scaling": "physical"}
+    defaults: ClassVar[DatasetKeywords] = {"scaling": "physical"}
 
     def convert(self, sample: Sample) -> Any:
         """Optical values are reflectance x 10000."""
+        channels = [sample["s1"]]
+        if "s2" in sample:
+            channels.insert(0, _as_stored(sample["s2"]))
         left, bottom, right, top = sample["bounds"].tolist()
-        optical = [(sample["s2"] * 10_000).round()] if "s2" in sample else []
         times = sample["time"][sample["time"] > 0].tolist()
+        affine = [PIXEL_METRES, 0, left, 0, -PIXEL_METRES, top, 0, 0, 1]
+        # Start, stop and step along x, y and time.
+        bounds = [left, right, PIXEL_METRES, bottom, top, PIXEL_METRES, times[0], times[-1], 1]
         converted = {
-            "image": torch.cat([*optical, sample["s1"]], 1),
-            "transform": torch.tensor([PIXEL_METRES, 0, left, 0, -PIXEL_METRES, top, 0, 0, 1], dtype=torch.float64),
-            "bounds": torch.tensor(
-                [left, right, PIXEL_METRES, bottom, top, PIXEL_METRES, times[0], times[-1], 1], dtype=torch.float64
-            ),
+            "image": torch.cat(channels, 1),
+            "transform": torch.tensor(affine, dtype=torch.float64),
+            "bounds": torch.tensor(bounds, dtype=torch.float64),
         }
-        converted |= {"mask": sample["mask"].long()} if "mask" in sample else {}
-        return converted | ({"target": (sample["target"] * 10_000).round()} if "target" in sample else {})
+        if "mask" in sample:
+            converted["mask"] = sample["mask"].long()
+        if "target" in sample:
+            converted["target"] = _as_stored(sample["target"])
+        return converted
+
+
+def _as_stored(reflectance: torch.Tensor) -> torch.Tensor:
+    return (reflectance * REFLECTANCE_SCALE).round()
 
 
 def _name(sample: Sample, seconds: Any = None) -> str:
-    return sample_name(sample["site"], sample["window"].tolist(), sample["target_time"] if seconds is None else seconds)
+    if seconds is None:
+        seconds = sample["target_time"]
+    return sample_name(sample["site"], sample["window"].tolist(), seconds)
 
 
 def _flags(mask: torch.Tensor, kinds: tuple[Mask, ...]) -> torch.Tensor:

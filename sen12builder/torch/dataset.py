@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import torch
 from torch.utils.data import get_worker_info
@@ -11,16 +11,31 @@ from torch.utils.data import get_worker_info
 from sen12builder.errors import InputError
 from sen12builder.samples.batches import Batches
 from sen12builder.samples.scaling import Scaling
-from sen12builder.samples.selection import Selection
+from sen12builder.samples.selection import Selection, SelectionKeywords
 from sen12builder.samples.sites import Where
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
-from sen12builder.torch.stacking import Allocator, Sample, rows_of
+from sen12builder.torch.sample import Sample
+from sen12builder.torch.stacking import Allocator, rows_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_THREADS = 8
+_BYTES_PER_GB = 1e9
+
+
+class DatasetKeywords(SelectionKeywords, total=False):
+    """All keywords of `Sen12Dataset`, for what passes them on to it."""
+
+    bands: str | Sequence[str] | None
+    scaling: str | Scaling
+    raw: bool
+    where: Where | None
+    varies: bool | None
+    transforms: Callable[[Any], Any] | None
+    cache_gb: float
+    cache_dir: str | os.PathLike[str] | None
 
 
 class Sen12Dataset(torch.utils.data.Dataset[Sample]):
@@ -62,18 +77,27 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         transforms: Callable[[Sample], Sample] | None = None,
         cache_gb: float = 20,
         cache_dir: str | os.PathLike[str] | None = None,
-        **selection: Any,
+        **selection: Unpack[SelectionKeywords],
     ) -> None:
         if "transform" in selection or not (transforms is None or callable(transforms)):
             raise InputError("Give transforms= one function that maps a sample to a sample.")
-        self.selection, self.transforms = Selection.checked(selection), transforms
-        trains = split == "train" or (split == "all" and self.selection.random_crops)
+        self.selection = Selection.checked(selection)
+        self.transforms = transforms
+        if varies is None:
+            varies = split == "train" or (split == "all" and self.selection.random_crops)
         self.batches = Batches(
-            Dataset(root), split, self.selection, bands=bands, scaling=scaling, raw=raw, where=where,
-            varies=trains if varies is None else varies,
-            cache=ChunkCache(cache_gb * 1e9, cache_dir) if cache_gb else None,
-        )  # fmt: skip
-        self.bands, self.scaling = self.batches.bands, self.batches.scaling
+            Dataset(root),
+            split,
+            self.selection,
+            bands=bands,
+            scaling=scaling,
+            raw=raw,
+            where=where,
+            varies=varies,
+            cache=ChunkCache(cache_gb * _BYTES_PER_GB, cache_dir) if cache_gb else None,
+        )
+        self.bands = self.batches.bands
+        self.scaling = self.batches.scaling
         # In shared memory, so that it reaches persistent workers.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
@@ -90,12 +114,17 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         return self._rows(indices)
 
     def _rows(self, indices: Sequence[int]) -> list[Sample]:
-        numbers = [range(len(self))[operator.index(index)] for index in indices]
+        # A range counts negative indices from the end, and raises IndexError beyond it.
+        all_numbers = range(len(self))
+        numbers = [all_numbers[operator.index(index)] for index in indices]
         in_worker = get_worker_info() is not None
         allocator = Allocator(shared=in_worker and self.transforms is None and len(numbers) > 1)
         threads = 1 if in_worker else min(torch.get_num_threads(), MAX_THREADS)
-        rows = rows_of(allocator.tensors(self.batches.batch(numbers, int(self._epoch), threads, allocator)))
-        return [self.transforms(dict(row)) for row in rows] if self.transforms else rows
+        batch = self.batches.batch(numbers, int(self._epoch), threads, allocator)
+        rows = rows_of(allocator.tensors(batch))
+        if self.transforms:
+            return [self.transforms(dict(row)) for row in rows]
+        return rows
 
     def set_epoch(self, epoch: int) -> None:
         """Draw other inputs and crops. Call it before each epoch, as for `DistributedSampler`."""
@@ -107,7 +136,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
 
         if sample["time"].ndim > 1:
             raise InputError("That is a batch. Give plot one sample, such as data[0].")
-        return plot_sample(Scale(self.scaling)(sample), self.bands, self.scaling, show_titles, suptitle)
+        scaled = Scale(self.scaling)(sample)
+        return plot_sample(scaled, self.bands, self.scaling, show_titles, suptitle)
 
 
 class Scale(torch.nn.Module):
@@ -120,11 +150,15 @@ class Scale(torch.nn.Module):
     def forward(self, batch: Sample) -> Sample:
         """The batch as `raw=False` would have given it."""
         scaled = dict(batch)
-        for key in ("s2", "target", "s1", "target_s1"):
-            if key in batch and not batch[key].is_floating_point():
-                is_radar = key.endswith("s1")
-                percentiles = batch[f"{key}_percentiles"].to(batch[key].device) if is_radar else None
-                scaled[key] = (
-                    self.scaling.radar(batch[key], percentiles) if is_radar else self.scaling.optical(batch[key])
-                )
+        for key in ("s2", "target"):
+            if _is_raw(batch, key):
+                scaled[key] = self.scaling.optical(batch[key])
+        for key in ("s1", "target_s1"):
+            if _is_raw(batch, key):
+                percentiles = batch[f"{key}_percentiles"].to(batch[key].device)
+                scaled[key] = self.scaling.radar(batch[key], percentiles)
         return scaled
+
+
+def _is_raw(batch: Sample, key: str) -> bool:
+    return key in batch and not batch[key].is_floating_point()
