@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import TypeAlias
 
 import torch
+from torch import Tensor
+
 from sen12builder.errors import InputError
 from sen12builder.support.wording import unknown
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.evaluation.predictions import read_predictions
-from sen12builder.torch.stacking import Sample
-from torch import Tensor
+from sen12builder.torch.sample import Sample
 
 Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
+Predictor: TypeAlias = Callable[[Sample], Tensor]
+"""Gives a batch's predicted reflectance."""
+
 # Far above what an untrained model gives, and far below an image of 8 or 16 bits.
 MAX_MEAN_REFLECTANCE = 20
 
@@ -24,13 +28,21 @@ def named_methods(methods: Method | Sequence[Method] | Mapping[str, Method]) -> 
     if isinstance(methods, Mapping):
         return methods
     listed = [methods] if isinstance(methods, str | Path) or callable(methods) else methods
-    names = [
-        getattr(method, "__name__", type(method).__name__) if callable(method) else str(method) for method in listed
-    ]
-    return {name if names.count(name) == 1 else f"{name} {n + 1}": listed[n] for n, name in enumerate(names)}
+    names = [_name(method) for method in listed]
+    named = {}
+    for number, (name, method) in enumerate(zip(names, listed, strict=True), start=1):
+        unique_name = name if names.count(name) == 1 else f"{name} {number}"
+        named[unique_name] = method
+    return named
 
 
-def predictor(method: Method, name: str, data: Sen12Dataset) -> Callable[[Sample], Tensor]:
+def _name(method: Method) -> str:
+    if callable(method):
+        return getattr(method, "__name__", type(method).__name__)
+    return str(method)
+
+
+def predictor(method: Method, name: str, data: Sen12Dataset) -> Predictor:
     """What gives a batch's predicted reflectance."""
     if callable(method):
         return lambda batch: _called(method, name, data, batch)
@@ -62,11 +74,14 @@ def evaluating(methods: Iterable[Method]) -> Iterator[None]:
 
 def _called(method: Callable[[Sample], Tensor], name: str, data: Sen12Dataset, batch: Sample) -> Tensor:
     # A copy, because a model that works in place would change what the next one is given.
-    made = method({key: value.clone() if torch.is_tensor(value) else value for key, value in batch.items()})
-    if (shape := getattr(made, "shape", None)) != batch["target"].shape:
+    own_batch = {key: value.clone() if torch.is_tensor(value) else value for key, value in batch.items()}
+    made = method(own_batch)
+    shape = getattr(made, "shape", None)
+    if shape != batch["target"].shape:
         given = f"a {type(made).__name__}" if shape is None else f"the shape {tuple(shape)}"
         raise InputError(f"{name} gives {given}. Return one tensor like the target, {tuple(batch['target'].shape)}.")
     reflectance: Tensor = data.scaling.reflectance(torch.as_tensor(made).float())
-    if (mean := reflectance.mean()) > MAX_MEAN_REFLECTANCE:
+    mean = reflectance.mean()
+    if mean > MAX_MEAN_REFLECTANCE:
         raise InputError(f"{name} predicts a mean reflectance of {mean:.0f}. Return it in the batch's own scaling.")
     return reflectance

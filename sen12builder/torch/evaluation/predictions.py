@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-
 import torch
+from torch import Tensor
+
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
 from sen12builder.samples.names import sample_name
 from sen12builder.support.wording import counted
-from sen12builder.torch.stacking import Sample
-from torch import Tensor
+from sen12builder.torch.sample import Sample
+
+SUFFIXES = (".npy", ".tif", ".tiff")
+# Floats whose median lies outside this are not reflectance from 0 to 1.
+LEAST_MEDIAN = -0.05
+MOST_MEDIAN = 2
 
 
 def sample_names(batch: Sample) -> list[str]:
@@ -21,37 +26,59 @@ def sample_names(batch: Sample) -> list[str]:
 
 def read_predictions(folder: Path, batch: Sample, bands: Sequence[str]) -> Tensor:
     """(B, C, H, W) reflectance from `.npy` or `.tif` files: floats from 0 to 1, or integers x 10000."""
-    return torch.stack([_read(folder, name, bands, batch["target"].shape[-1]) for name in sample_names(batch)])
+    side = batch["target"].shape[-1]
+    images = []
+    for name in sample_names(batch):
+        path = _find(folder, name)
+        values = _bands_first(_load(path), side, path)
+        values = _of_bands(values, bands, path)
+        images.append(torch.from_numpy(_as_reflectance(values, path)))
+    return torch.stack(images)
 
 
-def _read(folder: Path, name: str, bands: Sequence[str], side: int) -> Tensor:
-    path = next(filter(Path.is_file, (folder / f"{name}{suffix}" for suffix in (".npy", ".tif", ".tiff"))), None)
-    if path is None:
-        raise InputError(f"{folder} lacks {name}.npy or .tif. Predict every sample of the same split, task and patch.")
+def _find(folder: Path, name: str) -> Path:
+    for suffix in SUFFIXES:
+        path = folder / f"{name}{suffix}"
+        if path.is_file():
+            return path
+    raise InputError(f"{folder} lacks {name}.npy or .tif. Predict every sample of the same split, task and patch.")
+
+
+def _load(path: Path) -> Array:
     try:
         if path.suffix == ".npy":
-            values = np.load(path)
-        else:
-            import tifffile
+            return np.asarray(np.load(path))
+        import tifffile
 
-            values = tifffile.imread(path)
+        return tifffile.imread(path)
     except (EOFError, OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it again.") from None
-    values = _of_bands(values, bands, side, path)
-    if values.dtype.itemsize == 1 or (values.dtype.kind == "f" and not -0.05 < np.median(values) < 2):
-        raise InputError(f"{path} is on another scale. Save floats from 0 to 1, or 16-bit reflectance x 10000.")
-    return torch.from_numpy(values.astype(np.float32) / (1 if values.dtype.kind == "f" else REFLECTANCE_SCALE))
 
 
-def _of_bands(values: Array, bands: Sequence[str], side: int, path: Path) -> Array:
-    """A file may hold just `bands`, or all of a product's: published models give 13 whatever they were trained on."""
+def _bands_first(values: Array, side: int, path: Path) -> Array:
     values = np.atleast_3d(values)
-    values = np.moveaxis(values, -1, 0) if values.shape[1:] != (side, side) == values.shape[:-1] else values
+    has_bands_last = values.shape[:-1] == (side, side) and values.shape[1:] != (side, side)
+    if has_bands_last:
+        values = np.moveaxis(values, -1, 0)
     if values.shape[1:] != (side, side):
         raise InputError(
             f"{path} has the shape {values.shape}, not (band, {side}, {side}). Give the patch that it was made with."
         )
+    return values
+
+
+def _of_bands(values: Array, bands: Sequence[str], path: Path) -> Array:
+    """A file may hold just `bands`, or all of a product's: published models give 13 whatever they were trained on."""
     for held in (bands, L2A_BANDS, L1C_BANDS):
         if len(held) == len(values) and set(bands) <= set(held):
             return values[[held.index(band) for band in bands]]
     raise InputError(f"{path} has {counted(len(values), 'band')}, not {len(bands)}. Name them with `bands`, in order.")
+
+
+def _as_reflectance(values: Array, path: Path) -> Array:
+    is_float = values.dtype.kind == "f"
+    is_8_bit = values.dtype.itemsize == 1
+    if is_8_bit or (is_float and not LEAST_MEDIAN < np.median(values) < MOST_MEDIAN):
+        raise InputError(f"{path} is on another scale. Save floats from 0 to 1, or 16-bit reflectance x 10000.")
+    floats = values.astype(np.float32)
+    return floats if is_float else floats / REFLECTANCE_SCALE
