@@ -46,9 +46,10 @@ def class_weighted_loss(
     """L1 under each class, CARL's adaptive term and L1 everywhere, each weighted and divided by all values."""
     require_alike(prediction, target, cloudy)
     where = regions(target, mask, target_mask)
-    to_target = thick * where["thick"] + thin * where["thin"] + shadow * where["shadow"]
-    to_target = to_target + adaptive * where["cloudy"] + whole * regions(target, None, target_mask)["all"]
-    return _l1(prediction, target, to_target) + _l1(prediction, cloudy, adaptive * where["clear"])
+    by_class = thick * where["thick"] + thin * where["thin"] + shadow * where["shadow"]
+    to_target = by_class + adaptive * where["cloudy"] + whole * _counted(target, target_mask)
+    to_input = adaptive * where["clear"]
+    return _l1(prediction, target, to_target) + _l1(prediction, cloudy, to_input)
 
 
 def local_loss(prediction: Tensor, target: Tensor, mask: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
@@ -67,19 +68,27 @@ def perceptual_loss(prediction: Tensor, target: Tensor, features: Callable[[Tens
 def sam_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """The mean spectral angle in radians. The images must be proportional to reflectance."""
     require_alike(prediction, target)
-    return _mean(angle_map(prediction.float(), target.float()), regions(target, None, target_mask)["all"])
+    angles = angle_map(prediction.float(), target.float())
+    return _mean(angles, _counted(target, target_mask))
 
 
 def ssim_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """One less the mean SSIM, of images from 0 to 1."""
     require_alike(prediction, target)
-    counted = away_from_gaps(regions(target, None, target_mask)["all"])
+    counted = away_from_gaps(_counted(target, target_mask))
     with torch.autocast(target.device.type, enabled=False):
-        return _mean(1 - similarity_map(prediction.float(), target.float()).mean(1), counted)
+        ssim = similarity_map(prediction.float(), target.float()).mean(1)
+        return _mean(1 - ssim, counted)
+
+
+def _counted(target: Tensor, target_mask: Tensor | None) -> Tensor:
+    """The pixels in which the target shows the ground."""
+    return regions(target, None, target_mask)["all"]
 
 
 def _l1(prediction: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
-    return ((prediction.float() - wanted.float()).abs().mean(1) * weights).mean()
+    errors = (prediction.float() - wanted.float()).abs().mean(1)
+    return (errors * weights).mean()
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

@@ -33,7 +33,8 @@ class CloudRemovalMetrics(Metric):
     ) -> None:
         """Add a batch, with the arguments of `scores`."""
         found = scores(prediction, target, mask, target_mask, self.metrics)
-        values = torch.stack([found.get(key, target.new_full([len(target)], torch.nan).float()) for key in self._keys])
+        empty_region = target.new_full([len(target)], torch.nan).float()
+        values = torch.stack([found.get(key, empty_region) for key in self._keys])
         # A model that gives NaN must show as NaN, and not pass for an empty region.
         broken = torch.where(prediction.isfinite().all(), 0, torch.nan)
         self.totals += values.nansum(1) + broken
@@ -41,4 +42,5 @@ class CloudRemovalMetrics(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         """The means, under the keys of `scores`. A region that no image had is NaN."""
-        return dict(zip(self._keys, (self.totals / self.counts).float(), strict=True))
+        means = (self.totals / self.counts).float()
+        return dict(zip(self._keys, means, strict=True))

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from sen12builder.bands import Mask
+from sen12builder.bands import HIDING_CLASSES, Mask
 from sen12builder.errors import InputError
 
-REGIONS = ("all", "thick", "thin", "shadow", "cloudy", "clear")
+REGIONS = ("all", *(kind.name for kind in HIDING_CLASSES), "cloudy", "clear")
 
 
 def require_alike(*images: Tensor) -> None:
@@ -23,26 +23,32 @@ def merged(mask: Tensor) -> Tensor:
     if mask.ndim == 3:
         return mask
     result = mask.amin(1)
-    for kind in (Mask.SHADOW, Mask.THIN, Mask.THICK):
-        result = result.masked_fill((mask == kind).any(1), kind)
+    for kind in reversed(HIDING_CLASSES):
+        on_any_date = (mask == kind.value).any(1)
+        result = result.masked_fill(on_any_date, kind.value)
     return result
 
 
 def regions(like: Tensor, mask: Tensor | None, target_mask: Tensor | None) -> dict[str, Tensor]:
     """(B, H, W) flags for images `like` this one. No region holds no-data, or cloud left in the target."""
-    wanted = (len(like), *like.shape[2:])
-    for name, given, ranks in (("mask", mask, (3, 4)), ("target_mask", target_mask, (3,))):
-        if given is not None and (given.ndim not in ranks or (len(given), *given.shape[-2:]) != wanted):
-            raise InputError(f"{name} has the shape {tuple(given.shape)}. Give one for each image, {wanted}.")
+    _require_one_for_each_image("mask", mask, like, ranks=(3, 4))
+    _require_one_for_each_image("target_mask", target_mask, like, ranks=(3,))
     counted = torch.ones_like(like[:, 0], dtype=torch.bool) if target_mask is None else target_mask == Mask.CLEAR
     if mask is None:
         return {"all": counted}
     classes = merged(mask)
     counted = counted & (classes != Mask.NO_DATA)
-    named = {kind.name.lower(): counted & (classes == kind) for kind in (Mask.THICK, Mask.THIN, Mask.SHADOW)}
-    return {
-        "all": counted,
-        **named,
-        "cloudy": counted & (classes != Mask.CLEAR),
-        "clear": counted & (classes == Mask.CLEAR),
-    }
+    flags = {"all": counted}
+    for kind in HIDING_CLASSES:
+        flags[kind.name] = counted & (classes == kind.value)
+    flags["cloudy"] = counted & (classes != Mask.CLEAR)
+    flags["clear"] = counted & (classes == Mask.CLEAR)
+    return flags
+
+
+def _require_one_for_each_image(name: str, mask: Tensor | None, images: Tensor, *, ranks: tuple[int, ...]) -> None:
+    if mask is None:
+        return
+    wanted = (len(images), *images.shape[2:])
+    if mask.ndim not in ranks or (len(mask), *mask.shape[-2:]) != wanted:
+        raise InputError(f"{name} has the shape {tuple(mask.shape)}. Give one for each image, {wanted}.")

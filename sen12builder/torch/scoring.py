@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +22,10 @@ MAX_PSNR_DB = 100
 REFLECTANCE_LIMITS = (-0.2, 7)
 # On a processor, an image of about this many values stays in the cache through all the steps.
 _VALUES_AT_ONCE = 1 << 20
+_LARGE_BLOCK_BYTES = 30 << 20
+_LEAST_VARIANCE = 1e-12
+# UIQI is SSIM without its constants. This only keeps the division finite.
+_UIQI_CONSTANT = 1e-15
 
 
 @torch.no_grad()
@@ -39,18 +44,21 @@ def scores(
     metrics = metric_names(metrics)
     require_alike(prediction, target)
     _require_reflectance(target)
-    named = regions(target, mask, target_mask)
-    flags = torch.stack(list(named.values()), 1)
-    step = max(_VALUES_AT_ONCE // target[0].numel(), 1) if target.is_cpu else len(target)
+    by_region = regions(target, mask, target_mask)
+    flags = torch.stack(list(by_region.values()), 1)
+    step = _images_at_once(target)
     # Once glibc has freed a block this large, it keeps smaller ones at hand instead of mapping fresh pages.
-    torch.empty(30 << 20, dtype=torch.uint8)
+    torch.empty(_LARGE_BLOCK_BYTES, dtype=torch.uint8)
     parts = []
     with torch.autocast(target.device.type, enabled=False):
         for images in zip(prediction.split(step), target.split(step), flags.split(step), strict=True):
             pair = _Pair(*images)
             parts.append(torch.stack([getattr(pair, name) for name in metrics]))
-    values = torch.cat(parts, 1).float()
-    return {f"{name}/{region}": values[m, :, r] for m, name in enumerate(metrics) for r, region in enumerate(named)}
+    found = {}
+    for name, values in zip(metrics, torch.cat(parts, 1).float(), strict=True):
+        for column, region in enumerate(by_region):
+            found[f"{name}/{region}"] = values[:, column]
+    return found
 
 
 def metric_names(metrics: str | Sequence[str]) -> tuple[str, ...]:
@@ -58,9 +66,17 @@ def metric_names(metrics: str | Sequence[str]) -> tuple[str, ...]:
     names = tuple(name.lower() for name in listed(metrics))
     if names == ("all",):
         return METRICS
-    if strays := [name for name in names or [""] if name not in METRICS]:
-        raise InputError(unknown("metric", strays[0], METRICS))
+    # No metric at all is refused as the metric ''.
+    for name in names or [""]:
+        if name not in METRICS:
+            raise InputError(unknown("metric", name, METRICS))
     return names
+
+
+def _images_at_once(images: Tensor) -> int:
+    if not images.is_cpu:
+        return len(images)
+    return max(_VALUES_AT_ONCE // images[0].numel(), 1)
 
 
 def _require_reflectance(target: Tensor) -> None:
@@ -72,20 +88,34 @@ def _require_reflectance(target: Tensor) -> None:
         )
 
 
+class _Moments(NamedTuple):
+    """Each is (image, region), over bands and pixels together."""
+
+    mean: Tensor
+    target_mean: Tensor
+    variance: Tensor
+    target_variance: Tensor
+    covariance: Tensor
+
+
 class _Pair:
     """Each metric is (image, region)."""
 
     def __init__(self, prediction: Tensor, target: Tensor, flags: Tensor) -> None:
-        self.prediction, self.target, self._weights = (prediction.float(), target.float(), flags.flatten(2).float())
+        self.prediction = prediction.float()
+        self.target = target.float()
+        self._weights = flags.flatten(2).float()
         self._counted = flags[:, 0]
         if not self._counted.all():
             # Zeros make an edge that both images share, so metrics with windows also keep away from it.
-            self.prediction, self.target = (image.where(flags[:, :1], 0) for image in (self.prediction, self.target))
+            self.prediction = self.prediction.where(self._counted[:, None], 0)
+            self.target = self.target.where(self._counted[:, None], 0)
 
     def _mean(self, values: Tensor, counted: Tensor | None = None) -> Tensor:
         """Of (B, H, W) values. `counted` weighs the pixels."""
         weights = self._weights if counted is None else self._weights * counted.flatten(1)[:, None]
-        return (weights.to(values.dtype) @ values.flatten(1)[..., None])[..., 0] / weights.sum(2)
+        totals = weights.to(values.dtype) @ values.flatten(1)[..., None]
+        return totals[..., 0] / weights.sum(2)
 
     @functools.cached_property
     def mse(self) -> Tensor:
@@ -113,12 +143,14 @@ class _Pair:
 
     @property
     def ssim(self) -> Tensor:
-        return self._mean(similarity_map(self.prediction, self.target).mean(1), away_from_gaps(self._counted))
+        values = similarity_map(self.prediction, self.target).mean(1)
+        return self._mean(values, away_from_gaps(self._counted))
 
     @property
     def uiqi(self) -> Tensor:
         # With no constants to steady it, it needs the digits, and only windows that lie in the image.
-        values = similarity_map(self.prediction.double(), self.target.double(), 1e-15, 1e-15).mean(1).float()
+        by_band = similarity_map(self.prediction.double(), self.target.double(), _UIQI_CONSTANT, _UIQI_CONSTANT)
+        values = by_band.mean(1).float()
         reach = WINDOW_PX // 2
         inside = torch.zeros_like(values)
         inside[:, reach:-reach, reach:-reach] = 1
@@ -128,42 +160,41 @@ class _Pair:
     def fsim(self) -> Tensor:
         similarity, weight = feature_maps(self.prediction, self.target)
         weight *= away_from_gaps(self._counted)[:, None]
-        return torch.stack(
-            [self._mean(*band) for band in zip(similarity.unbind(1), weight.unbind(1), strict=True)]
-        ).mean(0)
+        by_band = [self._mean(similarity[:, band], weight[:, band]) for band in range(similarity.shape[1])]
+        return torch.stack(by_band).mean(0)
 
     @functools.cached_property
-    def _moments(self) -> tuple[Tensor, ...]:
-        """The two means, the two variances and the covariance, over bands and pixels together."""
-        one, other = self.prediction.double(), self.target.double()
-        mean, target_mean, square, target_square, product = (
-            self._mean(values.mean(1)) for values in (one, other, one * one, other * other, one * other)
-        )
-        variance, target_variance = (square - mean**2).clamp(min=1e-12), target_square - target_mean**2
-        return (
-            mean,
-            target_mean,
-            variance,
-            target_variance.where(target_variance > 1e-12, torch.nan),
-            product - mean * target_mean,
+    def _moments(self) -> _Moments:
+        def mean_of(images: Tensor) -> Tensor:
+            return self._mean(images.mean(1))
+
+        prediction = self.prediction.double()
+        target = self.target.double()
+        mean = mean_of(prediction)
+        target_mean = mean_of(target)
+        variance = mean_of(prediction * prediction) - mean**2
+        target_variance = mean_of(target * target) - target_mean**2
+        return _Moments(
+            mean=mean,
+            target_mean=target_mean,
+            variance=variance.clamp(min=_LEAST_VARIANCE),
+            target_variance=target_variance.where(target_variance > _LEAST_VARIANCE, torch.nan),
+            covariance=mean_of(prediction * target) - mean * target_mean,
         )
 
     @property
     def cc(self) -> Tensor:
-        _, _, variance, target_variance, covariance = self._moments
-        return covariance / (variance * target_variance).sqrt()
+        moments = self._moments
+        return moments.covariance / (moments.variance * moments.target_variance).sqrt()
 
     @property
     def r2(self) -> Tensor:
-        return 1 - self.mse / self._moments[3]
+        return 1 - self.mse / self._moments.target_variance
 
     @property
     def kge(self) -> Tensor:
-        mean, target_mean, variance, target_variance, _ = self._moments
-        return (
-            1
-            - (torch.stack([self.cc, (variance / target_variance).sqrt(), mean / target_mean]) - 1)
-            .square()
-            .sum(0)
-            .sqrt()
-        )
+        moments = self._moments
+        variability = (moments.variance / moments.target_variance).sqrt()
+        bias = moments.mean / moments.target_mean
+        from_ideal = torch.stack([self.cc, variability, bias]) - 1
+        return 1 - from_ideal.square().sum(0).sqrt()
