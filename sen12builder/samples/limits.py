@@ -72,14 +72,14 @@ class Limits:
         """What an input must be in itself."""
         selection = self.selection
         if selection.reference:
-            yield "too few other dates are clear (reference)", self.clean
+            yield "too few other dates are clear (`reference`)", self.clean
         else:
-            reason = f"too few other dates have a cloud cover in {selection.cloud_range} (input_cloud)"
+            reason = f"too few other dates have a cloud cover in {selection.cloud_range} (`input_cloud`)"
             yield reason, self.cloudy_enough
         if not selection.overlay_clouds:
-            yield "too few other dates have radar (max_radar_days, max_no_data)", self.with_radar
-            yield "too few other dates are aligned (max_shift)", self.aligned
-        yield "too few other dates cover the patch (max_no_data)", self.covered
+            yield "too few other dates have radar (`max_radar_days`, `max_no_data`)", self.with_radar
+            yield "too few other dates are aligned (`max_shift`)", self.aligned
+        yield "too few other dates cover the patch (`max_no_data`)", self.covered
 
     def on_anchors(self) -> Iterator[Named]:
         """What a sample's anchor must pass, one after another: its target, or a sequence's first date."""
@@ -87,10 +87,10 @@ class Limits:
         if selection.task == "sequence":
             yield from self._on_sequences()
             return
-        yield "the target is not clear (max_target_cloud)", self.clean
-        yield "the target is shifted (max_shift)", self.aligned
+        yield "the target is not clear (`max_target_cloud`)", self.clean
+        yield "the target is shifted (`max_shift`)", self.aligned
         if selection.task != "unpaired":
-            yield "the target has no radar (max_radar_days, max_no_data)", self.with_radar
+            yield "the target has no radar (`max_radar_days`, `max_no_data`)", self.with_radar
 
     def on_company(self, *, itemised: bool) -> Iterator[Named]:
         """Whether an anchor has enough inputs. Unless `itemised`, only the strictest answer is worked out."""
@@ -101,17 +101,17 @@ class Limits:
         usable = np.ones(self.clean.shape, bool)
         if itemised:
             in_reach = self._count_others(usable, past_only=False)
-            reason = f"fewer than {count} other dates lie within {selection.max_days:g} days (inputs, max_days)"
+            reason = f"fewer than {count} other dates lie within {selection.max_days:g} days (`inputs`, `max_days`)"
             yield reason, in_reach >= count
             in_order = self._count_others(usable, past_only=selection.past_only)
-            yield "too few of them come before the target (past_only)", in_order >= count
+            yield "too few of them come before the target (`past_only`)", in_order >= count
         for reason, passes in self.on_inputs():
             usable &= passes
             if itemised:
                 yield reason, self._count_others(usable, past_only=selection.past_only) >= count
         by_orbit = selection.same_orbit == "require" and not selection.overlay_clouds
         company = self._count_others(usable, past_only=selection.past_only, by_orbit=by_orbit)
-        yield "too few share the target's orbit (same_orbit)", company >= count
+        yield "too few share the target's orbit (`same_orbit`)", company >= count
 
     def _count_others(self, usable: Array, *, past_only: bool, by_orbit: bool = False) -> Array:
         """How many other `usable` frames of the same site, and perhaps orbit, lie within `max_days` of each."""
@@ -137,12 +137,12 @@ class Limits:
         site = self.frames.site[self.part]
         site_start = site.searchsorted(site)
         site_stop = site.searchsorted(site, "right")
-        yield "the date is unfit (input_cloud, max_target_cloud, max_shift, max_no_data)", self.in_sequence
+        yield "the date is unfit (`input_cloud`, `max_target_cloud`, `max_shift`, `max_no_data`)", self.in_sequence
 
         fit_before = _counts_before(self.in_sequence)
         earlier_in_site = fit_before[:-1] - fit_before[site_start]
         length = self.selection.length or _ENDLESS
-        yield "the date starts no sequence (length)", earlier_in_site % length == 0
+        yield "the date starts no sequence (`length`)", earlier_in_site % length == 0
 
         left_in_site = fit_before[site_stop] - fit_before[:-1]
         yield "no second date follows", left_in_site >= 2
@@ -150,7 +150,7 @@ class Limits:
         if self.selection.overlay_clouds:
             lenders_before = _counts_before(self.cloudy_enough)
             has_lender = lenders_before[site_stop] > lenders_before[site_start]
-            yield "the site has no clouds to lend (input_cloud)", has_lender
+            yield "the site has no clouds to lend (`input_cloud`)", has_lender
 
 
 def _counts_before(flags: Array) -> Array:

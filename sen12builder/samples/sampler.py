@@ -108,7 +108,7 @@ class Sampler:
         if selection.task == "unpaired":
             self._radar = _Anchors(blocks, self.patch, self._stride, self._has_radar)
             if not len(self._radar):
-                raise InputError("No date has radar within max_radar_days and max_no_data. Loosen one of them.")
+                raise InputError("No date has radar within `max_radar_days` and `max_no_data`. Loosen one of them.")
 
     def __len__(self) -> int:
         return len(self.anchors)
@@ -227,7 +227,7 @@ def _checked_patch(wanted: int | None, blocks: Sequence[Frames]) -> int:
     largest = max(sizes)
     patch = wanted or min(DEFAULT_PATCH, *sizes)
     if patch > largest:
-        raise InputError(f"patch={patch} is wider than the sites, which have {largest} px. Give a smaller one.")
+        raise InputError(f"`patch={patch}` is wider than the sites, which have {largest} px. Give a smaller one.")
     return patch
 
 
@@ -237,7 +237,9 @@ def _refuse_too_many_windows(blocks: Sequence[Frames], patch: int, stride: int) 
         windows_across = (frames.size - patch) // stride + 1
         candidates += len(frames.site) * windows_across**2
     if candidates > MAX_CANDIDATES:
-        raise InputError(f"That makes over {MAX_CANDIDATES:,} windows. Give a larger stride, with random_crops=True.")
+        raise InputError(
+            f"That makes over {MAX_CANDIDATES:,} windows. Give a larger `stride`, with `random_crops=True`."
+        )
 
 
 def _steps_in_a_sample(selection: Selection, blocks: Sequence[Frames]) -> int:

@@ -43,21 +43,21 @@ class Selection(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.input_cloud and self.input_cloud[0] > self.input_cloud[1]:
-            raise ValueError("input_cloud is (least, most), such as (0.2, 0.8).")
+            raise ValueError("`input_cloud` is (least, most), such as (0.2, 0.8).")
         if self.reference and (self.task != "multitemporal" or self.overlay_clouds or self.input_cloud):
-            raise ValueError("reference=True is a multitemporal sample with one clear input, and so has no clouds.")
+            raise ValueError("`reference=True` is a multitemporal sample with one clear input, and so has no clouds.")
         if self.overlay_clouds and not self.input_count and self.task != "sequence":
             raise ValueError(f"The task {self.task} has no optical input to lay clouds over.")
         if self.length and self.task != "sequence":
-            raise ValueError("length is for task='sequence'. For other tasks, give inputs.")
+            raise ValueError("`length` is for `task='sequence'`. For other tasks, give `inputs`.")
         if self.inputs not in (None, self.input_count):
             raise ValueError(
-                f"inputs={self.inputs} is for task='multitemporal' without a reference. Leave it out; "
-                "a sequence takes length."
+                f"`inputs={self.inputs}` is for `task='multitemporal'` without a reference. Leave it out; "
+                "a sequence takes `length`."
             )
         for name in _WITHOUT_EFFECT.get(self.task, ()):
             if getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(f"{name} has no effect on the task {self.task}. Leave it out.")
+                raise ValueError(f"`{name}` has no effect on the task {self.task}. Leave it out.")
         return self
 
     @property

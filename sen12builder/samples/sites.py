@@ -34,7 +34,7 @@ def choose_sites(
         before = int(chosen.sum())
         chosen &= [_is_within(shift, max_sensor_shift) for shift in sites["sensor_shift"].to_pylist()]
         if not chosen.any():
-            raise InputError(f"max_sensor_shift={max_sensor_shift:g} removed all {before:,} sites. Raise it.")
+            raise InputError(f"`max_sensor_shift={max_sensor_shift:g}` removed all {before:,} sites. Raise it.")
     return chosen
 
 
@@ -77,7 +77,7 @@ def _is_within(sensor_shift: list[float] | None, most: float) -> bool:
 
 def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str, Any]], bool]:
     if not isinstance(wanted, Mapping):
-        raise InputError("Give where= a dict of properties, or a function such as lambda site: site['lat'] > 0.")
+        raise InputError("Give `where` a dict of properties, or a function such as lambda site: site['lat'] > 0.")
     for key in wanted:
         if key not in known:
             raise InputError(unknown("site property", key, sorted(known)))

@@ -80,7 +80,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         **selection: Unpack[SelectionKeywords],
     ) -> None:
         if "transform" in selection or not (transforms is None or callable(transforms)):
-            raise InputError("Give transforms= one function that maps a sample to a sample.")
+            raise InputError("Give `transforms` one function that maps a sample to a sample.")
         self.selection = Selection.checked(selection)
         self.transforms = transforms
         if varies is None:
