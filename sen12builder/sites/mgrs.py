@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,16 @@ SOUTHERN_LIMIT, NORTHERN_LIMIT = -80, 84
 NORTH, SOUTH = 32600, 32700
 # Norway and Svalbard have wider zones: zone, west, south, east, north.
 _WIDENED = ((32, 3, 56, 12, 64), (31, 0, 72, 9, 84), (33, 9, 72, 21, 84), (35, 21, 72, 33, 84), (37, 33, 72, 42, 84))
+# Each step splits every group of bits in two, and moves the upper half up: shift, then mask.
+_BIT_SPACING_STEPS = (
+    (16, 0x0000FFFF0000FFFF),
+    (8, 0x00FF00FF00FF00FF),
+    (4, 0x0F0F0F0F0F0F0F0F),
+    (2, 0x3333333333333333),
+    (1, 0x5555555555555555),
+)
+
+Index = TypeVar("Index", int, Array)
 
 
 class Tile(NamedTuple):
@@ -78,6 +88,17 @@ def _tile_name(tile: Tile) -> str:
     column = ("STUVWXYZ", "ABCDEFGH", "JKLMNPQR")[zone % 3][(tile.east - 1) % 8]
     row = "ABCDEFGHJKLMNPQRSTUV"[(tile.north + (0 if zone % 2 else 5)) % 20]
     return f"{zone:02}{band}{column}{row}"
+
+
+def morton_code(row: Index, column: Index) -> Index:
+    """The place along a Z curve: the bits of `row` and `column` interleaved, the row's above the column's.
+
+    Both are ints or int64 arrays, from 0 and under 2**31.
+    """
+    for shift, mask in _BIT_SPACING_STEPS:
+        row = (row | (row << shift)) & mask
+        column = (column | (column << shift)) & mask
+    return (row << 1) | column
 
 
 def is_utm(epsg: int) -> bool:

@@ -15,7 +15,7 @@ import shapely
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import checked_size
-from sen12builder.sites.mgrs import tile_at, to_utm
+from sen12builder.sites.mgrs import morton_code, tile_at, to_utm
 from sen12builder.sites.regions import RegionsLike, read_regions
 from sen12builder.sites.site import Site, centres, on_sphere_km
 from sen12builder.sites.strata import CELL_DEGREES, CLIMATES, LAND_COVERS, SHAPE, describe, load_strata
@@ -25,6 +25,9 @@ MAX_SAMPLED = 1_000_000
 # The land counts as full once fewer than this share of the draws find room.
 MIN_YIELD = 0.002
 BATCH = 20_000
+# The Z curve runs through this many steps of longitude, each about 40 m at the equator.
+CURVE_STEPS = 2**20
+RANK_BITS = 25
 
 
 def sample_sites(
@@ -169,8 +172,16 @@ class _Spacing:
 
 def _spread(lonlat: Array) -> Array:
     """An order in which any first few lie evenly along a curve through all of them."""
-    x, y = ((lonlat + np.array([180, 90])) / 360 * 2**20).astype(np.int64).T
-    along_curve = np.argsort(sum((x >> n & 1) << 2 * n + 1 | (y >> n & 1) << 2 * n for n in range(20)), kind="stable")
-    rank = np.arange(len(lonlat))
-    bits_reversed = sum((rank >> n & 1) << 24 - n for n in range(25))
-    return along_curve[np.argsort(np.argsort(bits_reversed, kind="stable"))]
+    turns = (lonlat + np.array([180, 90])) / 360
+    x, y = (turns * CURVE_STEPS).astype(np.int64).T
+    along_curve = np.argsort(morton_code(x % CURVE_STEPS, y), kind="stable")
+    return along_curve[_van_der_corput_order(len(lonlat))]
+
+
+def _van_der_corput_order(count: int) -> Array:
+    """The numbers below `count` in the order of start, middle, quarters, eighths and so on."""
+    rank = np.arange(count)
+    bits_reversed = np.zeros_like(rank)
+    for bit in range(RANK_BITS):
+        bits_reversed = (bits_reversed << 1) | ((rank >> bit) & 1)
+    return np.argsort(np.argsort(bits_reversed, kind="stable"))
