@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import dist
@@ -16,10 +15,8 @@ from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import checked_size
 from sen12builder.sites.mgrs import morton_code, tile_at, to_utm
-from sen12builder.sites.regions import RegionsLike, read_regions
 from sen12builder.sites.site import Site, centres, on_sphere_km
 from sen12builder.sites.strata import CELL_DEGREES, CLIMATES, LAND_COVERS, SHAPE, describe, load_strata
-from sen12builder.support.wording import counted
 
 MAX_SAMPLED = 1_000_000
 # The land counts as full once fewer than this share of the draws find room.
@@ -64,26 +61,6 @@ def sample_sites(
         f"Only about {len(sites):,} sites fit on this land, not {count:,}. "
         "Ask for fewer, or lower `min_distance` or `size`."
     )
-
-
-def sample_to_file(
-    path: Path, count: int, within: RegionsLike = None, *, overwrite: bool = False, **drawing: Any
-) -> str:
-    """`sample`: draw sites, save them, and return a line that says so."""
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Give another `out`, or `overwrite=True`.")
-    if path.suffix.lower() not in (".geojson", ".json"):
-        raise InputError(f"Sites are saved as GeoJSON, so end `out` in .geojson, not {path.name!r}.")
-    shapes = None if within is None else [f.shape for f in read_regions(within) if f.shape is not None and f.shape.area]
-    if shapes == []:
-        raise InputError(f"{within} holds no polygon to sample within. Give one that does.")
-    sites = sample_sites(count, within=shapes, **drawing)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_sites(sites, path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give another `out`.") from None
-    return f"Wrote {counted(count, 'site')}. Next: sen12builder plan --regions {shlex.quote(str(path))}"
 
 
 def write_sites(sites: Sequence[Site], path: Path) -> None:
