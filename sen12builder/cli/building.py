@@ -33,10 +33,19 @@ def sample(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
 ) -> None:
     """Draw sites on land, offline."""
-    from sen12builder.sites.sampling import sample_to_file
+    from sen12builder.pipeline.sample import sample
 
-    drawing = {"seed": seed, "size": size, "balanced": balanced, "min_distance_km": min_distance}
-    typer.echo(sample_to_file(out, sites, within, overwrite=overwrite, **drawing))
+    done = sample(
+        out,
+        sites,
+        seed=seed,
+        size=size,
+        balanced=balanced,
+        min_distance_km=min_distance,
+        within=within,
+        overwrite=overwrite,
+    )
+    typer.echo(done)
 
 
 @app.command()
