@@ -11,22 +11,33 @@ import shapely
 
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.grid import LONLAT, transformer
-from sen12builder.sites.mgrs import Tile, tile_at, zone_boxes
+from sen12builder.sites.mgrs import ZONES, Tile, tile_at, zone_boxes, zone_number
 from sen12builder.sites.site import EARTH_RADIUS_KM
 
 Cell = tuple[Tile, int, int]
+"""A tile, and a row and a column of its lattice."""
+
 # A line that is straight in degrees bends in UTM by a few centimetres over this distance.
 STEP_DEGREES = 0.01
+# Likewise for a line that is straight in one zone, as seen from another.
+STEP_METRES = 2000
 # Less than this of a polygon, as where its edge runs along the lattice, is not worth a site.
 SLIVER_METRES = 0.5
+# Closes the hairline gaps that reprojection leaves between cells.
+HAIRLINE_METRES = 0.01
+# The zone numbers of cells that overlap differ by at most this: Svalbard has only every second zone.
+NEAR_ZONES = 2
 
 
 def area_km2(shape: Any) -> float:
     """The area of a shape in degrees, on a sphere."""
-    equal_area = shapely.transform(
-        shapely.segmentize(shape, 1), lambda p: np.column_stack([np.radians(p[:, 0]), np.sin(np.radians(p[:, 1]))])
-    )
-    return float(equal_area.area * EARTH_RADIUS_KM**2)
+    on_unit_sphere = shapely.transform(shapely.segmentize(shape, 1), _cylindrical_equal_area)
+    return float(on_unit_sphere.area * EARTH_RADIUS_KM**2)
+
+
+def _cylindrical_equal_area(lonlat: Array) -> Array:
+    lon, lat = np.radians(lonlat).T
+    return np.column_stack([lon, np.sin(lat)])
 
 
 def cover(shape: Any, size: int) -> list[Cell]:
@@ -63,59 +74,91 @@ def _projected(shape: Any, source_epsg: int, target_epsg: int) -> Any:
 
 
 def _cells_meeting(part: Any, epsg: int, size: int) -> Iterator[Cell]:
+    """The cells that meet a shape in a zone's metres, tile by tile from the north-west."""
+    # A line, or a polygon that is all sliver, must still get its cells.
+    is_wide = part.area > 4 * part.length * SLIVER_METRES
+    margin = SLIVER_METRES if is_wide else 0
     west, south, east, north = part.bounds
-    first, last, side = tile_at(epsg, west, north), tile_at(epsg, east, south), size * PIXEL_METRES
-    for up, across in itertools.product(range(first.north, last.north - 1, -1), range(first.east, last.east + 1)):
-        tile = Tile(epsg, across, up)
-        inside = part.intersection(shapely.box(*tile.core))
-        if inside.is_empty:
-            continue
-        shapely.prepare(inside)
-        west, south, east, north = inside.bounds
-        (row0, column0), (row1, column1) = tile.cell_at(west, north, size), tile.cell_at(east, south, size)
-        rows, columns = np.mgrid[row0 : row1 + 1, column0 : column1 + 1].reshape(2, -1)
-        left, top = tile.origin[0] + columns * side, tile.origin[1] - rows * side
-        margin = SLIVER_METRES if part.area > 4 * part.length * SLIVER_METRES else 0
-        boxes = shapely.box(left + margin, top - side + margin, left + side - margin, top - margin)
-        in_core = (left < tile.core[2]) & (top > tile.core[1])
-        meets = shapely.intersects(inside, boxes) & in_core
-        yield from (
-            (tile, row, column) for row, column in zip(rows[meets].tolist(), columns[meets].tolist(), strict=True)
-        )
+    first = tile_at(epsg, west, north)
+    last = tile_at(epsg, east, south)
+    for tile_north in range(first.north, last.north - 1, -1):
+        for tile_east in range(first.east, last.east + 1):
+            yield from _cells_in_tile(part, Tile(epsg, tile_east, tile_north), size, margin)
+
+
+def _cells_in_tile(part: Any, tile: Tile, size: int, margin: float) -> list[Cell]:
+    """The cells of one tile that the shape enters by at least `margin` metres."""
+    inside = part.intersection(shapely.box(*tile.core))
+    if inside.is_empty:
+        return []
+    shapely.prepare(inside)
+    west, south, east, north = inside.bounds
+    first_row, first_column = tile.cell_at(west, north, size)
+    last_row, last_column = tile.cell_at(east, south, size)
+    rows, columns = np.mgrid[first_row : last_row + 1, first_column : last_column + 1].reshape(2, -1)
+
+    core_left, core_bottom, core_right, core_top = tile.core
+    side = size * PIXEL_METRES
+    left = core_left + columns * side
+    top = core_top - rows * side
+    boxes = shapely.box(left + margin, top - side + margin, left + side - margin, top - margin)
+    starts_in_core = (left < core_right) & (top > core_bottom)
+    meets = shapely.intersects(inside, boxes) & starts_in_core
+    return [(tile, row, column) for row, column in zip(rows[meets].tolist(), columns[meets].tolist(), strict=True)]
 
 
 def _without_needless(cells: list[Cell], parts: dict[int, Any], size: int) -> list[Cell]:
     """Drop a cell where those of other tiles hold all the ground that it was chosen for."""
-    tiles = np.unique([tile for tile, _, _ in cells], axis=0, return_inverse=True)[1]
-    epsg = np.array([tile.epsg for tile, _, _ in cells])
-    boxes = shapely.box(*np.array([tile.cell(row, column, size).bounds for tile, row, column in cells]).T)
+    tiles = [tile for tile, _, _ in cells]
+    _, tile_numbers = np.unique(tiles, axis=0, return_inverse=True)
+    cell_epsg = np.array([tile.epsg for tile in tiles])
+    bounds = np.array([tile.cell(row, column, size).bounds for tile, row, column in cells])
+    boxes = shapely.box(*bounds.T)
+    part_shapes = np.array(list(parts.values()))
+    part_epsg = np.array(list(parts))
     kept = np.ones(len(cells), bool)
-    for code in parts:
+    for epsg in parts:
         # Everything in this zone's metres: its own cells, and those of the zones beside it.
-        near = np.flatnonzero(np.isin((epsg % 100 - code % 100) % 60, (0, 1, 2, 58, 59)))
-        shapes = _in_zone(boxes[near], epsg[near], code)
-        ground = shapely.union_all(_in_zone(np.array(list(parts.values())), np.array(list(parts)), code))
-        own = np.flatnonzero(epsg[near] == code)
-        inner = shapely.buffer(shapes[own], -SLIVER_METRES, join_style="mitre")
-        asking, met = shapely.STRtree(shapes).query(inner, "intersects")
-        foreign = tiles[near[own[asking]]] != tiles[near[met]]
-        overlapping = defaultdict(list)
-        for one, other in zip(asking[foreign], met[foreign], strict=True):
-            overlapping[one].append(other)
-        for one, others in overlapping.items():
-            holders = shapely.union_all([shapes[other] for other in others if kept[near[other]]])
-            spare = inner[one].difference(holders.buffer(0.01, join_style="mitre"))
-            kept[near[own[one]]] = spare.intersects(ground)
+        near = np.flatnonzero(_are_near_zones(cell_epsg, epsg))
+        squares = _in_zone(boxes[near], cell_epsg[near], epsg)
+        ground = shapely.union_all(_in_zone(part_shapes, part_epsg, epsg))
+        own = np.flatnonzero(cell_epsg[near] == epsg)
+        for cell, inner, others in _seam_overlaps(squares, tile_numbers[near], own):
+            held = shapely.union_all([squares[other] for other in others if kept[near[other]]])
+            held_by_no_other = inner.difference(held.buffer(HAIRLINE_METRES, join_style="mitre"))
+            kept[near[cell]] = held_by_no_other.intersects(ground)
     return list(itertools.compress(cells, kept))
 
 
-def _in_zone(shapes: Array, epsg: Array, code: int) -> Array:
+def _seam_overlaps(squares: Array, tile_numbers: Array, own: Array) -> Iterator[tuple[int, Any, list[int]]]:
+    """Those of the `own` squares that overlap another tile's.
+
+    Each comes as its index, its shape without a sliver at the edge, and the indices of what it overlaps.
+    """
+    inner = shapely.buffer(squares[own], -SLIVER_METRES, join_style="mitre")
+    queried, met = shapely.STRtree(squares).query(inner, "intersects")
+    across_seam = tile_numbers[own[queried]] != tile_numbers[met]
+    overlapping = defaultdict(list)
+    for number, other in zip(queried[across_seam], met[across_seam], strict=True):
+        overlapping[number].append(other)
+    for number, others in overlapping.items():
+        yield own[number], inner[number], others
+
+
+def _are_near_zones(epsg: Any, other_epsg: int) -> Any:
+    """Whether a zone, or each in an array, may overlap another. Zone 60 borders zone 1 at the antimeridian."""
+    eastwards = (zone_number(epsg) - zone_number(other_epsg)) % ZONES
+    return (eastwards <= NEAR_ZONES) | (eastwards >= ZONES - NEAR_ZONES)
+
+
+def _in_zone(shapes: Array, shape_epsg: Array, target_epsg: int) -> Array:
+    """Shapes of several zones in the metres of one. Those of far zones become empty."""
     moved = shapes.copy()
-    for other in set(epsg.tolist()) - {code}:
-        if (other % 100 - code % 100) % 60 in (0, 1, 2, 58, 59):
-            moved[epsg == other] = shapely.make_valid(
-                _projected(shapely.segmentize(shapes[epsg == other], 2000), other, code)
-            )
+    for source_epsg in set(shape_epsg.tolist()) - {target_epsg}:
+        here = shape_epsg == source_epsg
+        if _are_near_zones(source_epsg, target_epsg):
+            dense = shapely.segmentize(shapes[here], STEP_METRES)
+            moved[here] = shapely.make_valid(_projected(dense, source_epsg, target_epsg))
         else:
-            moved[epsg == other] = shapely.Polygon()
+            moved[here] = shapely.Polygon()
     return moved

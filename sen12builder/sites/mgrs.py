@@ -14,9 +14,21 @@ from sen12builder.support import antimeridian
 
 SQUARE_METRES = 100_000
 SOUTHERN_LIMIT, NORTHERN_LIMIT = -80, 84
+# A zone's EPSG code is its number added to its hemisphere's.
 NORTH, SOUTH = 32600, 32700
+ZONES = 60
+ZONE_DEGREES = 6
+BAND_DEGREES = 8
+SOUTHERN_FALSE_NORTHING = 10_000_000
+COARSEST_PIXEL_METRES = 60
+_BAND_LETTERS = "CDEFGHJKLMNPQRSTUVWX"
+_COLUMN_LETTERS = ("STUVWXYZ", "ABCDEFGH", "JKLMNPQR")
+_ROW_LETTERS = "ABCDEFGHJKLMNPQRSTUV"
+_ROW_OFFSET_IN_EVEN_ZONES = 5
 # Norway and Svalbard have wider zones: zone, west, south, east, north.
 _WIDENED = ((32, 3, 56, 12, 64), (31, 0, 72, 9, 84), (33, 9, 72, 21, 84), (35, 21, 72, 33, 84), (37, 33, 72, 42, 84))
+_WIDENED_WEST, _WIDENED_EAST = 0, 42
+_WIDENED_LATITUDES = (0, 56, 64, 72, NORTHERN_LIMIT)
 # Each step splits every group of bits in two, and moves the upper half up: shift, then mask.
 _BIT_SPACING_STEPS = (
     (16, 0x0000FFFF0000FFFF),
@@ -39,9 +51,13 @@ class Tile(NamedTuple):
     @property
     def origin(self) -> tuple[int, int]:
         """The top left corner of Sentinel-2's files: the square's, moved outwards to the 60 m grid."""
-        equator = 10_000_000 if self.epsg > SOUTH else 0
-        top = (self.north + 1) * SQUARE_METRES - equator
-        return self.east * SQUARE_METRES // 60 * 60, equator - (-top // 60) * 60
+        equator = SOUTHERN_FALSE_NORTHING if self.epsg > SOUTH else 0
+        left = self.east * SQUARE_METRES
+        top = (self.north + 1) * SQUARE_METRES
+        west_margin = left % COARSEST_PIXEL_METRES
+        # The grid counts from the equator in both hemispheres.
+        north_margin = (equator - top) % COARSEST_PIXEL_METRES
+        return left - west_margin, top + north_margin
 
     @property
     def core(self) -> tuple[int, int, int, int]:
@@ -76,18 +92,27 @@ def tile_at(epsg: int, x: float, y: float) -> Tile:
     """The tile whose core holds a position."""
     tile = Tile(epsg, int(x // SQUARE_METRES), int(y // SQUARE_METRES))
     _, bottom, right, _ = tile.core
-    return Tile(epsg, tile.east + (x >= right), tile.north - (y <= bottom))
+    east = tile.east + 1 if x >= right else tile.east
+    north = tile.north - 1 if y <= bottom else tile.north
+    return Tile(epsg, east, north)
 
 
 @functools.lru_cache(65536)
 def _tile_name(tile: Tile) -> str:
-    zone = tile.epsg % 100
-    centre = (tile.east + 0.5) * SQUARE_METRES, (tile.north + 0.5) * SQUARE_METRES
-    latitude = transformer(tile.epsg, LONLAT).transform(*centre)[1]
-    band = "CDEFGHJKLMNPQRSTUVWX"[min(max(int((latitude + 80) // 8), 0), 19)]
-    column = ("STUVWXYZ", "ABCDEFGH", "JKLMNPQR")[zone % 3][(tile.east - 1) % 8]
-    row = "ABCDEFGHJKLMNPQRSTUV"[(tile.north + (0 if zone % 2 else 5)) % 20]
-    return f"{zone:02}{band}{column}{row}"
+    zone = zone_number(tile.epsg)
+    column_letters = _COLUMN_LETTERS[zone % len(_COLUMN_LETTERS)]
+    column = column_letters[(tile.east - 1) % len(column_letters)]
+    row_offset = 0 if zone % 2 else _ROW_OFFSET_IN_EVEN_ZONES
+    row = _ROW_LETTERS[(tile.north + row_offset) % len(_ROW_LETTERS)]
+    return f"{zone:02}{_latitude_band(tile)}{column}{row}"
+
+
+def _latitude_band(tile: Tile) -> str:
+    x = (tile.east + 0.5) * SQUARE_METRES
+    y = (tile.north + 0.5) * SQUARE_METRES
+    _, latitude = transformer(tile.epsg, LONLAT).transform(x, y)
+    band = int((latitude - SOUTHERN_LIMIT) // BAND_DEGREES)
+    return _BAND_LETTERS[min(max(band, 0), len(_BAND_LETTERS) - 1)]
 
 
 def morton_code(row: Index, column: Index) -> Index:
@@ -103,31 +128,45 @@ def morton_code(row: Index, column: Index) -> Index:
 
 def is_utm(epsg: int) -> bool:
     """Whether `epsg` is a WGS 84 UTM zone."""
-    return NORTH < epsg <= NORTH + 60 or SOUTH < epsg <= SOUTH + 60
+    return NORTH < epsg <= NORTH + ZONES or SOUTH < epsg <= SOUTH + ZONES
+
+
+def zone_number(epsg: Index) -> Index:
+    """The number of a UTM zone, from 1 to 60."""
+    return epsg % 100
 
 
 def to_utm(lonlat: Array) -> tuple[Array, Array]:
     """The EPSG code of each place's zone, and rows of its x and y there."""
-    lon, lat = antimeridian.wrapped(lonlat[:, 0]), lonlat[:, 1]
-    zone = ((lon + 180) // 6).astype(int) % 60 + 1
+    lon = antimeridian.wrapped(lonlat[:, 0])
+    lat = lonlat[:, 1]
+    zone = ((lon + 180) // ZONE_DEGREES).astype(int) % ZONES + 1
     for number, west, south, east, north in _WIDENED:
         zone[(west <= lon) & (lon < east) & (south <= lat) & (lat < north)] = number
-    epsg, xy = zone + np.where(lat >= 0, NORTH, SOUTH), np.empty(lonlat.shape)
+    epsg = zone + np.where(lat >= 0, NORTH, SOUTH)
+    xy = np.empty(lonlat.shape)
     for code in np.unique(epsg).tolist():
         here = epsg == code
         xy[here] = np.column_stack(transformer(LONLAT, code).transform(lon[here].tolist(), lat[here].tolist()))
     return epsg, xy
 
 
-def zone_boxes() -> Iterator[tuple[int, tuple[float, float, float, float]]]:
+def zone_boxes() -> Iterator[tuple[int, antimeridian.Box]]:
     """EPSG codes with boxes in degrees that share out the globe. A zone may have several."""
-    latitudes = (0, 56, 64, 72, NORTHERN_LIMIT)
-    for west in range(-180, 180, 6):
-        zone = (west + 180) // 6 + 1
-        yield SOUTH + zone, (west, SOUTHERN_LIMIT, west + 6, 0)
-        if not 0 <= west < 42:
-            yield NORTH + zone, (west, 0, west + 6, NORTHERN_LIMIT)
-            continue
-        for half in (west, west + 3):
-            for south, north in itertools.pairwise(latitudes):
-                yield int(to_utm(np.array([[half + 1.0, south + 1.0]]))[0][0]), (half, south, half + 3, north)
+    for zone, west in enumerate(range(-180, 180, ZONE_DEGREES), 1):
+        east = west + ZONE_DEGREES
+        yield SOUTH + zone, (west, SOUTHERN_LIMIT, east, 0)
+        if _WIDENED_WEST <= west < _WIDENED_EAST:
+            yield from _boxes_among_widened_zones(west)
+        else:
+            yield NORTH + zone, (west, 0, east, NORTHERN_LIMIT)
+
+
+def _boxes_among_widened_zones(zone_west: int) -> Iterator[tuple[int, antimeridian.Box]]:
+    """The northern part of a regular zone, in boxes so small that each lies in one actual zone."""
+    width = ZONE_DEGREES // 2
+    for west in (zone_west, zone_west + width):
+        for south, north in itertools.pairwise(_WIDENED_LATITUDES):
+            inside = np.array([[west + 1.0, south + 1.0]])
+            epsg, _ = to_utm(inside)
+            yield int(epsg[0]), (west, south, west + width, north)
