@@ -1,13 +1,15 @@
 """Places sites on features: one on each point, and a lattice over each shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import shapely
 
 from sen12builder.bands import PIXEL_METRES
 from sen12builder.errors import InputError
+from sen12builder.grid import Grid
 from sen12builder.sites.cover import area_km2, cover
 from sen12builder.sites.mgrs import tile_at, to_utm
 from sen12builder.sites.regions import Feature
@@ -17,21 +19,26 @@ MAX_SITES = 250_000
 # Up to this many, a draw picks among all the sites. Above it, it picks places on land.
 MAX_SITES_TO_LIST = 20_000
 SNAP_METRES = 20
+# For estimates: a degree of a shape's outline adds about as many sites as a row of this length holds.
+ROW_KM_PER_OUTLINE_DEGREE = 25
+# Ground that is held out goes before training ground, and any stated split before none.
+_SPLIT_PRECEDENCE = ("test", "val", NO_SPLIT, "train", "")
 
 
 def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = None, seed: int = 0) -> list[Site]:
-    """The sites of `features`, in their order, or `draw` of them. Ids are still only wishes."""
-    shapes = [feature for feature in features if feature.shape is not None]
-    side_km = size * PIXEL_METRES / 1000
-    covering = sum(area_km2(f.shape) / side_km**2 + f.shape.length * 25 / side_km for f in shapes)
-    count = draw or covering + sum(len(feature.points) + bool(feature.grid) for feature in features)
+    """The sites of `features`, in their order, or `draw` of them. Ids may still collide."""
+    shaped = [feature for feature in features if feature.shape is not None]
+    covering = sum(_estimated_cells(feature.shape, size) for feature in shaped)
+    single = sum(len(feature.points) + bool(feature.grid) for feature in features)
+    count = draw or (covering + single)
     if count > MAX_SITES:
         raise InputError(
             f"These regions make about {count:,.0f} sites, and a build takes at most {MAX_SITES:,}. "
             "Give `sites=N` to draw fewer from them."
         )
-    if draw and covering > MAX_SITES_TO_LIST and any(feature.shape.area for feature in shapes):
-        sites = _listed([replace(f, shape=None) for f in features], size) + _drawn(shapes, size, draw, seed)
+    if draw and covering > MAX_SITES_TO_LIST and any(feature.shape.area for feature in shaped):
+        without_shapes = [replace(feature, shape=None) for feature in features]
+        sites = _listed(without_shapes, size) + _drawn(shaped, size, draw, seed)
     else:
         sites = _listed(features, size)
     if not sites:
@@ -40,42 +47,69 @@ def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = No
         return sites
     # Sorted first, so that the file's order does not matter.
     sites.sort(key=lambda site: (site.id, site.grid.epsg, site.grid.bounds))
-    return [sites[number] for number in np.random.default_rng(seed).permutation(len(sites))[:draw]]
+    shuffled = np.random.default_rng(seed).permutation(len(sites))
+    return [sites[number] for number in shuffled[:draw]]
+
+
+def _estimated_cells(shape: Any, size: int) -> float:
+    side_km = size * PIXEL_METRES / 1000
+    inside = area_km2(shape) / side_km**2
+    along_outline = shape.length * ROW_KM_PER_OUTLINE_DEGREE / side_km
+    return float(inside + along_outline)
 
 
 def _listed(features: Sequence[Feature], size: int) -> list[Site]:
-    epsg, xy = to_utm(np.array([point for feature in features for point in feature.points]).reshape(-1, 2))
-    corners = np.rint((xy + np.array([-1, 1]) * size * PIXEL_METRES / 2) / SNAP_METRES).astype(int) * SNAP_METRES
-    centred = (square(code, x, y, size) for code, (x, y) in zip(epsg.tolist(), corners.tolist(), strict=True))
-    sites: dict[object, Site] = {}
+    """Every site of the features."""
+    centred = _centred_grids([point for feature in features for point in feature.points], size)
+    sites: dict[tuple[str, Grid], Site] = {}
     for feature in features:
         grids = [feature.grid] if feature.grid else [next(centred) for _ in feature.points]
-        wishes = [(feature.name or f"{tile_at(g.epsg, g.left, g.top).name}-{g.left:.0f}-{g.top:.0f}", g) for g in grids]
+        ids_and_grids = [(feature.name or _id_from_corner(grid), grid) for grid in grids]
         if feature.shape is not None:
-            cells = cover(feature.shape, size)
-            wishes += [(tile.cell_id(row, column), tile.cell(row, column, size)) for tile, row, column in cells]
-        for wish in wishes:
-            site = Site(*wish, feature.name, feature.split, feature.properties)
+            for tile, row, column in cover(feature.shape, size):
+                ids_and_grids.append((tile.cell_id(row, column), tile.cell(row, column, size)))
+        for site_id, grid in ids_and_grids:
+            site = Site(site_id, grid, feature.name, feature.split, feature.properties)
             # Where shapes share a cell, its owner must not depend on their order.
-            sites[wish] = min(site, sites.get(wish, site), key=_claim)
+            rival = sites.setdefault((site_id, grid), site)
+            if rival is not site:
+                sites[site_id, grid] = min(site, rival, key=_precedence)
     return list(sites.values())
 
 
-def _claim(owner: Site | Feature) -> tuple[int, str]:
-    """Ground that is held out goes before training ground, and any stated split before none."""
-    return ("test", "val", NO_SPLIT, "train", "").index(owner.split), owner.name
+def _centred_grids(points: Sequence[tuple[float, float]], size: int) -> Iterator[Grid]:
+    """A grid round each point in degrees, with its corner on the pixels of the 20 m bands."""
+    epsg, xy = to_utm(np.array(points).reshape(-1, 2))
+    half_side = size * PIXEL_METRES / 2
+    top_left = xy + np.array([-half_side, half_side])
+    snapped = np.rint(top_left / SNAP_METRES).astype(int) * SNAP_METRES
+    for code, (left, top) in zip(epsg.tolist(), snapped.tolist(), strict=True):
+        yield square(code, left, top, size)
+
+
+def _id_from_corner(grid: Grid) -> str:
+    tile = tile_at(grid.epsg, grid.left, grid.top)
+    return f"{tile.name}-{grid.left:.0f}-{grid.top:.0f}"
+
+
+def _precedence(owner: Site | Feature) -> tuple[int, str]:
+    """Of several that share ground, the lowest owns it."""
+    return _SPLIT_PRECEDENCE.index(owner.split), owner.name
 
 
 def _drawn(features: Sequence[Feature], size: int, count: int, seed: int) -> list[Site]:
+    """Sites at random on the shapes' land, each with the name and split of the nearest shape."""
     from sen12builder.sites.sampling import sample_sites
 
-    features = sorted(features, key=_claim)
+    features = sorted(features, key=_precedence)
     shapes = [feature.shape for feature in features]
     sites = sample_sites(count, seed=seed, size=size, balanced=False, min_distance_km=0, within=shapes)
-    asking, nearest = shapely.STRtree(shapes).query_nearest(shapely.points(centres(sites)))
-    owners = np.full(len(sites), len(features))
-    np.minimum.at(owners, asking, nearest)
+    site_numbers, nearest = shapely.STRtree(shapes).query_nearest(shapely.points(centres(sites)))
+    # Of several shapes that are equally near, the first has precedence.
+    owner_numbers = np.full(len(sites), len(features))
+    np.minimum.at(owner_numbers, site_numbers, nearest)
+    owners = [features[number] for number in owner_numbers]
     return [
         replace(site, name=owner.name, split=owner.split, properties={**site.properties, **owner.properties})
-        for site, owner in zip(sites, (features[number] for number in owners), strict=True)
+        for site, owner in zip(sites, owners, strict=True)
     ]

@@ -4,9 +4,9 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import dist
+from math import dist, floor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -14,17 +14,41 @@ import shapely
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import checked_size
-from sen12builder.sites.mgrs import morton_code, tile_at, to_utm
-from sen12builder.sites.site import Site, centres, on_sphere_km
-from sen12builder.sites.strata import CELL_DEGREES, CLIMATES, LAND_COVERS, SHAPE, describe, load_strata
+from sen12builder.sites.mgrs import Tile, morton_code, tile_at, to_utm
+from sen12builder.sites.site import PLACE_KEYS, Site, centres, on_sphere_km
+from sen12builder.sites.strata import (
+    CELL_DEGREES,
+    CLIMATES,
+    COLUMNS,
+    LAND_COVERS,
+    SHAPE,
+    describe,
+    load_strata,
+    row_latitudes,
+)
 
 MAX_SAMPLED = 1_000_000
+MAX_DISTANCE_KM = 20_000
 # The land counts as full once fewer than this share of the draws find room.
 MIN_YIELD = 0.002
 BATCH = 20_000
+MIN_SNAPPED_AT_ONCE = 1000
+BALANCING_ROUNDS = 50
+# A square's diagonal in sides, rounded up.
+DIAGONAL = 1.42
+# Centres that are closer than this belong to the same cell.
+SAME_CELL_KM = 0.01
 # The Z curve runs through this many steps of longitude, each about 40 m at the equator.
 CURVE_STEPS = 2**20
 RANK_BITS = 25
+
+
+class _Candidate(NamedTuple):
+    """A site that may still be too close to another. `position_km` is its centre, from the Earth's."""
+
+    site: Site
+    position_km: list[float]
+    tile: Tile
 
 
 def sample_sites(
@@ -42,24 +66,26 @@ def sample_sites(
     otherwise equal areas are equally likely. `min_distance_km` is between centres, and `within`
     holds shapes in degrees.
     """
-    if not 1 <= count <= MAX_SAMPLED or seed < 0 or not 0 <= min_distance_km < 20_000:
+    if not 1 <= count <= MAX_SAMPLED or seed < 0 or not 0 <= min_distance_km < MAX_DISTANCE_KM:
         raise InputError(f"Give 1 to {MAX_SAMPLED:,} sites, a seed from 0, and a distance from 0 km.")
     side_km = checked_size(size) * PIXEL_METRES / 1000
     # Cells of one lattice are a side apart and never overlap; across a seam they may be turned.
-    spacing = _Spacing(min_distance_km, side_km * 1.42)
-    rng, sites = np.random.default_rng(seed), list[Site]()
-    for places in _places(rng, balanced, within):
-        before, drawn = len(sites), 0
-        for drawn, (site, position, tile) in enumerate(_snapped(places, size, count - before), 1):  # noqa: B007
-            if spacing.admit(position, tile):
-                sites.append(site)
+    spacing = _Spacing(min_distance_km, across_seams_km=side_km * DIAGONAL)
+    sites: list[Site] = []
+    for places in _places(np.random.default_rng(seed), balanced, within):
+        found_before = len(sites)
+        tried = 0
+        for candidate in _snapped(places, size, wanted=count - found_before):
+            tried += 1
+            if spacing.admit(candidate):
+                sites.append(candidate.site)
             if len(sites) == count:
                 return [sites[number] for number in _spread(centres(sites))]
-        if len(sites) - before <= MIN_YIELD * drawn:
+        if len(sites) - found_before <= MIN_YIELD * tried:
             break
     raise InputError(
         f"Only about {len(sites):,} sites fit on this land, not {count:,}. "
-        "Ask for fewer, or lower `min_distance` or `size`."
+        "Ask for fewer, or lower `min_distance_km` or `size`."
     )
 
 
@@ -67,7 +93,7 @@ def write_sites(sites: Sequence[Site], path: Path) -> None:
     """Save sites as GeoJSON points, one a line, with what places each exactly."""
     lines = []
     for site, centre in zip(sites, centres(sites).round(5).tolist(), strict=True):
-        place = {key: value for key, value in site.to_json().items() if key in ("epsg", "x", "y", "size")}
+        place = {key: value for key, value in site.to_json().items() if key in PLACE_KEYS}
         properties = {"name": site.id, **place, **site.properties}
         feature = {"type": "Feature", "properties": properties, "geometry": {"type": "Point", "coordinates": centre}}
         lines.append(json.dumps(feature, separators=(",", ":")))
@@ -76,74 +102,106 @@ def write_sites(sites: Sequence[Site], path: Path) -> None:
 
 def _places(rng: np.random.Generator, balanced: bool, within: Sequence[Any] | None) -> Iterator[Array]:
     """Batches of random places on usable land, without end."""
-    strata = load_strata().cells
-    allowed = strata > 0
+    cells = _usable_cells(within)
+    cumulative_weight = _weights(cells, balanced)
+    np.cumsum(cumulative_weight, out=cumulative_weight)
+    shapes = None if within is None else shapely.STRtree(within).geometries
+    while True:
+        chosen = cumulative_weight.searchsorted(rng.random(BATCH) * cumulative_weight[-1])
+        rows, columns = np.divmod(cells[chosen], COLUMNS)
+        across_cell, down_cell = rng.random((2, BATCH))
+        lon = (columns + across_cell) * CELL_DEGREES - 180
+        lat = 90 - (rows + down_cell) * CELL_DEGREES
+        places = np.column_stack([lon, lat])
+        if shapes is not None:
+            _, inside = shapely.STRtree(shapely.points(places)).query(shapes, "intersects")
+            places = places[np.unique(inside)]
+        yield places
+
+
+def _usable_cells(within: Sequence[Any] | None) -> Array:
+    """Flat indices into the map of strata."""
+    usable = load_strata().cells > 0
     if within is not None:
         from rasterio.features import rasterize
         from rasterio.transform import from_origin
 
         world = from_origin(-180, 90, CELL_DEGREES, CELL_DEGREES)
-        allowed &= rasterize(within, SHAPE, transform=world, all_touched=True, dtype="uint8") > 0
-    cells = np.flatnonzero(allowed)
+        usable &= rasterize(within, SHAPE, transform=world, all_touched=True, dtype="uint8") > 0
+    cells = np.flatnonzero(usable)
     if not len(cells):
         raise InputError("These regions hold no land that Sentinel-1 sees in VV+VH. Choose others.")
-    weights = np.cos(np.radians(90 - (np.arange(SHAPE[0]) + 0.5) * CELL_DEGREES))[cells // SHAPE[1]]
+    return cells
+
+
+def _weights(cells: Array, balanced: bool) -> Array:
+    """How likely each cell is to be drawn, in proportion."""
+    cell_area_by_row = np.cos(np.radians(row_latitudes()))
+    weights: Array = cell_area_by_row[cells // COLUMNS]
     if balanced:
-        stratum = strata.ravel()[cells] - 1
-        weights *= _balancing(np.bincount(stratum, weights, len(CLIMATES) * len(LAND_COVERS)))[stratum]
-    ladder = np.cumsum(weights, out=weights)
-    tree = None if within is None else shapely.STRtree(within)
-    while True:
-        rows, columns = np.divmod(cells[ladder.searchsorted(rng.random(BATCH) * ladder[-1])], SHAPE[1])
-        lon, lat = (np.stack([columns, rows]) + rng.random((2, BATCH))) * CELL_DEGREES
-        places = np.column_stack([lon - 180, 90 - lat])
-        if tree is not None:
-            inside = shapely.STRtree(shapely.points(places)).query(tree.geometries, "intersects")[1]
-            places = places[np.unique(inside)]
-        yield places
+        stratum = load_strata().cells.ravel()[cells] - 1
+        stratum_areas = np.bincount(stratum, weights, minlength=len(CLIMATES) * len(LAND_COVERS))
+        weights *= _balancing(stratum_areas)[stratum]
+    return weights
 
 
 def _balancing(areas: Array) -> Array:
-    """Factors for the strata that make all climates equally likely, and all land covers too."""
-    table = areas.reshape(len(CLIMATES), len(LAND_COVERS)).copy()
-    for axis in (0, 1) * 50:
-        table /= np.maximum(table.sum(axis, keepdims=True), 1e-30)
-    return np.asarray(table.ravel() / np.maximum(areas, 1e-30))
+    """Factors for the strata that make all climates equally likely, and all land covers too.
+
+    They come from iterative proportional fitting.
+    """
+    never_zero = 1e-30
+    shares = areas.reshape(len(CLIMATES), len(LAND_COVERS)).copy()
+    for _ in range(BALANCING_ROUNDS):
+        for axis in (0, 1):
+            shares /= np.maximum(shares.sum(axis, keepdims=True), never_zero)
+    return np.asarray(shares.ravel() / np.maximum(areas, never_zero))
 
 
-def _snapped(places: Array, size: int, wanted: int) -> Iterator[tuple[Site, list[float], Any]]:
+def _snapped(places: Array, size: int, wanted: int) -> Iterator[_Candidate]:
     """The lattice cell of each place, if its centre is on usable land too."""
     strata = load_strata()
-    for part in np.array_split(places, max(len(places) // max(2 * wanted, 1000), 1)):
-        cells, sites = [], []
+    # In parts, so that a few sites do not pay for a whole batch.
+    at_once = max(2 * wanted, MIN_SNAPPED_AT_ONCE)
+    for part in np.array_split(places, max(len(places) // at_once, 1)):
+        tiles = []
+        sites = []
         epsg, xy = to_utm(part)
         for code, (x, y) in zip(epsg.tolist(), xy.tolist(), strict=True):
             tile = tile_at(code, x, y)
             row, column = tile.cell_at(x, y, size)
-            cells.append(tile)
+            tiles.append(tile)
             sites.append(Site(tile.cell_id(row, column), tile.cell(row, column, size)))
         lonlat = centres(sites)
-        found = zip(sites, on_sphere_km(lonlat).tolist(), cells, strata.at(lonlat).tolist(), strict=True)
-        for site, position, tile, stratum in found:
+        positions_km = on_sphere_km(lonlat).tolist()
+        site_strata = strata.at(lonlat).tolist()
+        for site, position_km, tile, stratum in zip(sites, positions_km, tiles, site_strata, strict=True):
             if stratum >= 0:
-                yield Site(site.id, site.grid, properties=describe(stratum)), position, tile
+                described = Site(site.id, site.grid, properties=describe(stratum))
+                yield _Candidate(described, position_km, tile)
 
 
 class _Spacing:
-    """Keeps positions apart, in constant time each."""
+    """Keeps sites apart, in constant time each: it files them by the cube of space that they lie in."""
 
     def __init__(self, least_km: float, across_seams_km: float) -> None:
-        self._least_km = {True: max(least_km, 0.01), False: max(least_km, across_seams_km)}
-        self._box_km = 2 * self._least_km[False]
-        self._boxes: dict[tuple[int, ...], list[tuple[list[float], Any]]] = defaultdict(list)
+        self._within_tile_km = max(least_km, SAME_CELL_KM)
+        self._between_tiles_km = max(least_km, across_seams_km)
+        self._cube_km = 2 * self._between_tiles_km
+        self._admitted: dict[tuple[int, ...], list[_Candidate]] = defaultdict(list)
 
-    def admit(self, position: list[float], tile: Any) -> bool:
-        scaled = [value / self._box_km for value in position]
-        for box in itertools.product(*((round(value) - 1, round(value)) for value in scaled)):
-            for other, its_tile in self._boxes.get(box, ()):
-                if dist(position, other) < self._least_km[tile == its_tile]:
+    def admit(self, candidate: _Candidate) -> bool:
+        """Whether there is room for it. If so, it takes that room."""
+        in_cubes = [km / self._cube_km for km in candidate.position_km]
+        # Whatever is too close lies in one of the eight cubes round the nearest corner.
+        either_side = [(corner - 1, corner) for corner in map(round, in_cubes)]
+        for cube in itertools.product(*either_side):
+            for other in self._admitted.get(cube, ()):
+                least_km = self._within_tile_km if other.tile == candidate.tile else self._between_tiles_km
+                if dist(candidate.position_km, other.position_km) < least_km:
                     return False
-        self._boxes[tuple(int(value // 1) for value in scaled)].append((position, tile))
+        own_cube = tuple(map(floor, in_cubes))
+        self._admitted[own_cube].append(candidate)
         return True
 
 

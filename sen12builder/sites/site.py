@@ -16,7 +16,12 @@ from sen12builder.grid import LONLAT, Grid, transformer
 SPLITS = ("train", "val", "test")
 NO_SPLIT = "none"
 EARTH_RADIUS_KM = 6371.0
+PLACE_KEYS = ("epsg", "x", "y", "size")
+"""The values that place a site exactly."""
 MAX_ID_LENGTH = 60
+_SUFFIX_DIGITS = 8
+_ROOM_FOR_SUFFIX = 20
+_PLAIN_ID = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_ID_LENGTH + _ROOM_FOR_SUFFIX}}}")
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 
 
@@ -56,8 +61,9 @@ def centres(sites: Sequence[Site]) -> Array:
     lonlat = np.empty((len(sites), 2))
     for epsg, numbers in by_system.items():
         left, bottom, right, top = np.array([sites[number].grid.bounds for number in numbers]).T
-        x, y = ((left + right) / 2).tolist(), ((bottom + top) / 2).tolist()
-        lonlat[numbers] = np.column_stack(transformer(epsg, LONLAT).transform(x, y))
+        x = (left + right) / 2
+        y = (bottom + top) / 2
+        lonlat[numbers] = np.column_stack(transformer(epsg, LONLAT).transform(x.tolist(), y.tolist()))
     return lonlat
 
 
@@ -70,26 +76,28 @@ def on_sphere_km(lonlat: Array) -> Array:
 
 def is_safe_id(text: str) -> bool:
     """Whether `text` can name a folder on any system and a key in any bucket."""
-    plain = re.fullmatch(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_ID_LENGTH + 20}}}", text)
-    return bool(plain) and not _RESERVED_ON_WINDOWS.fullmatch(text)
+    return bool(_PLAIN_ID.fullmatch(text)) and not _RESERVED_ON_WINDOWS.fullmatch(text)
 
 
 def with_distinct_ids(sites: Iterable[Site], known: Iterable[Site] = ()) -> list[Site]:
-    """Make each site's wished-for id safe and unique, whatever their order.
+    """Make each site's id safe and unique, whatever their order.
 
     A site that is `known` to the dataset keeps its id and its split.
     """
     unique = {(site.id, site.grid): site for site in sites}
-    kept = {(site.name or site.id, site.grid): site for site in known}
-    by_id = {(site.id, site.grid): site for site in kept.values()}
-    uses = Counter(wish.lower() for wish, _ in unique)
-    uses.update(site.id.lower() for site in kept.values())
+    known_by_name = {(site.name or site.id, site.grid): site for site in known}
+    known_by_id = {(site.id, site.grid): site for site in known_by_name.values()}
+    # Some file systems do not tell upper from lower case.
+    uses = Counter(site.id.lower() for site in unique.values())
+    uses.update(site.id.lower() for site in known_by_name.values())
     result = []
     for key, site in unique.items():
         suffixed = _suffixed(site)
-        if earlier := kept.get(key) or by_id.get(key) or by_id.get((suffixed, site.grid)):
+        earlier = known_by_name.get(key) or known_by_id.get(key) or known_by_id.get((suffixed, site.grid))
+        collides = uses[site.id.lower()] > 1
+        if earlier:
             result.append(replace(site, id=earlier.id, split=earlier.split))
-        elif uses[site.id.lower()] == 1 and is_safe_id(site.id) and len(site.id) <= MAX_ID_LENGTH:
+        elif not collides and is_safe_id(site.id) and len(site.id) <= MAX_ID_LENGTH:
             result.append(site)
         else:
             result.append(replace(site, id=suffixed))
@@ -97,8 +105,10 @@ def with_distinct_ids(sites: Iterable[Site], known: Iterable[Site] = ()) -> list
 
 
 def _suffixed(site: Site) -> str:
+    """The safe part of the id, with a hash of the whole id and the place."""
     latin = unicodedata.normalize("NFKD", site.id).encode("ascii", "ignore").decode()
     stem = re.sub(r"[^A-Za-z0-9]+", "-", latin).strip("-")[:MAX_ID_LENGTH] or "site"
     grid = site.grid
     identity = f"{site.id} {grid.epsg} {grid.left:.0f} {grid.top:.0f} {grid.width}"
-    return f"{stem}-{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:8]}"
+    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+    return f"{stem}-{digest[:_SUFFIX_DIGITS]}"
