@@ -13,7 +13,14 @@ from sen12builder.sites.site import EARTH_RADIUS_KM, NO_SPLIT, SPLITS, Site, cen
 BLOCK_SIDES_KM = (200, 100, 50, 25)
 SHUFFLES = 48
 MAX_SITES_TO_FIT = 2000
+# Summed over the splits, their shares may be this far from the recipe's.
+SHARE_TOLERANCE = 0.12
 KM_PER_DEGREE = np.pi * EARTH_RADIUS_KM / 180
+# The Earth is no sphere, so distances get 1% more.
+FLATTENING_ALLOWANCE = 1.01
+# The names that split numbers stand for.
+_SPLIT_NAMES = (*SPLITS, NO_SPLIT)
+_BLOCK_NUMBERS_PER_ROW = 65536
 
 
 @dataclass(frozen=True)
@@ -27,25 +34,34 @@ class Blocks:
 def fit_blocks(sites: Sequence[Site], recipe: Recipe) -> Blocks:
     """The largest blocks, and the first shuffle of them, that give these sites usable splits."""
     free = sorted((site for site in sites if not site.split), key=lambda site: site.id)
-    free = free[:: len(free) // MAX_SITES_TO_FIT + 1]
     if not free:
         return Blocks(BLOCK_SIDES_KM[0], 0)
-    lonlat, reach_km, wanted = centres(free), _reach_km(free, recipe), np.array(recipe.split_shares)
-    tried = []
-    for blocks in itertools.starmap(Blocks, itertools.product(BLOCK_SIDES_KM, range(SHUFFLES))):
-        shares = np.bincount(_split_numbers(lonlat, reach_km, blocks, recipe), minlength=4)[:3] / len(free)
-        lacking, off = ((shares == 0) & (wanted > 0)).tolist(), float(abs(shares - wanted).sum())
-        if not any(lacking) and off < 0.12:
+    step = len(free) // MAX_SITES_TO_FIT + 1
+    free = free[::step]
+    lonlat = centres(free)
+    reach_km = _reach_km(free, recipe)
+    wanted_shares = np.array(recipe.split_shares)
+    misfits = {}
+    for side_km, shuffle in itertools.product(BLOCK_SIDES_KM, range(SHUFFLES)):
+        blocks = Blocks(side_km, shuffle)
+        counts = np.bincount(_split_numbers(lonlat, reach_km, blocks, recipe), minlength=len(_SPLIT_NAMES))
+        shares = counts[: len(SPLITS)] / len(free)
+        is_missing = ((shares == 0) & (wanted_shares > 0)).tolist()
+        share_error = float(abs(shares - wanted_shares).sum())
+        if not any(is_missing) and share_error < SHARE_TOLERANCE:
             return blocks
-        tried.append(((lacking, round(off, 6)), blocks))
-    return min(tried, key=lambda entry: entry[0])[1]
+        # To miss train is worst, then val, then test. Only among equals do the shares decide.
+        misfits[blocks] = (is_missing, round(share_error, 6))
+    return min(misfits, key=lambda blocks: misfits[blocks])
 
 
 def assign_splits(sites: Sequence[Site], blocks: Blocks, recipe: Recipe) -> list[Site]:
     """Give each site without a split its block's, or `none` if another split's block is near."""
     numbers = _split_numbers(centres(sites), _reach_km(sites, recipe), blocks, recipe)
-    names = (*SPLITS, NO_SPLIT)
-    return [site if site.split else replace(site, split=names[n]) for site, n in zip(sites, numbers, strict=True)]
+    return [
+        site if site.split else replace(site, split=_SPLIT_NAMES[number])
+        for site, number in zip(sites, numbers, strict=True)
+    ]
 
 
 def leaks(sites: Sequence[Site], distance_km: float) -> list[Site]:
@@ -53,14 +69,17 @@ def leaks(sites: Sequence[Site], distance_km: float) -> list[Site]:
     from scipy.spatial import KDTree
 
     used = [site for site in sites if site.split != NO_SPLIT]
-    positions, split = on_sphere_km(centres(used)), np.array([site.split for site in used])
-    half_km = np.array([site.grid.width * PIXEL_METRES / 2000 for site in used])
+    positions = on_sphere_km(centres(used))
+    splits = np.array([site.split for site in used])
+    half_side_km = _sides_km(used) / 2
     near = np.zeros(len(used), bool)
-    for name in SPLITS:
-        own = split == name
-        if own.any() and not own.all():
-            apart_km, nearest = KDTree(positions[~own]).query(positions[own])
-            near[own] = apart_km < distance_km + 2**0.5 * (half_km[own] + half_km[~own][nearest])
+    for split in SPLITS:
+        own = splits == split
+        others = ~own
+        if own.any() and others.any():
+            apart_km, nearest = KDTree(positions[others]).query(positions[own])
+            half_diagonals_km = 2**0.5 * (half_side_km[own] + half_side_km[others][nearest])
+            near[own] = apart_km < distance_km + half_diagonals_km
     return list(itertools.compress(used, near))
 
 
@@ -80,33 +99,58 @@ def missing_splits_note(sites: Sequence[Site], recipe: Recipe) -> str | None:
     )
 
 
+def _sides_km(sites: Sequence[Site]) -> Array:
+    return np.array([site.grid.width for site in sites]) * PIXEL_METRES / 1000
+
+
 def _reach_km(sites: Sequence[Site], recipe: Recipe) -> Array:
-    """From a site's centre past its corner to the least distance, with 1% for the Earth's flattening."""
-    half_diagonal_km = np.array([site.grid.width for site in sites]) * PIXEL_METRES / 1000 / 2**0.5
-    return np.asarray(1.01 * (half_diagonal_km + recipe.split_distance_km))
+    """From a site's centre past its corner to the least distance between splits."""
+    half_diagonal_km = _sides_km(sites) / 2**0.5
+    return np.asarray(FLATTENING_ALLOWANCE * (half_diagonal_km + recipe.split_distance_km))
 
 
 def _split_numbers(lonlat: Array, reach_km: Array, blocks: Blocks, recipe: Recipe) -> Array:
+    """The split of each place's block, or no split if a block of another is in reach."""
     lon, lat = lonlat.T
     reach_lat = reach_km / KM_PER_DEGREE
-    reach_lon = reach_lat / np.cos(np.radians(np.minimum(abs(lat) + reach_lat, 89)))
+    poleward_lat = np.minimum(abs(lat) + reach_lat, 89)
+    reach_lon = reach_lat / np.cos(np.radians(poleward_lat))
     # Probes closer together than a block is wide meet every block in reach.
-    probes = np.linspace(-1, 1, int(2.5 * reach_km.max(initial=0) / blocks.side_km) + 2)
+    probe_count = int(2.5 * reach_km.max(initial=0) / blocks.side_km) + 2
+    offsets = np.linspace(-1, 1, probe_count)
+    probe_lon = lon + offsets[:, None, None] * reach_lon
+    probe_lat = lat + offsets[:, None] * reach_lat
     own = _block_split(lon, lat, blocks, recipe)
-    near = _block_split(lon + probes[:, None, None] * reach_lon, lat + probes[:, None] * reach_lat, blocks, recipe)
-    return np.where((near == own).all((0, 1)), own, len(SPLITS))
+    probed = _block_split(probe_lon, probe_lat, blocks, recipe)
+    all_agree = (probed == own).all(axis=(0, 1))
+    return np.where(all_agree, own, _SPLIT_NAMES.index(NO_SPLIT))
 
 
 def _block_split(lon: Array, lat: Array, blocks: Blocks, recipe: Recipe) -> Array:
-    side = blocks.side_km / KM_PER_DEGREE
-    row = np.floor((lat + 90) / side)
-    across = np.maximum(np.floor(360 / side * np.cos(np.radians((row + 0.5) * side - 90))), 1)
-    column = np.floor((lon + 180) % 360 / 360 * across)
-    state = (row * 65536 + column).astype(np.uint64)
+    """The number of the split that the block under each place belongs to."""
+    state = _block_numbers(lon, lat, blocks.side_km)
     for salt in (recipe.seed, blocks.shuffle):
-        # SplitMix64, which no library's version can change under a dataset.
-        state = state + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
-        state = (state ^ state >> 27) * 0x94D049BB133111EB
-        state ^= state >> 31
-    return np.asarray(np.cumsum(recipe.split_shares)[:2].searchsorted((state >> 11) / 2**53, side="right"))
+        state = _splitmix64(state, salt)
+    # The upper 53 bits are as many as a float holds.
+    uniform = (state >> 11) / 2**53
+    boundaries = np.cumsum(recipe.split_shares)[:-1]
+    return np.asarray(boundaries.searchsorted(uniform, side="right"))
+
+
+def _block_numbers(lon: Array, lat: Array, side_km: int) -> Array:
+    """uint64. Rows have fewer blocks towards the poles, so that all are about square."""
+    side_degrees = side_km / KM_PER_DEGREE
+    row = np.floor((lat + 90) / side_degrees)
+    row_lat = (row + 0.5) * side_degrees - 90
+    blocks_in_row = np.maximum(np.floor(360 / side_degrees * np.cos(np.radians(row_lat))), 1)
+    turns_from_antimeridian = (lon + 180) % 360 / 360
+    column = np.floor(turns_from_antimeridian * blocks_in_row)
+    return np.asarray(row * _BLOCK_NUMBERS_PER_ROW + column).astype(np.uint64)
+
+
+def _splitmix64(state: Array, salt: int) -> Array:
+    """A hash that is written out here, so that no library's version can change it under a dataset."""
+    state = state + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
+    state = (state ^ (state >> 27)) * 0x94D049BB133111EB
+    return state ^ (state >> 31)
