@@ -12,10 +12,12 @@ import shapely
 
 from sen12builder.errors import InputError
 
-MAX_FILE_BYTES = 1 << 30
+MAX_FILE_GB = 1
+MAX_FILE_BYTES = MAX_FILE_GB * 2**30
 FORMATS = "GeoJSON, GeoPackage, Shapefile (zipped or not), KML, GeoParquet or CSV"
 _VECTOR_SUFFIXES = (".gpkg", ".shp", ".zip", ".kml", ".kmz", ".fgb")
-_LONGITUDE, _LATITUDE = ("longitude", "lon", "long", "lng", "x"), ("latitude", "lat", "y")
+_LONGITUDE = ("longitude", "lon", "long", "lng", "x")
+_LATITUDE = ("latitude", "lat", "y")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 20
 
@@ -38,7 +40,7 @@ def read_features(path: Path) -> list[RawFeature]:
         if not size:
             raise InputError(f"{path} is empty. Add at least one point or polygon.")
         if size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Simplify its shapes, or split it.")
+            raise InputError(f"{path} is over {MAX_FILE_GB} GB. Simplify its shapes, or split it.")
         if suffix in (".geojson", ".json"):
             return list(_geojson(path))
         if suffix in (".csv", ".tsv", ".txt"):
@@ -81,18 +83,23 @@ def _geojson(path: Path) -> Iterator[RawFeature]:
 
 def _table(path: Path) -> Iterator[RawFeature]:
     lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-    first, separator, names = _header(lines, path)
-    lon, lat = _column(names, _LONGITUDE), _column(names, _LATITUDE)
-    reader = csv.reader(lines[first + 1 :], delimiter=separator, skipinitialspace=True)
-    last_line = len("".join(lines[first + 1 :]).rstrip(f"\r\n {separator}").splitlines())
+    header_line, separator, names = _header(lines, path)
+    lon = _column(names, _LONGITUDE)
+    lat = _column(names, _LATITUDE)
+    body = lines[header_line + 1 :]
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
+    last_line = len("".join(body).rstrip(f"\r\n {separator}").splitlines())
     for raw in reader:
-        label, cells = f"line {first + 1 + reader.line_num}", [cell.strip() for cell in raw]
-        if not any(cells) or [cell.lower() for cell in cells] == [name.lower() for name in names]:
+        label = f"line {header_line + 1 + reader.line_num}"
+        cells = [cell.strip() for cell in raw]
+        repeats_header = [cell.lower() for cell in cells] == [name.lower() for name in names]
+        if not any(cells) or repeats_header:
             continue
         if any(cells[len(names) :]):
             raise InputError(f"{path}: {label} has more cells than the header. Quote any that hold {separator!r}.")
         cells += [""] * len(names)
-        x, y = (_degrees(cells[column], f"{path}: {label}: {names[column]}") for column in (lon, lat))
+        x = _degrees(cells[lon], f"{path}: {label}: {names[lon]}")
+        y = _degrees(cells[lat], f"{path}: {label}: {names[lat]}")
         row = {name: _typed(name, cell) for name, cell in zip(names, cells, strict=False) if name and cell}
         if "epsg" not in map(str.lower, row):
             row = {name: value for name, value in row.items() if name not in (names[lon], names[lat])}
@@ -107,13 +114,15 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     """The header is the first line that names both coordinates; titles may stand above it."""
     for number, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
         for separator in _SEPARATORS:
-            names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-            if min(_column(names, _LONGITUDE), _column(names, _LATITUDE)) >= 0:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            names = [cell.strip() for cell in cells]
+            if _column(names, _LONGITUDE) >= 0 and _column(names, _LATITUDE) >= 0:
                 return number, separator, names
     raise InputError(f"{path} has no header with longitude and latitude. Name two columns 'lon' and 'lat'.")
 
 
 def _column(names: list[str], wanted: tuple[str, ...]) -> int:
+    """The column with the first of the `wanted` names, whatever unit follows it, or -1."""
     words = [re.sub(r"[ _]*(\(.*\)|\[.*\]|[ _](deg|dd))$", "", name.lower()) for name in names]
     return next((words.index(word) for word in wanted if word in words), -1)
 
@@ -157,6 +166,6 @@ def _members(path: Path) -> list[str]:
         return [str(path.resolve())]
     with ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-            raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 30} GB.")
+            raise ValueError(f"it unpacks to over {MAX_FILE_GB} GB.")
         names = [name for name in archive.namelist() if name.lower().endswith((".shp", ".gpkg"))]
     return [f"/vsizip/{{{path.resolve()}}}/{name}" for name in names if not Path(name).name.startswith("._")]

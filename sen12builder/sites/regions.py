@@ -18,7 +18,7 @@ from sen12builder.grid import LONLAT, Grid
 from sen12builder.recipe import checked_size
 from sen12builder.sites.files import RawFeature, from_frame, read_features
 from sen12builder.sites.mgrs import NORTHERN_LIMIT, SOUTHERN_LIMIT, is_utm
-from sen12builder.sites.site import NO_SPLIT, SPLITS, square
+from sen12builder.sites.site import NO_SPLIT, PLACE_KEYS, SPLITS, square
 from sen12builder.support import antimeridian
 from sen12builder.support.bundled import bundled
 from sen12builder.support.settings import expanded
@@ -27,10 +27,16 @@ from sen12builder.support.wording import unknown
 RegionsLike: TypeAlias = Any
 """A file's path, `"world"`, or a GeoDataFrame."""
 
-_PLACE_KEYS = ("epsg", "x", "y", "size")
-_SPLIT_WORDS = {split: split for split in (*SPLITS, NO_SPLIT)} | {
-    "training": "train", "validation": "val", "valid": "val", "testing": "test",
-}  # fmt: skip
+_SPLIT_NAMES = (*SPLITS, NO_SPLIT)
+_SPLIT_SYNONYMS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
+# A zone's coordinates in metres, with 100 km to spare.
+_MIN_UTM_METRES = -100_000
+_MAX_EASTING = 1_100_000
+_MAX_NORTHING = 10_100_000
+# A coordinate beyond this is in metres or feet, and no slip in degrees.
+_SURELY_PROJECTED = 1000
+# A projected outline is cut into this many segments, so that it can bend in degrees.
+_OUTLINE_SEGMENTS = 512
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,11 @@ def read_regions(regions: RegionsLike) -> list[Feature]:
     """The features of a regions file or a GeoDataFrame."""
     if isinstance(regions, str | Path):
         path = bundled("regions") / "world.geojson" if means_bundled_world(regions) else expanded(regions)
-        origin, raw = str(path), read_features(path)
+        origin = str(path)
+        raw = read_features(path)
     elif hasattr(regions, "geometry") and hasattr(regions, "columns"):
-        origin, raw = "The GeoDataFrame", list(from_frame(regions))
+        origin = "The GeoDataFrame"
+        raw = list(from_frame(regions))
     else:
         raise InputError(f"Regions must be a file's path or a GeoDataFrame, not a {type(regions).__name__}.")
     if not raw:
@@ -68,49 +76,62 @@ def read_regions(regions: RegionsLike) -> list[Feature]:
 
 def _feature(raw: RawFeature, origin: str, transformers: dict[Any, Any]) -> Feature:
     properties = {str(key): plain for key, value in raw.properties.items() if (plain := _plain(value)) is not None}
+    # Reversed, so that the first wins among keys that differ only in case.
     keys = {key.strip().lower(): key for key in reversed(properties)}
     name = _text(properties.pop(keys["name"])) if "name" in keys else ""
     try:
         split = _split(_text(properties.pop(keys["split"]))) if "split" in keys else ""
-        if all(key in keys for key in _PLACE_KEYS):
-            return Feature(name, split, properties, [], grid=_grid(*(properties.pop(keys[k]) for k in _PLACE_KEYS)))
+        if all(key in keys for key in PLACE_KEYS):
+            place = tuple(properties.pop(keys[key]) for key in PLACE_KEYS)
+            return Feature(name, split, properties, points=[], grid=_grid(place))
         if raw.geometry is None or raw.geometry.is_empty:
             raise InputError("Its geometry is empty. Draw it, or remove the feature.")
-        return Feature(name, split, properties, *_in_degrees(raw.geometry, raw.crs, transformers))
+        geometry = raw.geometry if raw.crs is None else _unprojected(raw.geometry, raw.crs, transformers)
+        points, shape = _points_and_shape(geometry, states_crs=raw.crs is not None)
+        return Feature(name, split, properties, points, shape)
     except InputError as error:
-        raise InputError(f"{origin}, {raw.label}{f' ({name})' if name else ''}: {error}") from None
+        label = f"{raw.label} ({name})" if name else raw.label
+        raise InputError(f"{origin}, {label}: {error}") from None
 
 
 def _plain(value: Any) -> str | int | float | None:
     """A property as a number or a text, the same from every format, or None where it is blank."""
     if isinstance(value, date):
-        return None if value != value else value.isoformat().removesuffix("T00:00:00")
+        is_nat = value != value
+        return None if is_nat else value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, list | tuple | dict | np.ndarray):
-        return json.dumps(value.tolist() if isinstance(value, np.ndarray) else value, ensure_ascii=False, default=str)
+        nested = value.tolist() if isinstance(value, np.ndarray) else value
+        return json.dumps(nested, ensure_ascii=False, default=str)
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     return value if isinstance(value, str | int) and value != "" else None
 
 
 def _text(value: Any) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    text = str(int(value) if whole else value).encode(errors="replace").decode()
-    return unicodedata.normalize("NFC", text).strip()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    without_surrogates = str(value).encode(errors="replace").decode()
+    return unicodedata.normalize("NFC", without_surrogates).strip()
 
 
 def _split(word: str) -> str:
-    if word and word.lower() not in _SPLIT_WORDS:
-        raise InputError(unknown("split", word, (*SPLITS, NO_SPLIT)))
-    return _SPLIT_WORDS.get(word.lower(), "")
+    split = _SPLIT_SYNONYMS.get(word.lower(), word.lower())
+    if split and split not in _SPLIT_NAMES:
+        raise InputError(unknown("split", word, _SPLIT_NAMES))
+    return split
 
 
-def _grid(*values: Any) -> Grid:
+def _grid(place: tuple[Any, ...]) -> Grid:
+    """The grid that the values of the `PLACE_KEYS` describe."""
     try:
-        epsg, x, y, size = numbers = [float(str(value).upper().removeprefix("EPSG:")) for value in values]
+        numbers = [float(str(value).upper().removeprefix("EPSG:")) for value in place]
     except ValueError:
-        raise InputError(f"Its epsg, x, y and size are {values}, not all numbers. Correct or remove them.") from None
-    on_grid = all(number.is_integer() for number in numbers) and not x % PIXEL_METRES and not y % PIXEL_METRES
-    if not on_grid or not is_utm(int(epsg)) or not (-1e5 < x < 1.1e6 and -1e5 < y < 1.01e7):
+        raise InputError(f"Its epsg, x, y and size are {place}, not all numbers. Correct or remove them.") from None
+    epsg, x, y, size = numbers
+    all_whole = all(number.is_integer() for number in numbers)
+    on_pixel_grid = x % PIXEL_METRES == 0 and y % PIXEL_METRES == 0
+    in_zone = _MIN_UTM_METRES < x < _MAX_EASTING and _MIN_UTM_METRES < y < _MAX_NORTHING
+    if not (all_whole and on_pixel_grid and in_zone and is_utm(int(epsg))):
         raise InputError(
             "Its epsg must be a WGS 84 UTM zone, and its x and y the top left corner there, in multiples "
             "of 10 m. Correct them, or remove them to use the geometry."
@@ -118,26 +139,34 @@ def _grid(*values: Any) -> Grid:
     return square(int(epsg), int(x), int(y), checked_size(int(size)))
 
 
-def _in_degrees(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> tuple[list[tuple[float, float]], Any]:
-    if crs is not None:
-        geometry = _unprojected(geometry, crs, transformers)
-    west, south, east, north = geometry.bounds
+def _check_degrees(bounds: antimeridian.Box, *, states_crs: bool) -> None:
+    west, south, east, north = bounds
     if not (west >= -360 and east <= 360 and south >= -90 and north <= 90):
-        projected = crs is None and max(map(abs, geometry.bounds)) > 1000
+        if not states_crs and max(map(abs, bounds)) > _SURELY_PROJECTED:
+            advice = "They look projected: save the file with its CRS."
+        else:
+            advice = "Give longitude, then latitude."
         raise InputError(
-            f"Its coordinates reach ({west:g}, {south:g}) to ({east:g}, {north:g}), which are not degrees. "
-            + ("They look projected: save the file with its CRS." if projected else "Give longitude, then latitude.")
+            f"Its coordinates reach ({west:g}, {south:g}) to ({east:g}, {north:g}), which are not degrees. {advice}"
         )
     if south > NORTHERN_LIMIT or north < SOUTHERN_LIMIT:
         raise InputError("It lies beyond Sentinel-2's tiles, which span 80 S to 84 N. Remove it.")
+
+
+def _points_and_shape(geometry: Any, *, states_crs: bool) -> tuple[list[tuple[float, float]], Any]:
+    """A geometry's points, and its lines and polygons as one shape, or None if it has neither."""
+    bounds = geometry.bounds
+    _check_degrees(bounds, states_crs=states_crs)
     if geometry.geom_type == "Point":
-        return [(west, south)], None
+        lon, lat, _, _ = bounds
+        return [(lon, lat)], None
     parts = [geometry]
     while any(hasattr(part, "geoms") for part in parts):
         parts = [part for part in shapely.get_parts(parts) if not part.is_empty]
     points = [(part.x, part.y) for part in parts if part.geom_type == "Point"]
     shapes = [piece for part in parts if part.geom_type != "Point" for piece in _cut_at_antimeridian(part)]
-    return points, shapely.union_all(shapes) if shapes else None
+    shape = shapely.union_all(shapes) if shapes else None
+    return points, shape
 
 
 def _unprojected(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> Any:
@@ -152,7 +181,7 @@ def _unprojected(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> Any:
             raise InputError(f"Its CRS, {crs}, is not known. Save the file in EPSG:4326.") from None
     transformer = transformers[id(crs)]
     if not transformer.source_crs.is_geographic and geometry.length:
-        geometry = shapely.segmentize(geometry, geometry.length / 512)
+        geometry = shapely.segmentize(geometry, geometry.length / _OUTLINE_SEGMENTS)
     return shapely.transform(geometry, transformer.transform, interleaved=False)
 
 
@@ -167,8 +196,9 @@ def _cut_at_antimeridian(part: Any) -> list[Any]:
 
 def _unbroken(part: Any) -> Any:
     if part.geom_type != "Polygon":
-        return shapely.make_valid(shapely.LineString(antimeridian.unbroken(shapely.get_coordinates(part))))
-    shell, *holes = (antimeridian.unbroken(shapely.get_coordinates(ring)) for ring in shapely.get_rings(part))
+        vertices = antimeridian.unbroken(shapely.get_coordinates(part))
+        return shapely.make_valid(shapely.LineString(vertices))
+    shell, *holes = [antimeridian.unbroken(shapely.get_coordinates(ring)) for ring in shapely.get_rings(part)]
     middle = (shell[:, 0].min() + shell[:, 0].max()) / 2
     for hole in holes:
         hole[:, 0] += antimeridian.turn_towards(hole[0, 0], middle)
