@@ -14,6 +14,8 @@ from sen12builder.errors import InputError
 from sen12builder.net.fetch import Body, Fetcher, Limits, Request, UndecodableError
 
 RENEW_BEFORE_S = 60
+# Even a token that arrives expired is used this long, so that the requests do not each ask for another.
+MIN_TOKEN_USE_S = 0.25
 
 
 @dataclass
@@ -30,7 +32,8 @@ class CollectionSigner:
     """Credentials for the files of one collection. They go to the profile's own hosts and no other."""
 
     def __init__(self, profile: Profile, collection: str) -> None:
-        self._profile, self._s3 = profile, profile.s3_access(collection)
+        self._profile = profile
+        self._s3 = profile.s3_access(collection)
         self._token_url = f"{profile.token_url}/{quote(collection, safe='')}"
         self._s3_keys: Any = None
 
@@ -44,16 +47,20 @@ class CollectionSigner:
         if time.time() >= token.renew_at:
             if token.renewal is None or token.renewal.done():
                 token.renewal = asyncio.create_task(self._renew(token))
-                token.renewal.add_done_callback(lambda done: done.cancelled() or done.exception())
+                token.renewal.add_done_callback(_mark_failure_as_seen)
             await asyncio.shield(token.renewal)
         # Items that a user saved may carry a token of their own, long expired.
-        return Request(f"{href.partition('?')[0]}?{token.text}", token=token.text)
+        unsigned, _, _ = href.partition("?")
+        return Request(f"{unsigned}?{token.text}", token=token.text)
 
     def refused(self, request: Request) -> bool:
         """Forget the token that `request` carried, if it carried one."""
-        if request.token is not None and (token := _tokens[self._token_url]).text == request.token:
+        if request.token is None:
+            return False
+        token = _tokens[self._token_url]
+        if token.text == request.token:
             token.renew_at = 0
-        return request.token is not None
+        return True
 
     async def _renew(self, token: _Token) -> None:
         profile = self._profile
@@ -66,7 +73,9 @@ class CollectionSigner:
             self._token_url, _parse_token, headers=headers, secret=bool(headers)
         )
         now = time.time()
-        token.renew_at = max(expiry - min(RENEW_BEFORE_S, (expiry - now) / 2), now + 0.25)
+        lifetime_s = expiry - now
+        early_s = min(RENEW_BEFORE_S, lifetime_s / 2)
+        token.renew_at = max(expiry - early_s, now + MIN_TOKEN_USE_S)
 
     def _sign_s3(self, href: str) -> Request:
         access = self._s3
@@ -85,6 +94,12 @@ class CollectionSigner:
         return Request(url, dict(request.headers))
 
 
+def _mark_failure_as_seen(renewal: asyncio.Task[None]) -> None:
+    """If all who waited for it were cancelled, asyncio would log the failure as never retrieved."""
+    if not renewal.cancelled():
+        renewal.exception()
+
+
 async def _parse_token(body: Body) -> tuple[str, float]:
     try:
         answer = json.loads(body.data)
@@ -101,9 +116,11 @@ def s3_keys(access: S3Access, catalog: str) -> Any:
 
     if not access.key_variable:
         return aws_credentials(f"Reading the requester-pays bucket of {catalog}")
-    names = access.key_variable, access.secret_variable or ""
-    values = [os.environ.get(name, "").strip() for name in names]
-    if not all(values):
+    key_variable = access.key_variable
+    secret_variable = access.secret_variable or ""
+    key = os.environ.get(key_variable, "").strip()
+    secret = os.environ.get(secret_variable, "").strip()
+    if not (key and secret):
         where = f" Get them from {access.keys_from}" if access.keys_from else ""
-        raise InputError(f"{catalog} needs S3 keys in the variables {' and '.join(names)}.{where}")
-    return Credentials(*values)
+        raise InputError(f"{catalog} needs S3 keys in the variables {key_variable} and {secret_variable}.{where}")
+    return Credentials(key, secret)

@@ -14,6 +14,7 @@ from sen12builder.support.wording import unknown
 
 DEFAULT_CATALOG = "planetary-computer"
 MAX_EXTENDS = 8
+JSON_LINES_ENDINGS = ("jsonl", "ndjson")
 Product = Literal["l2a", "l1c", "rtc", "grd", "dem"]
 PRODUCTS: tuple[Product, ...] = get_args(Product)
 
@@ -79,7 +80,7 @@ class Profile(Settings):
             parts = urlsplit(url.strip())
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError("Give an address that starts with https:// or http://, or a file's path.")
-        return url and url.strip().rstrip("/")
+        return None if url is None else url.strip().rstrip("/")
 
     @model_validator(mode="after")
     def _rules_are_stated(self) -> Self:
@@ -96,7 +97,8 @@ class Profile(Settings):
     @property
     def is_static(self) -> bool:
         """Whether `url` names a static catalog or a file of items, which cannot be searched."""
-        return "://" not in self.url or urlsplit(self.url).path.endswith((".json", ".geojson", "jsonl", "ndjson"))
+        is_path = "://" not in self.url
+        return is_path or urlsplit(self.url).path.endswith((".json", ".geojson", *JSON_LINES_ENDINGS))
 
     def names(self, product: Product) -> tuple[str, ...]:
         """The collections that hold `product`."""
@@ -120,7 +122,9 @@ def bundled_names() -> list[str]:
 def load_profile(catalog: str | Path) -> Profile:
     """A bundled profile by its name, or the one in a TOML file."""
     path = _find(str(catalog), Path())
-    return Profile.checked({**_table(path, MAX_EXTENDS), "name": path.stem}, str(path))
+    table = _extended_table(path, MAX_EXTENDS)
+    table["name"] = path.stem
+    return Profile.checked(table, str(path))
 
 
 def _find(catalog: str, folder: Path) -> Path:
@@ -132,15 +136,18 @@ def _find(catalog: str, folder: Path) -> Path:
     raise InputError(f"{unknown('catalog', catalog, bundled_names())} A TOML profile's path also works.")
 
 
-def _table(path: Path, depth: int) -> dict[str, Any]:
-    if not depth:
+def _extended_table(path: Path, depth_left: int) -> dict[str, Any]:
+    """A profile's keys, over those of the profile that it extends."""
+    if not depth_left:
         raise InputError(f"{path}: 'extends' runs in a circle, or over {MAX_EXTENDS} deep. Remove one.")
     table = read_toml(path)
-    if isinstance(url := table.get("url"), str) and "://" not in url:
+    url = table.get("url")
+    if isinstance(url, str) and "://" not in url:
         table["url"] = str((path.parent / expanded(url)).resolve())
     if "extends" not in table:
         return table
-    return _merged(_table(_find(str(table.pop("extends")), path.parent), depth - 1), table)
+    base_path = _find(str(table.pop("extends")), path.parent)
+    return _merged(_extended_table(base_path, depth_left - 1), table)
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -21,20 +21,30 @@ from sen12builder.support.antimeridian import Box
 Period = tuple[datetime, datetime]
 
 MAX_ITEMS = 50_000
+# A radar slice reaches about 300 km, which is more degrees of longitude near the poles.
+REACH_DEGREES = 3
+POLAR_REACH_DEGREES = 10
+POLAR_LATITUDE = 60
+# The sliver that is searched beyond the antimeridian runs from this longitude to 180.
+SLIVER_LONGITUDE = 179.99
 
 
 async def search_api(
     profile: Profile, fetcher: Fetcher, collection: str, box: Box, period: Period | None
 ) -> list[Item]:
-    """Every item that meets `box`, whose west or east edge may lie beyond 180 degrees."""
+    """Every item that meets `box`, whose west or east edge may lie beyond the antimeridian."""
 
     def page_through() -> list[Item]:
         items: dict[str, Item] = {}
         for part in _boxes_to_search(box):
             search = ItemSearch(
-                f"{profile.url}/search", stac_io=_RetryingIO(fetcher), collections=[collection],
-                bbox=part, datetime=period, limit=profile.page_size,
-            )  # fmt: skip
+                f"{profile.url}/search",
+                stac_io=_RetryingIO(fetcher),
+                collections=[collection],
+                bbox=part,
+                datetime=period,
+                limit=profile.page_size,
+            )
             for count, item in enumerate(search.items_as_dicts()):
                 if count == MAX_ITEMS:
                     raise RefusedError(f"{public(profile.url)} gives over {MAX_ITEMS:,} items for one search.")
@@ -47,14 +57,16 @@ async def search_api(
 def _boxes_to_search(box: Box) -> Iterator[Box]:
     """The box on either side of the antimeridian, and a sliver of the far side if it is near."""
     yield from antimeridian.cut_box(box)
-    # Some catalogs file a scene that crosses under one side only. A radar slice reaches about 300 km.
+    # Some catalogs file a scene that crosses under one side only.
     west, south, east, north = box
-    reach_degrees = 10 if max(abs(south), abs(north)) > 60 else 3
-    south, north = max(south - 1, -90), min(north + 1, 90)
+    is_polar = max(abs(south), abs(north)) > POLAR_LATITUDE
+    reach_degrees = POLAR_REACH_DEGREES if is_polar else REACH_DEGREES
+    sliver_south = max(south - 1, -90)
+    sliver_north = min(north + 1, 90)
     if west > -180 and 180 - reach_degrees < east < 180:
-        yield -180, south, -179.99, north
+        yield -180, sliver_south, -SLIVER_LONGITUDE, sliver_north
     elif east < 180 and -180 < west < reach_degrees - 180:
-        yield 179.99, south, 180, north
+        yield SLIVER_LONGITUDE, sliver_south, 180, sliver_north
 
 
 class _RetryingIO(StacApiIO):
@@ -71,8 +83,12 @@ class _RetryingIO(StacApiIO):
         headers: dict[str, str] | None = None,
         parameters: dict[str, Any] | None = None,
     ) -> Any:
-        body = parameters if method == "POST" else None
-        url = f"{href}?{urlencode(parameters)}" if parameters and body is None else href
+        url = href
+        body = None
+        if method == "POST":
+            body = parameters
+        elif parameters:
+            url = f"{href}?{urlencode(parameters)}"
         return runtime.wait(self._fetcher.document(url, _parse_page, json=body, headers=headers))
 
     def read_json(self, source: Any, *args: Any, **kwargs: Any) -> Any:
