@@ -35,7 +35,9 @@ class Grid:
     @property
     def bounds(self) -> tuple[float, float, float, float]:
         """Left, bottom, right and top."""
-        return self.left, self.top - self.height * self.step_y, self.left + self.width * self.step_x, self.top
+        bottom = self.top - self.height * self.step_y
+        right = self.left + self.width * self.step_x
+        return self.left, bottom, right, self.top
 
     @property
     def x(self) -> Array:
@@ -61,7 +63,8 @@ class Grid:
 
     def window(self, row: int, column: int, height: int, width: int) -> Self:
         """The grid of a window, which may reach beyond this one."""
-        left, top = self.left + column * self.step_x, self.top - row * self.step_y
+        left = self.left + column * self.step_x
+        top = self.top - row * self.step_y
         return replace(self, left=left, top=top, width=width, height=height)
 
     def padded(self, pixels: int) -> Self:
@@ -71,12 +74,15 @@ class Grid:
     def outline(self, epsg: int = LONLAT, points_per_side: int = 4) -> Array:
         """The border as (x, y) rows in another system. Longitudes run on past 180 without a jump."""
         left, bottom, right, top = self.bounds
+        # Anticlockwise from the top left corner and back to it, counted in sides.
+        corners = range(5)
         along = np.arange(4 * points_per_side) / points_per_side
-        x = np.interp(along, range(5), (left, left, right, right, left))
-        y = np.interp(along, range(5), (top, bottom, bottom, top, top))
+        x = np.interp(along, corners, (left, left, right, right, left))
+        y = np.interp(along, corners, (top, bottom, bottom, top, top))
         if epsg != self.epsg:
             x, y = transformer(self.epsg, epsg).transform(x, y)
-            x = antimeridian.unwrapped(x) if epsg == LONLAT else x
+            if epsg == LONLAT:
+                x = antimeridian.unwrapped(x)
         return np.column_stack([x, y])
 
 

@@ -54,7 +54,8 @@ class Driver:
         """The reader of one asset."""
         provider = _provider(self.catalog)
         file = RemoteFile(src.uri.removeprefix("file://"), provider.fetcher, provider.signer(self.collection))
-        return _Reader(file, LONG_HEADER_BYTES if self.collection in provider.profile.rtc else SHORT_HEADER_BYTES)
+        header_bytes = LONG_HEADER_BYTES if self.collection in provider.profile.rtc else SHORT_HEADER_BYTES
+        return _Reader(file, header_bytes)
 
 
 @functools.cache
@@ -69,7 +70,8 @@ class _Reader:
 
     def read(self, cfg: Any, dst_geobox: Any, *, dst: Array | None = None, selection: Any = None) -> tuple[Any, Array]:
         step_x, skew_x, left, skew_y, step_y, top = tuple(dst_geobox.affine)[:6]
-        if skew_x or skew_y or step_y > 0 or not dst_geobox.crs.epsg or cfg.resampling not in ("nearest", "bilinear"):
+        is_north_up = skew_x == 0 and skew_y == 0 and step_y <= 0
+        if not is_north_up or not dst_geobox.crs.epsg or cfg.resampling not in ("nearest", "bilinear"):
             raise InputError("This driver takes north-up grids with an EPSG code, and nearest or bilinear resampling.")
         grid = Grid(dst_geobox.crs.epsg, left, top, dst_geobox.width, dst_geobox.height, step_x, -step_y)
         pixels = runtime.wait(self._read(grid, cfg.resampling, np.dtype(cfg.dtype), cfg.fill_value))
@@ -82,7 +84,8 @@ class _Reader:
         if raster.header.grid is None:
             raise InputError(f"{self.file} has no north-up grid with an EPSG code.")
         piece = await read_piece(raster, raster.header.grid, grid)
-        no_data = (np.nan if dtype.kind == "f" else 0) if fill is None else fill
+        usual_no_data = np.nan if dtype.kind == "f" else 0
+        no_data = usual_no_data if fill is None else fill
 
         def placed() -> Array:
             out = np.full(grid.shape, no_data, dtype)
