@@ -18,16 +18,22 @@ def package_folder(name: str, *, extra: str | None = None) -> Path:
     """Where another package keeps its files, found without the cost of importing it."""
     spec = find_spec(name)
     if spec is None or spec.origin is None:
-        raise InputError(f"The package {name} is not installed. Run: pip install {shlex.join(_needs(extra) or [name])}")
+        missing = _requirements(extra) or [name]
+        raise InputError(f"The package {name} is not installed. Run: pip install {shlex.join(missing)}")
     return Path(spec.origin).parent
 
 
-def _needs(extra: str | None) -> list[str]:
+def _requirements(extra: str | None) -> list[str]:
     """An extra's own requirements, which can be installed wherever sen12builder came from."""
     from importlib.metadata import PackageNotFoundError, requires
 
     try:
-        stated = [line.partition(";") for line in requires("sen12builder") or ()]
+        lines = requires("sen12builder") or ()
     except PackageNotFoundError:
         return []
-    return [need.strip() for need, _, marker in stated if marker.replace('"', "'").endswith(f"'{extra}'")]
+    own = []
+    for line in lines:
+        requirement, _, marker = line.partition(";")
+        if marker.replace('"', "'").endswith(f"'{extra}'"):
+            own.append(requirement.strip())
+    return own

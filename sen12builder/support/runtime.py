@@ -12,6 +12,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 T = TypeVar("T")
 P = ParamSpec("P")
 
+# Threads that only wait, as for a disk or for the pages of a search, need no core.
+WAITING_THREADS = 64
+
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _pool: ThreadPoolExecutor | None = None
@@ -19,7 +22,9 @@ _pool: ThreadPoolExecutor | None = None
 
 def cores() -> int:
     """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def start(threads: int | None = None) -> asyncio.AbstractEventLoop:
@@ -27,9 +32,10 @@ def start(threads: int | None = None) -> asyncio.AbstractEventLoop:
     global _loop, _pool
     with _lock:
         if _loop is None:
-            _pool = ThreadPoolExecutor(min(threads or cores(), cores()), "sen12-compute")
+            computing_threads = min(threads, cores()) if threads else cores()
+            _pool = ThreadPoolExecutor(computing_threads, "sen12-compute")
             _loop = asyncio.new_event_loop()
-            _loop.set_default_executor(ThreadPoolExecutor(64, "sen12-wait"))
+            _loop.set_default_executor(ThreadPoolExecutor(WAITING_THREADS, "sen12-wait"))
             threading.Thread(target=_loop.run_forever, name="sen12-network", daemon=True).start()
         return _loop
 
@@ -90,5 +96,6 @@ class Shared(Generic[T]):
         return await asyncio.shield(self._results[key])
 
     def _drop_if_failed(self, key: Hashable, done: asyncio.Future[T]) -> None:
-        if (done.cancelled() or done.exception()) and self._results.get(key) is done:
+        failed = done.cancelled() or done.exception() is not None
+        if failed and self._results.get(key) is done:
             del self._results[key]

@@ -1,5 +1,6 @@
 """A list that moves to disk as it grows, so that memory does not depend on the length of a series."""
 
+import os
 import pickle
 import tempfile
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 
-MEMORY_BYTES = 64 << 20
+MEMORY_BYTES = 64 * 2**20
 
 
 class Spool(Sequence[T], Generic[T]):
@@ -36,7 +37,8 @@ class Spool(Sequence[T], Generic[T]):
 
     def append(self, value: T) -> int:
         """Keep a value, and return its position."""
-        self._starts.append(self._file.seek(0, 2))
+        end = self._file.seek(0, os.SEEK_END)
+        self._starts.append(end)
         pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
         return len(self._starts) - 1
 
