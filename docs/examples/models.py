@@ -5,14 +5,17 @@ Each says what data it needs, predicts from a batch, and gives its loss with the
 
 from typing import ClassVar
 
-import torch
-from torch import nn
 from torch.nn.functional import l1_loss, softplus
 
+import torch
 from networks import Corrector, critic, translator
 from sen12builder.torch.losses import carl_loss, local_loss, ssim_loss
+from torch import nn
 
-L1_WEIGHT, CYCLE_WEIGHT, INPUT_DATES = 100, 10, 3
+L1_WEIGHT = 100
+CYCLE_WEIGHT = 10
+INPUT_DATES = 3
+RADAR_CHANNELS = 2
 
 
 class Model(nn.Module):
@@ -21,16 +24,19 @@ class Model(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.generators, self.critics = nn.ModuleDict(), nn.ModuleDict()
+        self.generators = nn.ModuleDict()
+        self.critics = nn.ModuleDict()
 
     def fooling_loss(self, judged):
         return sum(softplus(-self.critics[name](fake)).mean() for name, (_, fake) in judged.items())
 
     def critic_loss(self, judged):
-        return sum(
-            softplus(-self.critics[name](real)).mean() + softplus(self.critics[name](fake.detach())).mean()
-            for name, (real, fake) in judged.items()
-        )
+        loss = 0
+        for name, (real, fake) in judged.items():
+            on_real = softplus(-self.critics[name](real)).mean()
+            on_fake = softplus(self.critics[name](fake.detach())).mean()
+            loss = loss + (on_real + on_fake)
+        return loss
 
 
 class ResidualCarl(Model):
@@ -38,20 +44,23 @@ class ResidualCarl(Model):
 
     data: ClassVar = {"task": "monotemporal", "scaling": "dsen2cr", "patch": 128}
     learning_rate = 7e-5
+    optical_mean, optical_deviation = 1.5, 1.5
+    radar_mean, radar_deviation = 1.1, 0.25
 
     def __init__(self, bands, **size):
         super().__init__()
-        self.generators["corrector"] = Corrector(bands, 2, **size)
+        self.generators["corrector"] = Corrector(bands, RADAR_CHANNELS, **size)
 
     def forward(self, batch):
         # Both are brought to about mean 0 and deviation 1. As they come, the clouds drown the radar.
-        cloudy, radar = (batch["s2"][:, 0] - 1.5) / 1.5, (batch["s1"][:, 0] - 1.1) / 0.25
-        return 1.5 + 1.5 * self.generators["corrector"](cloudy, radar)
+        cloudy = (batch["s2"][:, 0] - self.optical_mean) / self.optical_deviation
+        radar = (batch["s1"][:, 0] - self.radar_mean) / self.radar_deviation
+        return self.optical_mean + self.optical_deviation * self.generators["corrector"](cloudy, radar)
 
     def loss(self, batch):
-        return carl_loss(
-            self(batch), batch["target"], batch["s2"][:, 0], batch["mask"], target_mask=batch["target_mask"]
-        ), {}
+        cloudy = batch["s2"][:, 0]
+        loss = carl_loss(self(batch), batch["target"], cloudy, batch["mask"], target_mask=batch["target_mask"])
+        return loss, {}
 
 
 class RadarGan(Model):
@@ -61,12 +70,13 @@ class RadarGan(Model):
 
     def __init__(self, bands, ssim_weight=0, **size):
         super().__init__()
-        self.ssim_weight, inputs = ssim_weight, self.condition_channels(bands)
+        self.ssim_weight = ssim_weight
+        inputs = self.condition_channels(bands)
         self.generators["optical"] = translator(inputs, bands, **size)
         self.critics["optical"] = critic(inputs + bands, size.get("width", 64))
 
     def condition_channels(self, bands):
-        return 2
+        return RADAR_CHANNELS
 
     def condition(self, batch):
         return batch["s1"][:, 0]
@@ -78,11 +88,14 @@ class RadarGan(Model):
         return self.translation_loss(batch, self(batch))
 
     def translation_loss(self, batch, made):
-        target, condition = batch["target"], self.condition(batch)
+        target = batch["target"]
+        condition = self.condition(batch)
         loss = L1_WEIGHT * l1_loss(made, target)
         if self.ssim_weight:
             loss += self.ssim_weight * ssim_loss((made + 1) / 2, (target + 1) / 2, target_mask=batch["target_mask"])
-        return loss, {"optical": (torch.cat([condition, target], 1), torch.cat([condition, made], 1))}
+        real = torch.cat([condition, target], 1)
+        fake = torch.cat([condition, made], 1)
+        return loss, {"optical": (real, fake)}
 
 
 class SeriesGan(RadarGan):
@@ -91,7 +104,7 @@ class SeriesGan(RadarGan):
     data: ClassVar = RadarGan.data | {"task": "multitemporal", "inputs": INPUT_DATES}
 
     def condition_channels(self, bands):
-        return INPUT_DATES * (bands + 2) + 2
+        return INPUT_DATES * (bands + RADAR_CHANNELS) + RADAR_CHANNELS
 
     def condition(self, batch):
         return torch.cat([batch["s2"].flatten(1, 2), batch["s1"].flatten(1, 2), batch["target_s1"]], 1)
@@ -104,14 +117,16 @@ class Hybrid(RadarGan):
 
     def __init__(self, bands, ssim_weight=0, **size):
         super().__init__(bands, ssim_weight, **size)
-        self.generators["corrector"] = Corrector(bands, bands + 2, **size)
+        self.generators["corrector"] = Corrector(bands, bands + RADAR_CHANNELS, **size)
 
     def stages(self, batch):
         simulated = super().forward(batch)
-        return simulated, self.generators["corrector"](batch["s2"][:, 0], simulated, batch["s1"][:, 0])
+        fused = self.generators["corrector"](batch["s2"][:, 0], simulated, batch["s1"][:, 0])
+        return simulated, fused
 
     def forward(self, batch):
-        return self.stages(batch)[1]
+        _, fused = self.stages(batch)
+        return fused
 
     def loss(self, batch):
         simulated, fused = self.stages(batch)
@@ -128,11 +143,9 @@ class CycleGan(Model):
 
     def __init__(self, bands, width=64, blocks=12):
         super().__init__()
-        for name, inputs, outputs in (("optical", 2, bands), ("radar", bands, 2)):
-            self.generators[name], self.critics[name] = (
-                translator(inputs, outputs, width, blocks),
-                critic(outputs, width),
-            )
+        for name, inputs, outputs in (("optical", RADAR_CHANNELS, bands), ("radar", bands, RADAR_CHANNELS)):
+            self.generators[name] = translator(inputs, outputs, width, blocks)
+            self.critics[name] = critic(outputs, width)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.xavier_normal_(layer.weight)
@@ -141,11 +154,14 @@ class CycleGan(Model):
         return self.generators["optical"](batch["s1"][:, 0])
 
     def loss(self, batch):
-        real = {"radar": batch["s1"][:, 0], "optical": batch["target"]}
-        other = {"radar": "optical", "optical": "radar"}
-        made = {name: self.generators[name](real[other[name]]) for name in real}
-        cycles = sum(l1_loss(self.generators[name](made[other[name]]), real[name]) for name in real)
-        return CYCLE_WEIGHT * cycles, {name: (real[name], made[name]) for name in real}
+        radar = batch["s1"][:, 0]
+        optical = batch["target"]
+        to_radar = self.generators["radar"]
+        to_optical = self.generators["optical"]
+        made_radar = to_radar(optical)
+        made_optical = to_optical(radar)
+        cycles = l1_loss(to_radar(made_optical), radar) + l1_loss(to_optical(made_radar), optical)
+        return CYCLE_WEIGHT * cycles, {"radar": (radar, made_radar), "optical": (optical, made_optical)}
 
 
 MODELS = {

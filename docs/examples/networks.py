@@ -36,11 +36,13 @@ class Corrector(nn.Sequential):
         def layer(inputs, outputs, dilation=1):
             return nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
 
-        body = (
-            Residual(layer(width, width, first), nn.ReLU(), layer(width, width, second), gain=min(4 / blocks, 1))
-            for first, second in itertools.islice(itertools.cycle(DILATIONS), blocks)
-        )
-        super().__init__(layer(bands + guides, width), nn.ReLU(), *body, layer(width, 2 * bands))
+        gain = min(4 / blocks, 1)
+        layers = [layer(bands + guides, width), nn.ReLU()]
+        for first, second in itertools.islice(itertools.cycle(DILATIONS), blocks):
+            layers.append(Residual(layer(width, width, first), nn.ReLU(), layer(width, width, second), gain=gain))
+        # For each band, the ground and its gate.
+        layers.append(layer(width, 2 * bands))
+        super().__init__(*layers)
 
     def forward(self, cloudy, *guides):
         stacked = torch.cat([cloudy, *guides], 1).contiguous(memory_format=torch.channels_last)
@@ -68,7 +70,7 @@ def translator(inputs, outputs, width=64, blocks=9):
 def critic(inputs, width=64):
     """A PatchGAN: one logit for each neighbourhood."""
     layers = [convolution(inputs, width, 4, 2), nn.LeakyReLU(0.2)]
-    for level, stride in enumerate((2, 2, 1)):
-        wide = width << level + 1
-        layers += [convolution(wide // 2, wide, 4, stride), nn.InstanceNorm2d(wide), nn.LeakyReLU(0.2)]
-    return nn.Sequential(*layers, convolution(8 * width, 1))
+    for stride in (2, 2, 1):
+        layers += [convolution(width, 2 * width, 4, stride), nn.InstanceNorm2d(2 * width), nn.LeakyReLU(0.2)]
+        width *= 2
+    return nn.Sequential(*layers, convolution(width, 1))

@@ -4,10 +4,10 @@ import argparse
 import itertools
 from pathlib import Path
 
-import torch
 from torch.optim.lr_scheduler import OneCycleLR
 from torch.utils.data import DataLoader
 
+import torch
 from models import MODELS, RadarGan
 from sen12builder import InputError
 from sen12builder.torch import Sen12Dataset
@@ -22,19 +22,22 @@ def batches(data, batch_size):
 def train(model, stream, steps, learning_rate=None, device="cpu", anneal=False):
     """The loop that all the models share. Returns each step's loss."""
     model.to(device).train()
-    rate, momentum = learning_rate or model.learning_rate, 0.5 if model.critics else 0.9
-    optimisers = [
-        torch.optim.Adam(part.parameters(), rate, (momentum, 0.999))
-        for part in (model.generators, model.critics)
-        if part
-    ]
-    schedules = [OneCycleLR(one, rate, steps, pct_start=0.1) for one in optimisers if anneal]
+    rate = learning_rate or model.learning_rate
+    momentum = 0.5 if model.critics else 0.9
+    parts = {"generators": model.generators, "critics": model.critics}
+    optimisers = {
+        name: torch.optim.Adam(part.parameters(), rate, betas=(momentum, 0.999)) for name, part in parts.items() if part
+    }
+    schedules = []
+    if anneal:
+        schedules = [OneCycleLR(optimiser, rate, steps, pct_start=0.1) for optimiser in optimisers.values()]
     losses = []
     for step, batch in enumerate(itertools.islice(stream, steps)):
-        loss, judged = model.loss({key: value.to(device) for key, value in batch.items() if torch.is_tensor(value)})
-        descend(optimisers[0], loss + model.fooling_loss(judged))
+        tensors = {key: value.to(device) for key, value in batch.items() if torch.is_tensor(value)}
+        loss, judged = model.loss(tensors)
+        descend(optimisers["generators"], loss + model.fooling_loss(judged))
         if judged:
-            descend(optimisers[1], model.critic_loss(judged))
+            descend(optimisers["critics"], model.critic_loss(judged))
         for schedule in schedules:
             schedule.step()
         losses.append(loss.item())
@@ -49,7 +52,7 @@ def descend(optimiser, loss):
     optimiser.step()
 
 
-def main(argv=None):
+def argument_parser():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
     parser.add_argument("model", choices=MODELS)
@@ -61,28 +64,35 @@ def main(argv=None):
     parser.add_argument("--ssim-weight", type=float, help="for the conditional GANs")
     for name in ("--patch", "--width", "--blocks"):
         parser.add_argument(name, type=int, help="by default the model's own")
+    return parser
+
+
+def main(argv=None):
+    parser = argument_parser()
     given = parser.parse_args(argv)
     if given.ssim_weight and not issubclass(MODELS[given.model], RadarGan):
         parser.error(f"{given.model} has no SSIM term. Leave out --ssim-weight.")
 
     torch.manual_seed(0)
-    options = MODELS[given.model].data | ({"patch": given.patch} if given.patch else {})
+    options = dict(MODELS[given.model].data)
+    if given.patch:
+        options["patch"] = given.patch
     try:
         data = Sen12Dataset(given.dataset, "train", random_crops=True, **options)
     except InputError as error:
         parser.error(str(error))
-    # Now, and not after days of training.
+    # A path that cannot be written fails now, and not after days of training.
     given.out.parent.mkdir(parents=True, exist_ok=True)
     given.out.open("ab").close()
-    arguments = {"bands": len(data.bands)} | {
-        key: vars(given)[key] for key in ("width", "blocks", "ssim_weight") if vars(given)[key]
-    }
+    arguments = {"bands": len(data.bands)}
+    for name in ("width", "blocks", "ssim_weight"):
+        if value := getattr(given, name):
+            arguments[name] = value
     model = MODELS[given.model](**arguments)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     losses = train(model, batches(data, given.batch_size), given.steps, given.learning_rate, device, given.anneal)
-    torch.save(
-        {"model": given.model, "arguments": arguments, "data": options, "weights": model.state_dict()}, given.out
-    )
+    saved = {"model": given.model, "arguments": arguments, "data": options, "weights": model.state_dict()}
+    torch.save(saved, given.out)
     return losses
 
 
