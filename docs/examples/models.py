@@ -5,12 +5,12 @@ Each says what data it needs, predicts from a batch, and gives its loss with the
 
 from typing import ClassVar
 
+import torch
+from torch import nn
 from torch.nn.functional import l1_loss, softplus
 
-import torch
 from networks import Corrector, critic, translator
 from sen12builder.torch.losses import carl_loss, local_loss, ssim_loss
-from torch import nn
 
 L1_WEIGHT = 100
 CYCLE_WEIGHT = 10

@@ -4,13 +4,16 @@ import argparse
 import math
 
 import numpy as np
+import torch
 
 import sen12builder
-import torch
 from models import load
-from sen12builder.bands import DB_SCALE, RADAR_NO_DATA, REFLECTANCE_SCALE
 from sen12builder.torch import PRESETS
 
+# As a dataset stores them.
+REFLECTANCE_SCALE = 10_000
+DB_SCALE = 100
+RADAR_NO_DATA = -32768
 # The translator halves an image twice.
 PATCH_MULTIPLE = 4
 

@@ -4,10 +4,10 @@ import argparse
 import itertools
 from pathlib import Path
 
+import torch
 from torch.optim.lr_scheduler import OneCycleLR
 from torch.utils.data import DataLoader
 
-import torch
 from models import MODELS, RadarGan
 from sen12builder import InputError
 from sen12builder.torch import Sen12Dataset

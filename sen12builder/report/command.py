@@ -32,7 +32,7 @@ def report(
     if timelines < 0:
         raise InputError("`timelines` counts sites, so give 0 or more.")
     review = review_dataset(source)
-    most_suspect = {row.site for row in review.sites[:timelines]}
+    most_suspect = {row.site for rank, row in enumerate(review.sites) if rank < timelines}
     named = set(source.resolve_all(sites))
     with explained(target):
         present = contents(target)

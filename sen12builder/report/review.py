@@ -60,7 +60,7 @@ class Review:
 def review_dataset(dataset: Dataset) -> Review:
     """Judge every frame, and rank the sites."""
     frames = frame_columns(dataset, FRAME_COLUMNS)
-    hidden = sum(frames[kind.name] for kind in HIDING_CLASSES)
+    hidden = np.sum([frames[kind.name] for kind in HIDING_CLASSES], axis=0)
     is_target = frames["unclean"] < dataset.recipe.max_clear_cloud
     suspicions = {
         "a target that Sen2Cor calls cloudy": is_target & (frames["scl_cloud"] > SCL_CLOUDY_ABOVE),

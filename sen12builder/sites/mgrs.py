@@ -123,7 +123,8 @@ def morton_code(row: Index, column: Index) -> Index:
     for shift, mask in _BIT_SPACING_STEPS:
         row = (row | (row << shift)) & mask
         column = (column | (column << shift)) & mask
-    return (row << 1) | column
+    code: Index = (row << 1) | column
+    return code
 
 
 def is_utm(epsg: int) -> bool:

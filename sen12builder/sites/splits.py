@@ -100,7 +100,8 @@ def missing_splits_note(sites: Sequence[Site], recipe: Recipe) -> str | None:
 
 
 def _sides_km(sites: Sequence[Site]) -> Array:
-    return np.array([site.grid.width for site in sites]) * PIXEL_METRES / 1000
+    widths = np.array([site.grid.width for site in sites])
+    return np.asarray(widths * PIXEL_METRES / 1000)
 
 
 def _reach_km(sites: Sequence[Site], recipe: Recipe) -> Array:
@@ -153,4 +154,4 @@ def _splitmix64(state: Array, salt: int) -> Array:
     state = state + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
     state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
     state = (state ^ (state >> 27)) * 0x94D049BB133111EB
-    return state ^ (state >> 31)
+    return np.asarray(state ^ (state >> 31))
