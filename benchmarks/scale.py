@@ -18,11 +18,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from sen12builder.pipeline.job import Outcome
 
 from sen12builder.pipeline import build as building
-from sen12builder.pipeline.job import Outcome
 from sen12builder.sites.site import centres
-from sen12builder.store.record import Record, site_folder
+from sen12builder.store.keys import site_folder
+from sen12builder.store.record import Record
 from sen12builder.store.shards import Shard
 
 DATES, CELLS = 40, 16

@@ -21,6 +21,7 @@ CONTEXT_BANDS = ("B02", "B03", "B04", "B08", "B11", "B12")
 """What is kept of a small site's surroundings, for masking."""
 
 PIXEL_METRES = 10
+DAY_S = 86_400
 REFLECTANCE_SCALE = 10_000
 DB_SCALE = 100
 RADAR_NO_DATA = -32768

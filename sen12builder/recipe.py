@@ -9,9 +9,14 @@ from pydantic import Field, field_validator, model_validator
 from sen12builder.bands import PRODUCT_BANDS
 from sen12builder.errors import InputError
 from sen12builder.support.settings import Settings, Share
+from sen12builder.support.wording import call
 
-MIN_SIZE, MAX_SIZE = 32, 4096
+MIN_SIZE = 32
+MAX_SIZE = 4096
 FIRST_DAY = date(2015, 6, 23)  # Sentinel-2A's launch.
+# A day outside these is a slip of the finger.
+EARLIEST_DAY = date(2000, 1, 1)
+LATEST_DAY = date(2100, 12, 31)
 
 
 def _last_full_year() -> int:
@@ -84,7 +89,7 @@ class Recipe(Settings):
             raise ValueError(f"start ({self.start}) is after end ({self.end}). Give both, the earlier first.")
         if self.end < FIRST_DAY:
             raise ValueError(f"end ({self.end}) is before Sentinel-2 flew. Choose dates from {FIRST_DAY}.")
-        if self.start.year < 2000 or self.end.year > 2100:
+        if self.start < EARLIEST_DAY or self.end > LATEST_DAY:
             raise ValueError(f"{self.start} to {self.end} is out of range. Choose dates from {FIRST_DAY}.")
         if abs(sum(self.split_shares) - 1) > 1e-6:
             raise ValueError("split_shares must add up to 1, such as 0.8, 0.1, 0.1 for train, val and test.")
@@ -105,20 +110,25 @@ class Recipe(Settings):
     @property
     def period(self) -> tuple[datetime, datetime]:
         """From the first day's start up to, but without, the day after the last."""
-        first, last = (datetime(day.year, day.month, day.day, tzinfo=UTC) for day in (self.start, self.end))
-        return first, last + timedelta(days=1)
+        return midnight(self.start), midnight(self.end + timedelta(days=1))
 
     def require_same_as(self, stored: "Recipe", dataset: str) -> None:
         """Refuse to continue a dataset under other settings."""
-        ours, theirs = self.model_dump(mode="json"), stored.model_dump(mode="json")
+        ours = self.model_dump(mode="json")
+        theirs = stored.model_dump(mode="json")
         changed = [key for key in ours if ours[key] != theirs[key]]
         if not changed:
             return
         changes = "; ".join(f"{key} is {theirs[key]} there but {ours[key]} here" for key in changed)
-        advice = "Use the dataset's settings, or build into another --out."
+        advice = "Use the dataset's settings, or build into another `out`."
         if changed == ["masker"]:
-            advice = f"To change its masks, run: sen12builder mask {dataset} --masker {self.masker}"
+            advice = f"To change its masks, run: {call('remask', dataset, masker=self.masker)}"
         raise InputError(f"{dataset} was built with another recipe: {changes}. {advice}")
+
+
+def midnight(day: date) -> datetime:
+    """When a day begins, in UTC."""
+    return datetime(day.year, day.month, day.day, tzinfo=UTC)
 
 
 def checked_size(size: int) -> int:

@@ -1,11 +1,12 @@
-"""A profile put to work: it finds scenes and opens their files, within a share of the provider's limits."""
+"""A profile put to work: it finds scenes and opens their files, within its quota of the provider's limits."""
 
 from datetime import timedelta
 
 from sen12builder.catalog.credentials import CollectionSigner
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import PRODUCTS, Product, Profile
-from sen12builder.catalog.scene import Found, LeftOut
+from sen12builder.catalog.reasons import LeftOut, Reason
+from sen12builder.catalog.scene import Found
 from sen12builder.catalog.search import Period, search_api
 from sen12builder.catalog.static import Gazetteer, read_static
 from sen12builder.net.addresses import is_local
@@ -26,11 +27,13 @@ class Provider:
     """One site's way to a catalog."""
 
     def __init__(self, profile: Profile, quota: Quota) -> None:
-        self.profile, self._run = profile, quota.run
+        self.profile = profile
+        self._run = quota.run
         connections = min(max(profile.connections // quota.parts, 1), MAX_CONNECTIONS_PER_SITE)
 
         def limits(per_second: float | None) -> Limits:
-            return Limits(connections, per_second and per_second / quota.parts, profile.timeout_s, profile.patience_s)
+            own_rate = per_second / quota.parts if per_second else None
+            return Limits(connections, own_rate, profile.timeout_s, profile.patience_s)
 
         self.fetcher = Fetcher(limits(profile.requests_per_second))
         self._searcher = Fetcher(limits(profile.searches_per_second), self.fetcher.connections)
@@ -55,10 +58,11 @@ class Provider:
     async def _find(self, product: Product, name: str, box: Box, period: Period | None) -> Found:
         profile = self.profile
         if profile.is_static:
-            return (await _static_catalogs.get((self._run, profile.url), self._read_static))[name].near(box)
+            collections = await _static_catalogs.get((self._run, profile.url), self._read_static)
+            return collections[name].near(box)
 
         async def search() -> Found:
-            asked = period and (period[0], period[1] + DATATAKE_LENGTH)
+            asked = (period[0], period[1] + DATATAKE_LENGTH) if period else None
             items = await search_api(profile, self._searcher, name, box, asked)
             return _only_remote(await runtime.compute(to_scenes, items, product, name, profile.collection(name)))
 
@@ -67,20 +71,22 @@ class Provider:
     async def _read_static(self) -> dict[str, Gazetteer]:
         profile = self.profile
         items = await read_static(profile.url, self._searcher)
-        found = {
-            name: to_scenes((i for i in items if i.get("collection") == name), product, name, profile.collection(name))
-            for product in PRODUCTS
-            for name in profile.names(product)
-        }
-        return {name: Gazetteer(one if is_local(profile.url) else _only_remote(one)) for name, one in found.items()}
+        collections = {}
+        for product in PRODUCTS:
+            for name in profile.names(product):
+                own = (item for item in items if item.get("collection") == name)
+                found = to_scenes(own, product, name, profile.collection(name))
+                collections[name] = Gazetteer(found if is_local(profile.url) else _only_remote(found))
+        return collections
 
 
 def _only_remote(found: Found) -> Found:
     """A catalog on the web has no say over this machine's files."""
-    scenes, left_out = [], list(found.left_out)
+    scenes = []
+    left_out = list(found.left_out)
     for scene in found.scenes:
         if all(href.startswith(("https://", "http://", "s3://")) for href in scene.hrefs.values()):
             scenes.append(scene)
         else:
-            left_out.append((LeftOut(scene.id, "unsupported address"), scene.footprint))
+            left_out.append((LeftOut(scene.id, Reason.UNSUPPORTED_ADDRESS), scene.footprint))
     return Found(tuple(scenes), tuple(left_out))

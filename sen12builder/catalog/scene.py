@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import shapely
 
+from sen12builder.catalog.reasons import LeftOut
 from sen12builder.net.addresses import public
 from sen12builder.support import antimeridian
 
@@ -44,21 +45,13 @@ class Scene:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
         """The inverse of `to_json`."""
-        time, footprint = datetime.fromisoformat(values["time"]), shapely.from_wkb(values["footprint"])
+        time = datetime.fromisoformat(values["time"])
+        footprint = shapely.from_wkb(values["footprint"])
         return replace(cls(**values), time=time, footprint=footprint)
 
     def within(self, area: Any) -> Self:
-        """This scene with its footprint cut to `area`, on the side of 180 degrees where that lies."""
+        """This scene with its footprint cut to `area`, on the side of the antimeridian where that lies."""
         return replace(self, footprint=antimeridian.overlap(self.footprint, area))
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """An item or a frame that is not in the dataset. `reason` is one of a few, for counting."""
-
-    id: str
-    reason: str
-    detail: str = ""
 
 
 @dataclass(frozen=True)

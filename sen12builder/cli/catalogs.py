@@ -1,4 +1,4 @@
-"""The commands that look at providers."""
+"""`sen12builder catalogs` and `sen12builder catalogs check`."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sen12builder.cli import options
+from sen12builder.cli.output import finish, say
 
 app = typer.Typer(help="List what each provider offers and needs, or check one.")
 
@@ -14,9 +15,9 @@ app = typer.Typer(help="List what each provider offers and needs, or check one."
 def catalogs(context: typer.Context) -> None:
     """List the bundled profiles."""
     if context.invoked_subcommand is None:
-        from sen12builder.catalog.products import describe_catalogs
+        from sen12builder.pipeline.catalogs import describe_catalogs
 
-        typer.echo(describe_catalogs())
+        say(describe_catalogs())
 
 
 @app.command()
@@ -29,8 +30,8 @@ def check(
     """Do one small search and read for each product, and say what is wrong."""
     from sen12builder.pipeline.catalogs import check_catalog
 
-    failed = False
-    for works, text in check_catalog(name, at, start.replace(tzinfo=UTC), requester_pays=bool(requester_pays)):
-        typer.echo(f"{'ok  ' if works else 'FAIL'} {text}")
-        failed |= not works
-    raise typer.Exit(int(failed))
+    all_work = True
+    for result in check_catalog(name, at, start.replace(tzinfo=UTC), requester_pays=bool(requester_pays)):
+        say(result)
+        all_work &= result.works
+    finish(ok=all_work)

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_WHAT, _DATA, _HOW = "What to build", "The recipe", "How to run"
+_WHAT = "What to build"
+_DATA = "The recipe"
+_HOW = "How to run"
 
 
 def _option(panel: str, text: str, default: str | None = None, metavar: str | None = None) -> Any:

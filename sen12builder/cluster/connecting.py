@@ -1,20 +1,24 @@
-"""Gives a Dask client: the user's own, one for a scheduler that they name, or one on this machine."""
+"""Gives a Dask client: the user's own, one for a scheduler that they name, or one on this machine.
+
+Dask is imported late, so that a command with nothing to do does not wait for it.
+"""
 
 import logging
+import math
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
-
-import dask
-from distributed import Client, LocalCluster
+from typing import TYPE_CHECKING, Any
 
 from sen12builder.errors import InputError
 from sen12builder.support.runtime import cores
 from sen12builder.support.version import __version__
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # Most of the work releases the interpreter's lock, but not enough of it for more threads than this.
 THREADS_PER_PROCESS = 4
@@ -32,19 +36,21 @@ _WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "DASK_LOGGING__
 
 
 @contextmanager
-def connected(client: Client | None, scheduler: str | os.PathLike[str] | None) -> Iterator[Client]:
-    """A client for the block. One that the user passed stays open."""
+def connected(client: "Client | None", scheduler: str | None) -> Iterator["Client"]:
+    """A client whose workers have this version, for the block. One that the user passed stays open."""
+    connection: AbstractContextManager[Client]
     if client is not None:
-        yield client
+        connection = nullcontext(client)
     elif scheduler is not None:
-        with _connect(os.fspath(scheduler)) as remote:
-            yield remote
+        connection = _remote(os.fspath(scheduler))
     else:
-        with _local() as local:
-            yield local
+        connection = _local()
+    with connection as opened:
+        _require_same_version(opened)
+        yield opened
 
 
-def require_same_version(client: Client) -> None:
+def _require_same_version(client: "Client") -> None:
     """Refuse workers that would make other pixels than this process asks for."""
 
     def installed() -> str:
@@ -64,36 +70,59 @@ def require_same_version(client: Client) -> None:
             )
 
 
-def _connect(scheduler: str) -> Client:
-    is_file = Path(scheduler).is_file()
-    if not is_file and ":" not in scheduler:
+def _remote(scheduler: str) -> "Client":
+    from distributed import Client
+
+    where: dict[str, Any]
+    if Path(scheduler).is_file():
+        where = {"scheduler_file": scheduler}
+    elif ":" in scheduler:
+        where = {"address": scheduler}
+    else:
         raise InputError(f"There is no scheduler file {scheduler}. Give one, or an address such as tcp://host:8786.")
-    where: dict[str, Any] = {"scheduler_file" if is_file else "address": scheduler}
     try:
         return Client(**where, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError):
-        raise InputError(f"No Dask scheduler answers at {scheduler}. Start one, or leave --scheduler out.") from None
+        raise InputError(f"No Dask scheduler answers at {scheduler}. Start one, or leave `scheduler` out.") from None
 
 
 @contextmanager
-def _local() -> Iterator[Client]:
-    processes = -(-cores() // THREADS_PER_PROCESS)
+def _local() -> Iterator["Client"]:
+    """On a few cores, the one worker is part of this process."""
+    import dask
+    from distributed import Client, LocalCluster
+
+    processes = math.ceil(cores() / THREADS_PER_PROCESS)
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_LOCAL_CONFIG))
         cluster = LocalCluster(
-            n_workers=int(processes == 1), threads_per_worker=cores(), processes=False, memory_limit=0,
-            protocol="tcp", host="127.0.0.1", silence_logs=logging.CRITICAL,
-            dashboard_address="127.0.0.1:0", worker_dashboard_address=None,
+            n_workers=1 if processes == 1 else 0,
+            threads_per_worker=cores(),
+            processes=False,
+            memory_limit=0,
+            protocol="tcp",
+            host="127.0.0.1",
+            silence_logs=logging.CRITICAL,
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address=None,
             scheduler_kwargs={"dashboard": False},
-        )  # fmt: skip
+        )
         stack.enter_context(cluster)
         if processes > 1:
-            # Not multiprocessing, which would run the top level of the user's script again in each worker.
-            command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-            command += ["--nworkers", str(processes), "--nthreads", str(-(-cores() // processes))]
-            command += ["--host", "127.0.0.1", "--no-dashboard", "--memory-limit", "0", "--death-timeout", "10"]
-            path = {"PYTHONPATH": os.pathsep.join(sys.path)}
-            workers = subprocess.Popen(command, env=os.environ | _WORKER_ENVIRONMENT | path, start_new_session=True)
-            stack.callback(workers.wait)
-            stack.callback(workers.terminate)
+            stack.enter_context(_worker_processes(cluster.scheduler_address, processes))
         yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+@contextmanager
+def _worker_processes(scheduler_address: str, processes: int) -> Iterator[None]:
+    """Not through multiprocessing, which would run the top level of the user's script again in each worker."""
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler_address]
+    command += ["--nworkers", str(processes), "--nthreads", str(math.ceil(cores() / processes))]
+    command += ["--host", "127.0.0.1", "--no-dashboard", "--memory-limit", "0", "--death-timeout", "10"]
+    environment = os.environ | _WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    workers = subprocess.Popen(command, env=environment, start_new_session=True)
+    try:
+        yield
+    finally:
+        workers.terminate()
+        workers.wait()

@@ -1,45 +1,69 @@
-"""Does one thing to each of many stored sites, on Dask."""
+"""The one loop over sites on Dask, which every command that works site by site goes through."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
+from sen12builder.cluster.connecting import connected
+from sen12builder.cluster.scheduling import Dispatcher
+from sen12builder.cluster.tasks import Failure, J, R, T, Work
 from sen12builder.errors import Sen12Error
 from sen12builder.support.progress import Progress
+from sen12builder.support.quota import Quota
 from sen12builder.support.wording import counted
 
 if TYPE_CHECKING:
     from distributed import Client
 
-J = TypeVar("J")
-T = TypeVar("T")
+
+@contextmanager
+def map_sites(
+    work: Work[J, T, R],
+    job: J,
+    groups: Sequence[Sequence[T]],
+    *,
+    client: "Client",
+    progress: Progress,
+    verb: str,
+    quota: Quota | None = None,
+    max_at_once: int | None = None,
+    line_for_each: bool = True,
+) -> Iterator[Iterator[tuple[T, R | Failure]]]:
+    """Run `work` for every task, and give each with its result as it finishes. Leaving the block stops the rest.
+
+    The tasks of a group are neighbours, which go to one worker. A result is shown as its `str`.
+    """
+    results = Dispatcher(client, work, groups, quota or Quota(), max_at_once).results(job, progress)
+
+    def shown() -> Iterator[tuple[T, R | Failure]]:
+        for task, result in results:
+            line = f"{task.id}: {result or 'done'}"
+            progress.advance(line, important=isinstance(result, Failure), rarely=not line_for_each)
+            yield task, result
+
+    with closing(results), progress.counting(verb, sum(map(len, groups))):
+        yield shown()
 
 
 def for_each_site(
-    work: Callable[[J, T, Any], Awaitable[None]],
+    work: Work[J, T, None],
     job: J,
-    tasks: Mapping[str, T],
-    verb: str,
+    tasks: Sequence[T],
+    *,
     client: "Client | None",
     scheduler: str | None,
     progress: Progress,
+    verb: str,
 ) -> None:
-    """Run `work` for each site's task. If any fails, the rest go on, and then it raises."""
+    """`map_sites` for work that gives no result. If a site fails, the rest go on, and then it raises."""
     if not tasks:
         return
-    from sen12builder.cluster.connecting import connected, require_same_version
-    from sen12builder.cluster.scheduling import run_tasks
-    from sen12builder.support.quota import Quota
-
-    site_of, failures = {id(task): site for site, task in tasks.items()}, []
-    with connected(client, scheduler) as client:
-        require_same_version(client)
-        results = run_tasks(client, work, job, [[task] for task in tasks.values()], Quota(), progress)
-        with closing(results), progress.counting(verb, len(tasks)):
-            for task, error in results:
-                failures += [error] if error else []
-                progress.advance(f"{site_of[id(task)]}: {error or 'done'}", important=bool(error))
+    groups = [[task] for task in tasks]
+    with (
+        connected(client, scheduler) as client,
+        map_sites(work, job, groups, client=client, progress=progress, verb=verb) as results,
+    ):
+        failures = [result for _, result in results if isinstance(result, Failure)]
     if failures:
-        raise Sen12Error(
-            f"{verb} failed for {counted(len(failures), 'site')}; run it again once this is mended: {failures[0]}"
-        )
+        failed = counted(len(failures), "site")
+        raise Sen12Error(f"{verb} failed for {failed}; run it again once this is mended: {failures[0].reason}")

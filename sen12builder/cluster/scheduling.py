@@ -1,121 +1,138 @@
-"""Runs one coroutine for each site on a Dask cluster, a bounded number at a time."""
+"""Hands sites to a cluster's workers, a bounded number at a time."""
 
-import asyncio
 import logging
+import math
 import queue
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
 
-from distributed import Client, Future, get_worker
-
+from sen12builder.cluster.tasks import Failure, J, R, Sealed, T, Work, end_run, run_task, unchanged
 from sen12builder.errors import Sen12Error
-from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
-from sen12builder.support.quota import Quota, free_caches
+from sen12builder.support.quota import Quota
 
-J = TypeVar("J")
-T = TypeVar("T")
-R = TypeVar("R")
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 ROSTER_EVERY_S = 2.0
-_running: dict["asyncio.Task[Any]", str] = {}
+WAITING_NOTED_AFTER_S = 5
+WAITING_NOTED_EVERY_S = 300
 
 
-def run_tasks(
-    client: Client,
-    work: Callable[[J, T, Quota], Awaitable[R]],
-    job: J,
-    groups: Sequence[Sequence[T]],
-    quota: Quota,
-    progress: Progress,
-    max_at_once: int | None = None,
-) -> Generator[tuple[T, R | Exception], None, None]:
-    """Yield each task with its result, or with what it raised, as they finish.
+@dataclass(frozen=True)
+class _InFlight(Generic[T]):
+    task: T
+    worker: str
+    part_of_quota: Fraction
 
-    The tasks of a group go to one worker while others have work, so that they share its caches. The
-    shares of the tasks in flight never add up to more than `share`. Leaving early stops them all.
+
+class Dispatcher(Generic[J, T, R]):
+    """Runs `work` for each task. The quotas of the tasks in flight never add up to more than `quota`.
+
+    The tasks of a group go to one worker while the others have work, so that they share its caches.
     """
-    # As the result of a task, the job is sent once, and made again if its worker dies.
-    sent_job = client.submit(_opened, _Sealed(job), pure=False)
-    lanes, finished = _Lanes(groups), queue.SimpleQueue[Future[Any]]()
-    flying: dict[Future[Any], tuple[T, str, Fraction]] = {}
-    roster = _Roster(client, progress)
-    busy, load = Counter[str](), Fraction()
-    try:
-        while lanes or flying:
-            threads = roster.threads()
-            window = min(sum(threads.values()), max_at_once or 1 << 30)
-            for worker in _free_slots(threads, busy):
-                if not lanes or load + Fraction(1, window) > 1:
-                    break
-                task, part = lanes.take(worker), quota.divided(window)
-                future = client.submit(
-                    _on_worker, work, sent_job, _Sealed(task), part,
-                    pure=False, workers=[worker], allow_other_workers=True,
-                )  # fmt: skip
-                future.add_done_callback(finished.put)
-                flying[future] = task, worker, Fraction(1, window)
-                busy[worker] += 1
-                load += Fraction(1, window)
-            with suppress(queue.Empty):
-                future = finished.get(timeout=ROSTER_EVERY_S if flying else 0.1)
-                task, worker, fraction = flying.pop(future)
-                busy[worker] -= 1
-                load -= fraction
-                yield task, _result(future)
-    except (OSError, RuntimeError) as error:
-        raise Sen12Error(f"The Dask scheduler was lost ({error}). Start it, and run the same command again.") from None
-    finally:
-        with suppress(Exception):
-            client.cancel(list(flying))
-            client.run(_stop, quota.run, on_error="ignore", callback_timeout=5)
+
+    def __init__(
+        self,
+        client: "Client",
+        work: Work[J, T, R],
+        groups: Sequence[Sequence[T]],
+        quota: Quota,
+        max_at_once: int | None,
+    ) -> None:
+        self._client = client
+        self._work = work
+        self._lanes = _Lanes(groups)
+        self._quota = quota
+        self._max_at_once = max_at_once
+        self._in_flight: dict[Future[Any], _InFlight[T]] = {}
+        self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self._busy_threads = Counter[str]()
+        self._quota_in_use = Fraction()
+
+    def results(self, job: J, progress: Progress) -> Generator[tuple[T, R | Failure], None, None]:
+        """Each task with its result, as they finish. Closing this stops them all."""
+        sent_job = self._client.submit(unchanged, Sealed(job), pure=False)
+        roster = _Roster(self._client, progress)
+        try:
+            while self._lanes or self._in_flight:
+                self._fill(roster.threads(), sent_job)
+                try:
+                    future = self._finished.get(timeout=ROSTER_EVERY_S if self._in_flight else 0.1)
+                except queue.Empty:
+                    continue
+                yield self._land(future), _result(future)
+        except (OSError, RuntimeError) as error:
+            advice = "Start it, and run the same command again."
+            raise Sen12Error(f"The Dask scheduler was lost ({error}). {advice}") from None
+        finally:
+            with suppress(Exception):
+                self._client.cancel(list(self._in_flight))
+                self._client.run(end_run, self._quota.run, on_error="ignore", callback_timeout=5)
+
+    def _fill(self, threads: dict[str, int], sent_job: "Future[Any]") -> None:
+        at_once = sum(threads.values())
+        if self._max_at_once:
+            at_once = min(at_once, self._max_at_once)
+        for worker in self._idle_threads(threads):
+            part = Fraction(1, at_once)
+            if not self._lanes or self._quota_in_use + part > 1:
+                return
+            task = self._lanes.take(worker)
+            arguments = self._work, sent_job, Sealed(task), self._quota.divided(at_once)
+            future = self._client.submit(run_task, *arguments, pure=False, workers=[worker], allow_other_workers=True)
+            future.add_done_callback(self._finished.put)
+            self._in_flight[future] = _InFlight(task, worker, part)
+            self._busy_threads[worker] += 1
+            self._quota_in_use += part
+
+    def _land(self, future: "Future[Any]") -> T:
+        landed = self._in_flight.pop(future)
+        self._busy_threads[landed.worker] -= 1
+        self._quota_in_use -= landed.part_of_quota
+        return landed.task
+
+    def _idle_threads(self, threads: dict[str, int]) -> list[str]:
+        """The worker of each idle thread, in an order that spreads tasks evenly."""
+        idle = [
+            (thread, worker) for worker, count in threads.items() for thread in range(self._busy_threads[worker], count)
+        ]
+        return [worker for _, worker in sorted(idle)]
 
 
-def _result(future: Future[Any]) -> Any:
+def _result(future: "Future[Any]") -> Any:
     try:
         return future.result()
     except Exception as error:
         logging.getLogger(__name__).debug("A task raised", exc_info=error)
-        return error
-
-
-def _free_slots(threads: dict[str, int], busy: Counter[str]) -> list[str]:
-    slots = [(rank, worker) for worker, count in threads.items() for rank in range(busy[worker], count)]
-    return [worker for _, worker in sorted(slots)]
-
-
-class _Sealed:
-    """Keeps Dask from looking through a value for tasks, and from taking it apart."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _opened(sealed: _Sealed) -> _Sealed:
-    return sealed
+        return Failure.of(error)
 
 
 class _Roster:
     """The workers and their threads, asked for anew now and then, because clusters grow and shrink."""
 
-    def __init__(self, client: Client, progress: Progress) -> None:
-        self._client, self._progress = client, progress
+    def __init__(self, client: "Client", progress: Progress) -> None:
+        self._client = client
+        self._progress = progress
         self._threads: dict[str, int] = {}
-        self._asked_at, self._empty_since = 0.0, time.monotonic()
+        self._asked_at = 0.0
+        self._note_due = time.monotonic() + WAITING_NOTED_AFTER_S
 
     def threads(self) -> dict[str, int]:
         now = time.monotonic()
         if not self._threads or now - self._asked_at > ROSTER_EVERY_S:
-            self._threads, self._asked_at = self._client.nthreads(), now
+            self._threads = self._client.nthreads()
+            self._asked_at = now
         if self._threads:
-            self._empty_since = now
-        elif now - self._empty_since > 5:
+            self._note_due = now + WAITING_NOTED_AFTER_S
+        elif now > self._note_due:
             self._progress.note("Waiting for Dask workers.")
-            self._empty_since = now + 300
+            self._note_due = now + WAITING_NOTED_EVERY_S
         return self._threads
 
 
@@ -136,28 +153,6 @@ class _Lanes(Generic[T]):
             lane.extend(self._waiting.popleft())
         elif not lane:
             longest = max(self._lanes.values(), key=len)
-            lane.extendleft([longest.pop() for _ in range(-(-len(longest) // 2))])
+            lane.extendleft([longest.pop() for _ in range(math.ceil(len(longest) / 2))])
         self._left -= 1
         return lane.popleft()
-
-
-def _on_worker(work: Callable[[J, T, Quota], Awaitable[R]], job: _Sealed, task: _Sealed, quota: Quota) -> R:
-    async def tracked() -> R:
-        current = asyncio.current_task()
-        assert current is not None
-        _running[current] = quota.run
-        try:
-            return await work(job.value, task.value, quota)
-        finally:
-            del _running[current]
-
-    runtime.start(get_worker().state.nthreads)
-    return runtime.wait(tracked())
-
-
-def _stop(run: str) -> None:
-    """Dask cannot stop a task that has begun, but these are coroutines."""
-    for task, its_run in list(_running.items()):
-        if its_run == run:
-            task.get_loop().call_soon_threadsafe(task.cancel)
-    free_caches(run)

@@ -1,60 +1,71 @@
 """Stored frames as Cloud-Optimized GeoTIFFs that say what their numbers mean."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import rasterio.shutil
-from rasterio.io import MemoryFile
 
-from sen12builder.bands import DB_SCALE, MASK_CLASSES, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Array, Mask
+from sen12builder.bands import DB_SCALE, Array
 from sen12builder.grid import Grid
+from sen12builder.store.layers import LAYERS, Layer
 
 # Sensor noise leaves higher levels little to gain.
 DEFLATE_LEVEL = 1
+# A file is padded to whole tiles, and one this small needs no overview.
+SMALL_PX = 512
+_WHITE = (255, 255, 255, 255)
 
 
-def optical_cog(pixels: Array, bands: Sequence[str], grid: Grid) -> bytes:
-    """uint16 reflectance x 10000."""
-    return _cog(pixels, bands, grid, 0, 1 / REFLECTANCE_SCALE)
+def layer_cog(layer: Layer, frame: Array, bands: Sequence[str], grid: Grid) -> bytes:
+    """A frame in its stored integers. `bands` are those of the optical layer."""
+    return _cog(layer, frame.reshape(-1, *grid.shape), layer.channel_names(bands), grid, layer.no_data)
 
 
-def radar_cog(stored: Array, grid: Grid, *, as_float: bool = False) -> bytes:
-    """int16 hundredths of a dB as they are stored, or float32 dB for readers that know no scale."""
-    if as_float:
-        return _cog(
-            np.where(stored == RADAR_NO_DATA, np.nan, stored / DB_SCALE).astype(np.float32),
-            POLARISATIONS,
-            grid,
-            np.nan,
-            1,
-            "dB",
-        )
-    return _cog(stored, POLARISATIONS, grid, RADAR_NO_DATA, 1 / DB_SCALE, "dB")
+def decibel_cog(stored: Array, grid: Grid) -> bytes:
+    """Radar as float32 dB, for readers that know no scale."""
+    radar = LAYERS["s1"]
+    decibels = np.where(stored == radar.no_data, np.nan, stored / DB_SCALE).astype(np.float32)
+    return _cog(replace(radar, scale=1), decibels, radar.channel_names(()), grid, np.nan)
 
 
-def mask_cog(mask: Array, grid: Grid) -> bytes:
-    """uint8 classes with a colour table. TIFF's has no transparency, so clear sky is white."""
-    colours = {int(kind.value): kind.colour if kind.colour[3] else (255,) * 4 for kind in MASK_CLASSES}
-    return _cog(mask[None], ["mask"], grid, int(Mask.NO_DATA), 1, colours=colours)
+def _cog(layer: Layer, pixels: Array, names: Sequence[str], grid: Grid, no_data: float) -> bytes:
+    # Imported late, so that a build which exports nothing does not wait for GDAL.
+    import rasterio.shutil
 
-
-def _cog(
-    pixels: Array, names: Sequence[str], grid: Grid, no_data: float, scale: float, unit: str = "", colours: Any = None
-) -> bytes:
-    # A file is padded to whole tiles, and one this small needs no overview.
-    small = {"blocksize": 256, "overviews": "none"} if grid.width <= 512 else {}
-    with MemoryFile() as memory, rasterio.open(
-        "", "w", "MEM", grid.width, grid.height, len(pixels), f"EPSG:{grid.epsg}", grid.affine, pixels.dtype, no_data
-    ) as image:  # fmt: skip
+    described = {
+        "width": grid.width,
+        "height": grid.height,
+        "count": len(pixels),
+        "crs": f"EPSG:{grid.epsg}",
+        "transform": grid.affine,
+        "dtype": pixels.dtype,
+        "nodata": no_data,
+    }
+    with rasterio.MemoryFile() as memory, rasterio.open("", "w", "MEM", **described) as image:
         image.write(pixels)
-        image.descriptions, image.scales, image.units = names, [scale] * len(pixels), [unit] * len(pixels)
-        if colours:
-            image.write_colormap(1, colours)
-            image.update_tags(1, **{f"CLASS_{int(kind)}": kind.name.lower() for kind in Mask})
+        image.descriptions = names
+        image.scales = [layer.scale] * len(pixels)
+        image.units = [layer.unit] * len(pixels)
+        if layer.classes:
+            _name_classes(image, layer)
         # Unlike closing a file opened as COG, this lets other threads run while it compresses.
-        rasterio.shutil.copy(
-            image, memory.name, driver="COG", compress="deflate", level=DEFLATE_LEVEL, bigtiff="if_safer", **small,
-            predictor="no" if colours else "yes", overview_resampling="nearest" if colours else "average",
-        )  # fmt: skip
+        rasterio.shutil.copy(image, memory.name, driver="COG", **_creation_options(layer, grid))
         return bytes(memory.read())
+
+
+def _name_classes(image: Any, layer: Layer) -> None:
+    """TIFF's colour table has no transparency, so a transparent class is white."""
+    image.write_colormap(1, {int(kind.value): kind.colour if kind.colour[3] else _WHITE for kind in layer.classes})
+    image.update_tags(1, **{f"CLASS_{int(kind.value)}": kind.name for kind in layer.classes})
+
+
+def _creation_options(layer: Layer, grid: Grid) -> dict[str, Any]:
+    options: dict[str, Any] = {"compress": "deflate", "level": DEFLATE_LEVEL, "bigtiff": "if_safer"}
+    if layer.classes:
+        options |= {"predictor": "no", "overview_resampling": "nearest"}
+    else:
+        options |= {"predictor": "yes", "overview_resampling": "average"}
+    if grid.width <= SMALL_PX:
+        options |= {"blocksize": 256, "overviews": "none"}
+    return options

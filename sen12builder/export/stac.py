@@ -1,76 +1,80 @@
-"""The static STAC catalog of exported series."""
+"""The static STAC catalog of exported series. Its links are relative, so that it can be moved."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import pystac
 import shapely
+from pystac.extensions.eo import Band, EOExtension
+from pystac.extensions.projection import ProjectionExtension
+from pystac.extensions.raster import DataType, RasterBand, RasterExtension
 
-from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, REFLECTANCE_SCALE, Mask
-from sen12builder.sites.site import Site
 from sen12builder.store.hierarchy import to_json
+from sen12builder.store.layers import Layer
+from sen12builder.store.reader import SiteReader
 from sen12builder.support import antimeridian
 
-_VERSION = "1.0.0"
-_EXTENSIONS = [
-    f"https://stac-extensions.github.io/{name}/v1.1.0/schema.json" for name in ("projection", "eo", "raster")
-]
-_RASTERS = {
-    "s2": {"data_type": "uint16", "nodata": 0, "scale": 1 / REFLECTANCE_SCALE},
-    "s1": {"data_type": "int16", "nodata": RADAR_NO_DATA, "scale": 1 / DB_SCALE, "unit": "dB"},
-    "mask": {"data_type": "uint8", "nodata": int(Mask.NO_DATA)},
-}
+CATALOG = "catalog.json"
 
 
 def item(
-    name: str, row: Mapping[str, Any], seconds: int, files: Mapping[str, str], bands: Sequence[str], **properties: Any
+    name: str,
+    stored: SiteReader,
+    time: int,
+    files: Mapping[Layer, str],
+    bands: Sequence[str],
+    properties: Mapping[str, Any],
 ) -> bytes:
-    """One date of one sensor, beside its `files`. `row` is its site's."""
-    site, outline = Site.from_json(row), shapely.from_wkb(row["geometry"])
-    ring = site.grid.outline(points_per_side=1)
-    west, east = (antimeridian.wrapped(lon) for lon in (ring[:, 0].min(), ring[:, 0].max()))
-    names = {"s2": bands, "s1": POLARISATIONS, "mask": ["mask"]}
-    assets = {
-        key: {
-            "href": f"./{file}",
-            "type": "image/tiff; application=geotiff; profile=cloud-optimized",
-            "roles": ["data"],
-            "raster:bands": [_RASTERS[key]] * len(names[key]),
-            "eo:bands": [{"name": band} for band in names[key]],
-        }
-        for key, file in files.items()
-    }
-    place = {"proj:epsg": site.grid.epsg, "proj:shape": site.grid.shape, "proj:transform": site.grid.coefficients}
-    return to_json({
-        "type": "Feature", "stac_version": _VERSION, "stac_extensions": _EXTENSIONS, "id": name,
-        "geometry": shapely.geometry.mapping(shapely.orient_polygons(outline)),
-        "bbox": [west, outline.bounds[1], east, outline.bounds[3]],
-        "properties": {
-            "datetime": f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}",
-            "site": site.id, "split": site.split, **place, **properties,
-        },
-        "assets": assets,
-        "links": [_link("root", "../catalog.json"), _link("parent", "./catalog.json")],
-    })  # fmt: skip
+    """One frame of a site, beside the `files` of its layers."""
+    site = stored.site
+    outline = shapely.orient_polygons(shapely.from_wkb(stored.record.site["geometry"]))
+    _, south, _, north = outline.bounds
+    lon = site.grid.outline(points_per_side=1)[:, 0]
+    made = pystac.Item(
+        name,
+        geometry=shapely.geometry.mapping(outline),
+        bbox=[antimeridian.wrapped(lon.min()), south, antimeridian.wrapped(lon.max()), north],
+        datetime=datetime.fromtimestamp(time, UTC),
+        properties={"site": site.id, "split": site.split, **properties},
+    )
+    projection = ProjectionExtension.ext(made, add_if_missing=True)
+    projection.epsg = site.grid.epsg
+    projection.shape = list(site.grid.shape)
+    projection.transform = list(site.grid.coefficients)
+    for layer, file in files.items():
+        _add_asset(made, layer, file, layer.channel_names(bands))
+    return _linked(made, [("root", f"../{CATALOG}"), ("parent", f"./{CATALOG}")])
 
 
 def site_catalog(site: str, items: Iterable[str]) -> bytes:
     """A site's list of items."""
-    links = [_link("root", "../catalog.json"), _link("parent", "../catalog.json")]
-    return _catalog(site, f"The series of {site}", links + [_link("item", f"./{name}.json") for name in items])
+    links = [("root", f"../{CATALOG}"), ("parent", f"../{CATALOG}")]
+    links += [("item", f"./{name}.json") for name in items]
+    return _linked(pystac.Catalog(site, f"The series of {site}"), links)
 
 
 def root_catalog(sites: Iterable[str]) -> bytes:
     """The list of sites."""
-    links = [_link("root", "./catalog.json"), *(_link("child", f"./{site}/catalog.json") for site in sites)]
-    return _catalog("sen12builder", "Paired Sentinel-1 and Sentinel-2 series", links)
+    links = [("root", f"./{CATALOG}")]
+    links += [("child", f"./{site}/{CATALOG}") for site in sites]
+    return _linked(pystac.Catalog("sen12builder", "Paired Sentinel-1 and Sentinel-2 series"), links)
 
 
-def _catalog(name: str, description: str, links: list[dict[str, str]]) -> bytes:
-    return to_json(
-        {"type": "Catalog", "stac_version": _VERSION, "id": name, "description": description, "links": links}
+def _add_asset(owner: pystac.Item, layer: Layer, file: str, channels: Sequence[str]) -> None:
+    asset = pystac.Asset(f"./{file}", media_type=pystac.MediaType.COG, roles=["data"])
+    owner.add_asset(layer.name, asset)
+    raster = RasterBand.create(
+        nodata=layer.no_data,
+        data_type=DataType(layer.dtype),
+        scale=None if layer.scale == 1 else layer.scale,
+        unit=layer.unit or None,
     )
+    RasterExtension.ext(asset, add_if_missing=True).bands = [raster] * len(channels)
+    EOExtension.ext(asset, add_if_missing=True).bands = [Band.create(name) for name in channels]
 
 
-def _link(relation: str, href: str) -> dict[str, str]:
-    return {"rel": relation, "href": href, "type": "application/json"}
+def _linked(document: pystac.STACObject, links: Iterable[tuple[str, str]]) -> bytes:
+    """Each file is written alone, so its links are given and never followed."""
+    document.links = [pystac.Link(relation, href, pystac.MediaType.JSON) for relation, href in links]
+    return to_json(document.to_dict(include_self_link=False, transform_hrefs=False))

@@ -1,60 +1,60 @@
-"""Masks one site and stores the result: the same steps for a build and for masking again."""
+"""Masks a site amid its surroundings: the same steps for a build and for masking again."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from sen12builder.bands import CONTEXT_BANDS, PIXEL_METRES, Array
 from sen12builder.imaging.filters import enlarge, shrink
 from sen12builder.masks.masker import Date, Masker, Observation
-from sen12builder.store.cells import mask_cells
-from sen12builder.store.shards import ShardWriter, encode
 
 # With less than 2.56 km around it, a detector mistakes much ground for cloud.
-CONTEXT_PX, CONTEXT_FACTOR = 256, 2
+CONTEXT_PX = 256
+# The surroundings are kept at 20 m.
+CONTEXT_FACTOR = 2
 
 
 def context_margin(size: int) -> int:
-    """The pixels around a site that are read for the masker's sake."""
-    return max(-((size - CONTEXT_PX) // 4) * 2, 0)
+    """The pixels on each side of a site that are read for the masker's sake: whole pixels of the context."""
+    lacking_per_side = max(CONTEXT_PX - size, 0) / 2
+    return math.ceil(lacking_per_side / CONTEXT_FACTOR) * CONTEXT_FACTOR
 
 
 def stored_context(pixels: Array) -> Array:
-    """A small site's surroundings at 20 m, as they are kept for masking again."""
+    """A small site's surroundings as they are kept for masking again."""
     return np.rint(shrink(pixels, CONTEXT_FACTOR)).astype(np.uint16)
 
 
-class SiteMasks:
-    """Writes `mask` and `clear_sky` into a prepared site, and gathers their columns of the frame index."""
+class SiteMasker:
+    """A masker for the dates of one site of `size` pixels."""
 
-    def __init__(self, masker: Masker, size: int, folder: Path) -> None:
-        self._masker, self._size = masker, size
-        self._margin = context_margin(size) if masker.detector and set(masker.bands) <= set(CONTEXT_BANDS) else 0
-        self.writers = {name: ShardWriter(folder, name, (size, size), "uint8") for name in ("mask", "clear_sky")}
-        self.columns: dict[str, list[list[int]]] = defaultdict(list)
+    def __init__(self, masker: Masker, size: int) -> None:
+        self._masker = masker
+        self._size = size
+        can_use_context = masker.detector is not None and set(masker.bands) <= set(CONTEXT_BANDS)
+        self._margin = context_margin(size) if can_use_context else 0
+        inside = slice(self._margin, self._margin + size)
+        self._site = (..., inside, inside)
 
     def observe(self, date: Date, context: Array | None) -> Observation:
         """Look at one date, amid its stored `context` if it has one."""
-        if margin := self._margin:
+        if self._margin:
             assert context is not None
-            around = enlarge(context, CONTEXT_FACTOR, (self._size + 2 * margin,) * 2)
-            inner = np.s_[..., margin:-margin, margin:-margin]
-            around[inner] = [date.bands[band] for band in CONTEXT_BANDS]
-            valid = around.min(0) > 0
-            valid[inner] = date.valid
-            scl = None if date.scl is None else np.pad(date.scl, margin)
-            date = replace(date, bands=dict(zip(CONTEXT_BANDS, around, strict=True)), valid=valid, scl=scl)
+            date = self._amid(date, context)
         return self._masker.observe(date, PIXEL_METRES)
 
-    def write(self, observations: Sequence[Observation]) -> None:
-        """Judge the series and write each date."""
-        inner = np.s_[self._margin : self._margin + self._size, self._margin : self._margin + self._size]
-        for layers in self._masker.finish(observations, PIXEL_METRES):
-            mask, clear_sky = (layer[inner] for layer in layers)
-            self.writers["mask"].add(encode(mask))
-            self.writers["clear_sky"].add(encode(clear_sky))
-            for name, counts in mask_cells(mask, clear_sky).items():
-                self.columns[f"cells_{name}"].append(counts)
+    def finish(self, observations: Sequence[Observation]) -> Iterator[tuple[Array, Array]]:
+        """The site's mask and percent of clear sky on each date."""
+        for mask, clear_sky in self._masker.finish(observations, PIXEL_METRES):
+            yield mask[self._site], clear_sky[self._site]
+
+    def _amid(self, date: Date, context: Array) -> Date:
+        side = self._size + 2 * self._margin
+        pixels = enlarge(context, CONTEXT_FACTOR, (side, side))
+        pixels[self._site] = [date.bands[band] for band in CONTEXT_BANDS]
+        valid = pixels.min(0) > 0
+        valid[self._site] = date.valid
+        scl = None if date.scl is None else np.pad(date.scl, self._margin)
+        return replace(date, bands=dict(zip(CONTEXT_BANDS, pixels, strict=True)), valid=valid, scl=scl)

@@ -1,1 +1,1 @@
-"""Runs sites on Dask: progress, failures and resuming."""
+"""One file a command, over `update`, which brings one site to the state that is wanted."""

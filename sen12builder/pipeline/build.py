@@ -1,31 +1,38 @@
 """`build`: from a request to a dataset."""
 
-import itertools
-import os
 import shutil
 import time
-import zlib
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
 
-from sen12builder.errors import InputError, RefusedError, Sen12Error, StorageError
-from sen12builder.pipeline.job import Job, Outcome, Task
+from sen12builder.cluster.connecting import connected
+from sen12builder.cluster.mapping import map_sites
+from sen12builder.cluster.tasks import Failure
+from sen12builder.errors import InputError, Sen12Error, StorageError
+from sen12builder.export import export
+from sen12builder.export.job import ExportJob
+from sen12builder.pipeline.options import BuildKeywords, PathLike, read_arguments
 from sen12builder.pipeline.request import Request, resolve
-from sen12builder.pipeline.update import build_site
+from sen12builder.pipeline.update import BuildJob, Outcome, update_site
+from sen12builder.sites.regions import RegionsLike
+from sen12builder.sites.site import Site
 from sen12builder.sources.stac.estimates import Estimate, quick_estimate
-from sen12builder.sources.stac.search import find_candidates, tasks_by_neighbourhood
-from sen12builder.storage.location import Folder, Location, explained, sweep
+from sen12builder.sources.stac.neighbours import SiteSearch, neighbourhoods, part_of
+from sen12builder.sources.stac.search import try_catalogs
+from sen12builder.storage.addresses import locate
+from sen12builder.storage.location import Location, explained
+from sen12builder.storage.scratch import sweep
 from sen12builder.store.card import write_card
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import refresh
 from sen12builder.store.manifest import KEY, read_manifest
 from sen12builder.store.unbuilt import Unbuilt, noted
-from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
 from sen12builder.support.quota import Quota
-from sen12builder.support.wording import amount, counted
+from sen12builder.support.wording import amount, counted, tally
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -34,6 +41,7 @@ ASK_ABOVE_BYTES = 20e9
 # This many sites in a row that a provider serves nothing mean that it is down.
 OUTAGES_TO_STOP = 3
 INDEX_EVERY_S = 120
+MAX_SHARE_OF_TIME_INDEXING = 0.02
 
 
 @dataclass
@@ -54,9 +62,12 @@ class Summary:
         return not self.failed and not self.stopped
 
     def __str__(self) -> str:
-        others = {"with no acquisitions": self.empty, "done before": self.skipped, "failed": len(self.failed)}
-        tally = "".join(f", {number:,} {what}" for what, number in others.items() if number)
-        lines = [f"{self.out}: {counted(self.built, 'site')} built{tally}."]
+        counts = f"{counted(self.built, 'site')} built"
+        if others := tally(
+            {"with no acquisitions": self.empty, "done before": self.skipped, "failed": len(self.failed)}
+        ):
+            counts += f", {others}"
+        lines = [f"{self.out}: {counts}."]
         if self.frames_lost:
             lines.append(f"{counted(self.frames_lost, 'frame')} dropped, because a file is gone or corrupt.")
         if self.stopped:
@@ -67,13 +78,13 @@ class Summary:
 
 
 def build(
-    regions: Any = None,
-    out: str | os.PathLike[str] | None = None,
+    regions: RegionsLike = None,
+    out: PathLike | None = None,
     *,
     client: "Client | None" = None,
     quiet: bool = False,
     confirm: Callable[[Estimate], None] | None = None,
-    **settings: Any,
+    **settings: Unpack[BuildKeywords],
 ) -> Summary:
     """Build the sites of `regions` that the dataset at `out` does not have yet.
 
@@ -85,111 +96,149 @@ def build(
     Bad input raises `InputError`. A site that fails raises nothing: look at the summary's `ok`.
     """
     progress = Progress(quiet=quiet)
-    request = resolve(regions, settings | {"out": out}, progress)
-    job, (shard, shards) = request.job, request.options.part
-    own = [site for site in request.sites if zlib.crc32(_neighbourhood(site.grid)) % shards == shard]
-    todo, failed = [site for site in own if site.id not in request.done], set(noted(job.location, "failed"))
-    # Those that failed before go last, so that they cannot stop the others again.
-    groups = [
-        group
-        for again in (False, True)
-        for group in tasks_by_neighbourhood([s for s in todo if (s.id in failed) == again])
-    ]
-    summary = Summary(str(job.location), skipped=len(own) - sum(map(len, groups)))
-    if settled_empty := sum(request.done.get(site.id) == "empty" for site in own):
-        progress.note(f"{counted(settled_empty, 'site')} had no acquisitions before; sen12builder info says why.")
-    quota = Quota(parts=shards)
-    if groups:
-        estimate = quick_estimate(job, groups)
-        progress.note(str(estimate))
-        _require_room(job, estimate)
-        if confirm and estimate.download > ASK_ABOVE_BYTES and not request.options.yes:
+    request = resolve(read_arguments(regions, out, settings), progress)
+    return _Build(request, client, progress).run(confirm)
+
+
+class _Build:
+    """One run of `build`."""
+
+    def __init__(self, request: Request, client: "Client | None", progress: Progress) -> None:
+        self._request = request
+        self._location = request.location
+        self._client = client
+        self._progress = progress
+        self._part, self._parts = request.options.part
+        self._quota = Quota(parts=self._parts)
+        self._summary = Summary(str(request.location))
+        self._outages_in_a_row = 0
+        self._export = None
+        if request.options.format == "geotiff":
+            self._export = ExportJob(
+                request.location, locate(f"{request.location}/geotiff"), request.source.recipe.bands
+            )
+
+    def run(self, confirm: Callable[[Estimate], None] | None) -> Summary:
+        groups = self._groups_to_build()
+        if groups:
+            self._announce(quick_estimate(self._request.source, groups), confirm)
+            try_catalogs(self._request.source, groups[0][0], self._quota)
+            with connected(self._client, self._request.options.scheduler) as client, explained(self._location):
+                self._begin(client)
+                self._update_sites(groups, client)
+        if groups or not self._request.is_new:
+            self._finish()
+        return self._summary
+
+    def _groups_to_build(self) -> list[list[SiteSearch]]:
+        settled = self._request.settled
+        own = [site for site in self._request.sites if part_of(site, self._parts) == self._part]
+        todo = [site for site in own if site.id not in settled]
+        self._summary.skipped = len(own) - len(todo)
+        if empty := sum(site.id in settled.empty and site.id not in settled.built for site in own):
+            self._progress.note(f"{counted(empty, 'site')} had no acquisitions before; sen12builder info says why.")
+        # Those that failed before go last, so that they cannot stop the others again.
+        failed = set(noted(self._location, "failed"))
+        untried = [site for site in todo if site.id not in failed]
+        tried = [site for site in todo if site.id in failed]
+        return neighbourhoods(untried) + neighbourhoods(tried)
+
+    def _announce(self, estimate: Estimate, confirm: Callable[[Estimate], None] | None) -> None:
+        self._progress.note(str(estimate))
+        _require_room(self._location, 2 * estimate.stored if self._export else estimate.stored)
+        if confirm and estimate.download > ASK_ABOVE_BYTES and not self._request.options.yes:
             confirm(estimate)
-        try_catalogs(job, groups[0][0], quota)
-        _run(request, groups, quota, client, progress, summary)
-    if groups or not request.is_new:
-        _finish(request, client, summary, progress)
-    return summary
 
+    def _begin(self, client: "Client") -> None:
+        """Create the dataset, unless the workers cannot see it."""
+        location = self._location
+        manifest = self._request.manifest
+        created = self._request.is_new and manifest.save(location, replace=False)
+        if self._request.is_new and not created and read_manifest(location) != manifest:
+            raise InputError(f"Another build has just begun {location} with other regions or settings. Run this again.")
+        sweep(location)
+        if not created:
+            refresh(location)
+        for worker, fault in client.run(_why_unreachable, location).items():
+            if fault:
+                if created:
+                    location.remove(KEY)
+                raise InputError(
+                    f"The worker at {worker} cannot reach the output ({fault}) "
+                    "Give an `out` on a shared file system or in a bucket, and the workers its credentials."
+                )
+        if self._export:
+            self._export.claim()
 
-def try_catalogs(job: Job, task: Task, quota: Quota) -> None:
-    """Search for one site, so that a wrong catalog is reported before there is a dataset."""
-    try:
-        runtime.wait(find_candidates(job, task, job.providers(quota)))
-    except RefusedError as error:
-        raise InputError(
-            f"The catalog cannot be searched: {str(error).rstrip('.')}. Check --catalog and the network."
-        ) from None
-
-
-def _neighbourhood(grid: Any) -> bytes:
-    """Sites within about 20 km go to one shard, where they share source tiles."""
-    return f"{grid.epsg} {grid.left // 20_480:.0f} {grid.top // 20_480:.0f}".encode()
-
-
-def _require_room(job: Job, estimate: Estimate) -> None:
-    if isinstance(job.location, Folder):
-        root = job.location.root
-        free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
-        if estimate.stored * (2 if job.export_to else 1) > free:
-            raise InputError(
-                f"{job.location} has {amount(free)} free, too little for these sites. "
-                "Give --sites N or --limit N to build fewer, or another --out."
-            )
-
-
-def _run(
-    request: Request,
-    groups: Sequence[Sequence[Task]],
-    quota: Quota,
-    given: "Client | None",
-    progress: Progress,
-    summary: Summary,
-) -> None:
-    from sen12builder.cluster.connecting import connected, require_same_version
-    from sen12builder.cluster.scheduling import run_tasks
-
-    job, outages = request.job, 0
-    with connected(given, request.options.scheduler) as client, explained(job.location):
-        require_same_version(client)
-        _begin(request, client)
-        results = run_tasks(client, build_site, job, groups, quota, progress, job.max_sites_at_once // quota.parts or 1)
+    def _update_sites(self, groups: Sequence[Sequence[SiteSearch]], client: "Client") -> None:
+        source = self._request.source
         index_due = time.monotonic() + INDEX_EVERY_S
-        with closing(results), progress.counting("Building", sum(map(len, groups))):
-            for task, result in results:
-                outcome = Outcome(task.id, "failed", repr(result)) if isinstance(result, Exception) else result
-                _count(outcome, task, job, summary, progress)
-                outages = outages + 1 if outcome.outage else 0
-                if outcome.fatal or outages == OUTAGES_TO_STOP:
-                    summary.stopped = outcome.detail if outcome.fatal else "the provider fails site after site."
+        with map_sites(
+            update_site,
+            BuildJob(source, self._location, self._export),
+            groups,
+            client=client,
+            progress=self._progress,
+            verb="Building",
+            quota=self._quota,
+            max_at_once=max(source.max_sites_at_once // self._parts, 1),
+        ) as results:
+            for search, result in results:
+                if isinstance(result, Failure):
+                    self._count_failure(search.site, result)
+                else:
+                    self._count(result)
+                if self._summary.stopped:
                     break
-                if (now := time.monotonic()) > index_due:
-                    refresh(job.location)
-                    index_due = time.monotonic() + max(INDEX_EVERY_S, 50 * (time.monotonic() - now))
+                if time.monotonic() > index_due:
+                    index_due = _refresh_indexes(self._location)
+
+    def _count(self, outcome: Outcome) -> None:
+        self._outages_in_a_row = 0
+        self._summary.frames_lost += outcome.frames_lost
+        if outcome.status == "built":
+            self._summary.built += 1
+        else:
+            self._summary.empty += 1
+
+    def _count_failure(self, site: Site, failure: Failure) -> None:
+        self._summary.failed[site.id] = failure.reason
+        with suppress(OSError, StorageError):
+            Unbuilt(site, failure.reason).save(self._location, "failed")
+        self._outages_in_a_row = self._outages_in_a_row + 1 if failure.outage else 0
+        if failure.fatal:
+            self._summary.stopped = failure.reason
+        elif self._outages_in_a_row == OUTAGES_TO_STOP:
+            self._summary.stopped = "the provider fails site after site."
+
+    def _finish(self) -> None:
+        """Bring the indexes, the card and any GeoTIFFs up to date with the sites."""
+        try:
+            with explained(self._location):
+                refresh(self._location)
+                dataset = Dataset(str(self._location))
+                write_card(dataset)
+        except (InputError, StorageError) as error:
+            self._summary.stopped = self._summary.stopped or str(error)
+            return
+        # The parts of a job array would each export what the others are still exporting.
+        others_may_run = self._parts > 1 and self._summary.built > 0
+        if self._export and len(dataset) and not others_may_run:
+            out = str(self._export.out)
+            export(dataset, out, client=self._client, scheduler=self._request.options.scheduler, quiet=True)
+            self._progress.note(f"The GeoTIFFs of {counted(len(dataset), 'site')} are in {out}.")
 
 
-def _begin(request: Request, client: "Client") -> None:
-    """Create the dataset, unless the workers cannot see it."""
-    location = request.job.location
-    created = request.is_new and request.manifest.save(location, replace=False)
-    if request.is_new and not created and read_manifest(location) != request.manifest:
-        raise InputError(f"Another build has just begun {location} with other regions or settings. Run this again.")
-    sweep(location)
-    if not created:
-        refresh(location)
-    for worker, answer in client.run(_why_unreachable, location).items():
-        if answer:
-            if created:
-                location.remove(KEY)
-            raise InputError(
-                f"The worker at {worker} cannot reach the output ({answer}) "
-                "Give an --out on a shared file system or in a bucket, and the workers its credentials."
-            )
-    if request.job.export_to:
-        from sen12builder.export.command import claim
-        from sen12builder.export.worker import Export
-
-        claim(Export(location, request.job.export_to, request.job.recipe.bands))
+def _require_room(location: Location, needed: float) -> None:
+    if not location.is_local:
+        return
+    root = Path(str(location))
+    free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+    if needed > free:
+        raise InputError(
+            f"{location} has {amount(free)} free, too little for these sites. "
+            "Give `sites=N` or `limit=N` to build fewer, or another `out`."
+        )
 
 
 def _why_unreachable(location: Location) -> str | None:
@@ -200,31 +249,9 @@ def _why_unreachable(location: Location) -> str | None:
     return None
 
 
-def _count(outcome: Outcome, task: Task, job: Job, summary: Summary, progress: Progress) -> None:
-    summary.built += outcome.status == "built"
-    summary.empty += outcome.status == "empty"
-    summary.frames_lost += outcome.dropped
-    if outcome.status == "failed":
-        summary.failed[outcome.site] = outcome.detail
-        with suppress(OSError, StorageError):
-            Unbuilt(task.site, outcome.detail).save(job.location, "failed")
-    words = itertools.compress((outcome.site, outcome.status, outcome.detail), (1, 1, outcome.detail))
-    progress.advance(": ".join(words), important=outcome.status == "failed")
-
-
-def _finish(request: Request, client: "Client | None", summary: Summary, progress: Progress) -> None:
-    """Bring the indexes, the card and any GeoTIFFs up to date with the sites."""
-    location, export_to = request.job.location, request.job.export_to
-    try:
-        with explained(location):
-            refresh(location)
-            write_card(dataset := Dataset(str(location)))
-    except (InputError, StorageError) as error:
-        summary.stopped = summary.stopped or str(error)
-        return
-    # The parts of a job array would each export what the others are still exporting.
-    if export_to and len(dataset) and (request.options.part[1] == 1 or not summary.built):
-        from sen12builder.export import export
-
-        export(str(location), str(export_to), client=client, scheduler=request.options.scheduler, quiet=True)
-        progress.note(f"The GeoTIFFs of {counted(len(dataset), 'site')} are in {export_to}.")
+def _refresh_indexes(location: Location) -> float:
+    """Returns when that is due again."""
+    began = time.monotonic()
+    refresh(location)
+    now = time.monotonic()
+    return now + max(INDEX_EVERY_S, (now - began) / MAX_SHARE_OF_TIME_INDEXING)

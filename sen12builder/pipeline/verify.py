@@ -1,18 +1,18 @@
-"""Checks every byte of a dataset against its checksums, and the indexes against the sites."""
+"""`verify`: checks every byte of a dataset, and with `repair`, clears the way for the next build."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-import numpy as np
-import pyarrow.compute as pc
-
 from sen12builder.errors import DamagedError
-from sen12builder.storage.location import REQUESTS_AT_ONCE, Folder, Location, explained, locate
-from sen12builder.store.hierarchy import ROOT
-from sen12builder.store.index import SITES_KEY, Index
+from sen12builder.storage.addresses import locate
+from sen12builder.storage.location import REQUESTS_AT_ONCE, Location, explained
+from sen12builder.store.index import Index
+from sen12builder.store.keys import ROOT, site_folder
 from sen12builder.store.manifest import read_manifest, require_settled_masks
-from sen12builder.store.record import Record, fingerprint, listed_sites, read_record, refuse_sources_alone, site_folder
+from sen12builder.store.reader import SiteReader
+from sen12builder.store.record import read_record
+from sen12builder.store.verification import check_site, index_fault, refuse_sources_alone
 from sen12builder.support.progress import Progress
 from sen12builder.support.runtime import cores
 from sen12builder.support.wording import counted
@@ -29,81 +29,72 @@ class Verdict:
     damaged: dict[str, str] = field(default_factory=dict)
     repaired: bool = False
 
+    @property
+    def damaged_sites(self) -> list[str]:
+        """The ids of the sites among them."""
+        return [name for name in self.damaged if name != INDEXES]
+
     def __str__(self) -> str:
         lines = [f"{name}: {fault}" for name, fault in self.damaged.items()]
-        sites = len(self.damaged.keys() - {INDEXES})
-        lines.append(f"{self.dataset}: {counted(self.whole, 'site')} whole, {sites:,} damaged.")
-        if self.repaired:
-            lines.append(
-                "The indexes are rebuilt." + " Run the build again to make the damaged sites anew." * bool(sites)
-            )
+        lines.append(f"{self.dataset}: {counted(self.whole, 'site')} whole, {len(self.damaged_sites):,} damaged.")
+        if self.repaired and self.damaged_sites:
+            lines.append("The indexes are rebuilt. Run the build again to make the damaged sites anew.")
+        elif self.repaired:
+            lines.append("The indexes are rebuilt.")
         elif self.damaged:
-            lines.append("Run this with --repair, and then the build again.")
+            lines.append("Run this with `repair=True`, and then the build again.")
         return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """A whole site has a `digest`, a damaged one a `fault`, and one that is being uploaded neither."""
+
+    digest: str | None = None
+    fault: str | None = None
 
 
 def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool = False) -> Verdict:
     """Name what is damaged. With `repair`, remove those sites, so that the next build makes them anew."""
-    location, progress = locate(dataset), Progress(quiet=quiet)
+    location = locate(dataset)
     require_settled_masks(read_manifest(location), location)
-    verdict, digests = Verdict(str(location)), {}
-    threads = cores() if isinstance(location, Folder) else REQUESTS_AT_ONCE
-    with explained(location), ThreadPoolExecutor(threads) as pool:
-        refuse_sources_alone(location)
+    with explained(location):
         index = Index(location, tolerant=True)
-        indexed = set(index.stored_ids)
-        sites = sorted(indexed.union(listed_sites(location)))
-        with progress.counting("Verifying", len(sites)):
-            for site, found in zip(sites, pool.map(lambda s: _examine(location, s, s in indexed), sites), strict=True):
-                if isinstance(found, str):
-                    verdict.damaged[site] = found
-                elif found:
-                    digests[site] = found.digest
-                progress.advance(f"{site} checked", rarely=True)
-        verdict.whole = len(digests)
-        if fault := _index_fault(location, index, digests):
-            verdict.damaged[INDEXES] = fault
-        if repair and verdict.damaged:
-            for site in verdict.damaged.keys() - {INDEXES}:
+        refuse_sources_alone(location, index.listed_ids)
+        findings = _examine_all(location, index, Progress(quiet=quiet))
+        digests = {site: finding.digest for site, finding in findings.items() if finding.digest}
+        damaged = {site: finding.fault for site, finding in findings.items() if finding.fault}
+        if fault := index_fault(location, index, digests):
+            damaged[INDEXES] = fault
+        verdict = Verdict(str(location), len(digests), damaged)
+        if repair and damaged:
+            for site in verdict.damaged_sites:
                 location.remove_folder(site_folder(site))
             Index(location, rebuild=True).save()
             verdict.repaired = True
     return verdict
 
 
-def _examine(location: Location, site: str, indexed: bool) -> Record | str | None:
-    """The record of a whole site, what is wrong with a damaged one, or None for one that is being uploaded."""
+def _examine_all(location: Location, index: Index, progress: Progress) -> dict[str, _Finding]:
+    indexed = set(index.stored_ids)
+    sites = sorted(indexed.union(index.listed_ids))
+    findings = {}
+    threads = cores() if location.is_local else REQUESTS_AT_ONCE
+    with ThreadPoolExecutor(threads) as pool, progress.counting("Verifying", len(sites)):
+        examined = pool.map(lambda site: _examine(location, site, site in indexed), sites)
+        for site, finding in zip(sites, examined, strict=True):
+            findings[site] = finding
+            progress.advance(f"{site} checked", rarely=True)
+    return findings
+
+
+def _examine(location: Location, site: str, is_indexed: bool) -> _Finding:
     try:
         record = read_record(location, site)
         if record is None:
-            return f"{ROOT} is missing" if indexed or isinstance(location, Folder) else None
-        for key, expected in record.files.items():
-            if fingerprint(location.read(f"{site_folder(site)}/{key}")) != expected:
-                return f"{key} fails its checksum"
-        for name, shard in record.shards.items():
-            reader = record.reader(location, name)
-            for chunk in np.ndindex(shard.shape[0], shard.across, shard.across):
-                reader.packed(*chunk)
-            if location.size(f"{site_folder(site)}/{shard.key}") != shard.length:
-                return f"{name} has grown"
-    except FileNotFoundError:
-        return f"{key} is missing"
+            may_be_uploading = not is_indexed and not location.is_local
+            return _Finding() if may_be_uploading else _Finding(fault=f"{ROOT} is missing")
+        check_site(SiteReader(location, record))
     except DamagedError as error:
-        return error.fault
-    return record
-
-
-def _index_fault(location: Location, index: Index, digests: dict[str, str]) -> str | None:
-    """An index that only lags behind a build is no fault."""
-    if not index.was_stored:
-        return "they cannot be read, or do not belong together" if SITES_KEY in location.names("") else None
-    rows = index.sites.select(["site", "digest"]).to_pylist()
-    if stale := [row["site"] for row in rows if digests.get(row["site"], row["digest"]) != row["digest"]]:
-        return f"they describe another build of {stale[0]}"
-    try:
-        for sites, frames in index.frames():
-            if pc.unique(frames["site"]).to_pylist() != sites["site"].to_pylist():
-                return "their frames are not those of their sites"
-    except DamagedError as error:
-        return error.fault
-    return None
+        return _Finding(fault=error.fault)
+    return _Finding(digest=record.digest)

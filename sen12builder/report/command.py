@@ -9,7 +9,8 @@ from sen12builder.report.images import world_png
 from sen12builder.report.review import review_dataset
 from sen12builder.report.templates import STYLE, style_sheet
 from sen12builder.report.timelines import update_timelines
-from sen12builder.storage.location import contents, explained, locate
+from sen12builder.storage.addresses import locate
+from sen12builder.storage.location import contents, explained
 from sen12builder.store.dataset import Dataset
 from sen12builder.support.progress import Progress
 

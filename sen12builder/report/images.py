@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -10,9 +11,9 @@ from sen12builder.bands import TRUE_COLOUR, Array
 from sen12builder.imaging.colours import mask_colour, radar_colour, true_colour
 from sen12builder.imaging.filters import shrink
 from sen12builder.sites.strata import igbp_classes
-from sen12builder.store.dataset import Dataset
+from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.layers import LAYERS, Layer
-from sen12builder.store.record import Record
+from sen12builder.store.reader import SiteReader
 
 THUMBNAIL_PX = 256
 SHEET_COLUMNS = 16
@@ -30,49 +31,36 @@ def world_png() -> bytes:
     return _encoded(picture, "PNG")
 
 
-def site_sheets(dataset: Dataset, record: Record) -> dict[str, bytes]:
+def site_sheets(stored: SiteReader, bands: Sequence[str]) -> dict[str, bytes]:
     """True colour, the partner's radar and the mask of each date, as three sheets by file ending."""
-    factor = math.ceil(record.site["size"] / THUMBNAIL_PX)
+    size = stored.site.grid.width
+    factor = math.ceil(size / THUMBNAIL_PX)
+    side = math.ceil(size / factor)
+    shown = [bands.index(band) for band in TRUE_COLOUR]
+
+    def optical(date: int) -> Array:
+        return true_colour(_shrunk_in_units(stored.layer("s2").frame(date)[shown], LAYERS["s2"], factor))
+
+    def radar(partner: int) -> Array:
+        if partner == NO_PARTNER:
+            return np.zeros((side, side, 3), np.uint8)
+        return radar_colour(_shrunk_in_units(stored.layer("s1").frame(partner), LAYERS["s1"], factor))
+
+    def mask(date: int) -> Array:
+        return mask_colour(stored.layer("mask").frame(date)[::factor, ::factor])
+
+    dates = range(len(stored.partners))
     return {
-        "optical.jpg": _sheet(_optical_thumbnails(dataset, record, factor), "JPEG"),
-        "radar.jpg": _sheet(_radar_thumbnails(dataset, record, factor), "JPEG"),
-        MASK_SHEET: _sheet(_mask_thumbnails(dataset, record, factor), "PNG"),
+        "optical.jpg": _sheet([optical(date) for date in dates], "JPEG"),
+        "radar.jpg": _sheet([radar(partner) for partner in stored.partners], "JPEG"),
+        MASK_SHEET: _sheet([mask(date) for date in dates], "PNG"),
     }
 
 
-def _optical_thumbnails(dataset: Dataset, record: Record, factor: int) -> list[Array]:
-    layer = LAYERS["s2"]
-    reader = record.reader(dataset.location, layer.name)
-    bands = layer.channel_names(dataset.recipe.bands)
-    shown = [bands.index(band) for band in TRUE_COLOUR]
-    return [true_colour(_shrunk_in_units(reader.frame(date)[shown], layer, factor)) for date in _dates(record)]
-
-
-def _radar_thumbnails(dataset: Dataset, record: Record, factor: int) -> list[Array]:
-    """One for each optical date: its partner, or black."""
-    layer = LAYERS["s1"]
-    reader = record.reader(dataset.location, layer.name)
-    side = math.ceil(record.site["size"] / factor)
-    black = np.zeros((side, side, 3), np.uint8)
-    return [
-        radar_colour(_shrunk_in_units(reader.frame(partner), layer, factor)) if partner >= 0 else black
-        for partner in record.frames["s1_index"]
-    ]
-
-
-def _mask_thumbnails(dataset: Dataset, record: Record, factor: int) -> list[Array]:
-    reader = record.reader(dataset.location, "mask")
-    return [mask_colour(reader.frame(date)[::factor, ::factor]) for date in _dates(record)]
-
-
-def _dates(record: Record) -> range:
-    return range(len(record.frames["s1_index"]))
-
-
-def _shrunk_in_units(stored: Array, layer: Layer, factor: int) -> Array:
-    # float32 holds 10,000 exactly, but not 0.0001.
-    stored_per_unit = 1 / layer.scale
-    return shrink(stored, factor) / stored_per_unit
+def _shrunk_in_units(frame: Array, layer: Layer, factor: int) -> Array:
+    # `shrink` passes over zeros, so that is where no-data has to be.
+    above_no_data = np.subtract(frame, layer.no_data, dtype=np.int32)
+    return (shrink(above_no_data, factor) + layer.no_data) * layer.scale
 
 
 def _sheet(pictures: list[Array], kind: str) -> bytes:

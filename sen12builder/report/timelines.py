@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from sen12builder.errors import DamagedError
 from sen12builder.imaging.colours import MASK_LEGEND
 from sen12builder.report.images import MASK_SHEET, SHEET_COLUMNS, site_sheets
 from sen12builder.report.review import Review, SiteRow
 from sen12builder.report.templates import render
 from sen12builder.storage.location import Location
-from sen12builder.store.record import read_record
+from sen12builder.store.frames import NO_PARTNER
+from sen12builder.store.reader import SiteReader
 from sen12builder.support.progress import Progress
 from sen12builder.support.runtime import cores
-from sen12builder.support.wording import call
 
 
 def update_timelines(review: Review, target: Location, wanted: Container[str], progress: Progress) -> set[str]:
@@ -44,16 +43,15 @@ def _sheet_name(row: SiteRow, ending: str) -> str:
 
 def _write_timeline(review: Review, target: Location, row: SiteRow) -> None:
     dataset = review.dataset
-    record = read_record(dataset.location, row.site)
-    if record is None:
-        raise DamagedError(f"Site {row.site} is gone. Run: {call('verify', dataset.location)}")
-    partners = record.frames["s1_index"]
-    dates = [_caption(review, row, number, has_radar=partner >= 0) for number, partner in enumerate(partners)]
+    stored = SiteReader.open(dataset.location, row.site)
+    dates = [
+        _caption(review, row, number, has_radar=partner != NO_PARTNER) for number, partner in enumerate(stored.partners)
+    ]
     page = render(
-        "site.html", site=row, dates=dates, left_out=record.left_out, columns=SHEET_COLUMNS, legend=MASK_LEGEND
+        "site.html", site=row, dates=dates, left_out=stored.record.left_out, columns=SHEET_COLUMNS, legend=MASK_LEGEND
     )
     target.write(f"sites/{row.site}.html", page)
-    for ending, data in site_sheets(dataset, record).items():
+    for ending, data in site_sheets(stored, dataset.recipe.bands).items():
         target.write(f"sites/{_sheet_name(row, ending)}", data)
 
 

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from sen12builder.bands import PIXEL_METRES, Array
+from sen12builder.bands import DAY_S, PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
-from sen12builder.samples.frames import DAY_S, load_frames
+from sen12builder.samples.frames import load_frames
 from sen12builder.samples.pending import Allocate, PendingReads, Steps
 from sen12builder.samples.reading import WindowReader, percentiles_db
 from sen12builder.samples.sampler import Pick, Sampler, Step
 from sen12builder.samples.scaling import Scaling, resolve_scaling
 from sen12builder.samples.selection import Selection
 from sen12builder.samples.sites import Where, choose_sites
-from sen12builder.storage.location import Folder
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
 from sen12builder.support.settings import listed
@@ -53,7 +52,7 @@ class Batches:
 
         band_numbers = [stored_bands.index(band) for band in self.bands]
         self.scaling = resolve_scaling(scaling, sites, band_numbers)
-        self._remote = not isinstance(dataset.location, Folder)
+        self._remote = not dataset.location.is_local
         self._origins = np.stack([sites[name].to_numpy() for name in ("epsg", "x", "y")], 1).astype(np.int64)
         self.reader = WindowReader(
             dataset.location,

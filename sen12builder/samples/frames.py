@@ -11,7 +11,6 @@ from sen12builder.bands import HIDING_CLASSES, Array
 from sen12builder.store.cells import cell_px
 from sen12builder.store.index import Index
 
-DAY_S = 86_400
 # Arrow's allocator would otherwise hold on to what it has decoded.
 RELEASE_EVERY_SITES = 5000
 _OPTICAL_COLUMNS = ("frame", "time", "shift", "cells_no_data", "cells_unclean")

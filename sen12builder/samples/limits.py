@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sen12builder.bands import Array
-from sen12builder.samples.frames import DAY_S, Frames, Windows
+from sen12builder.bands import DAY_S, Array
+from sen12builder.samples.frames import Frames, Windows
 from sen12builder.samples.selection import Selection
 
 Named = tuple[str, Array]

@@ -13,8 +13,8 @@ from sen12builder.samples.sampler import Step
 from sen12builder.samples.scaling import Scaling
 from sen12builder.storage.location import Location
 from sen12builder.store.cache import ChunkCache
+from sen12builder.store.keys import site_folder
 from sen12builder.store.layers import LAYERS, SERVED_LAYERS, Axis, Layer
-from sen12builder.store.record import site_folder
 from sen12builder.store.shards import Shard, ShardReader
 
 OPTICAL = LAYERS["s2"]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sen12builder.bands import Array
+from sen12builder.bands import DAY_S, Array
 from sen12builder.errors import InputError
-from sen12builder.samples.frames import DAY_S, Frames, Windows, lattice
+from sen12builder.samples.frames import Frames, Windows, lattice
 from sen12builder.samples.limits import Limits, all_of
 from sen12builder.samples.selection import Selection
 

@@ -1,1 +1,1 @@
-"""Folders and buckets behind one protocol. Nothing here knows what a dataset is."""
+"""Folders and buckets behind one protocol, `Location`."""

@@ -2,10 +2,7 @@
 
 import re
 import tempfile
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,20 +11,20 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from sen12builder.errors import StorageError
 from sen12builder.storage import relay
+from sen12builder.storage.claims import Claim
 from sen12builder.storage.clients import client
-from sen12builder.storage.location import in_threads
+from sen12builder.storage.location import LAST_FILE, in_threads
 
-LAST_FILE = "zarr.json"
-# A writer that has not renewed its claim for this long is dead.
-LEASE_S = 60.0
-PART_BYTES, MAX_PARTS = 16 << 20, 9000
+PART_BYTES = 16 << 20
+MAX_PARTS = 9000
 
 
 @dataclass(frozen=True)
 class Bucket:
-    """A prefix in S3, Google Cloud Storage or Azure."""
+    """A `Location` under a prefix in S3, Google Cloud Storage or Azure."""
 
     url: str
+    is_local = False
 
     def __str__(self) -> str:
         return self.url
@@ -73,70 +70,26 @@ class Bucket:
         return Path(tempfile.gettempdir())
 
     def publish(self, prepared: Path, folder: str, digest: str) -> None:
-        """Upload a folder with its `zarr.json` last.
+        """Upload a folder with its `zarr.json` last, while no writer of other bytes does."""
+        claim = Claim(self, folder, digest)
 
-        Writers of the same `digest` write the same bytes, so they may overlap. One of another waits.
-        """
-        claim = f"claims/{folder}"
-        if self._claimed(claim, folder, digest):
-            with self._renewing(claim, digest) as lost:
-                files = [path.relative_to(prepared).as_posix() for path in prepared.rglob("*") if path.is_file()]
+        def upload(name: str) -> None:
+            claim.require_held()
+            self._upload(prepared / name, f"{folder}/{name}")
 
-                def upload(name: str) -> None:
-                    if lost():
-                        raise StorageError(f"Another build took over {self}/{folder}. Run this again.")
-                    part_bytes = max(PART_BYTES, (prepared / name).stat().st_size // MAX_PARTS)
-                    self._ask("put", f"{folder}/{name}", prepared / name, chunk_size=part_bytes, max_concurrency=4)
-
-                in_threads(self, upload, [name for name in files if name != LAST_FILE])
+        if claim.acquire():
+            names = [path.relative_to(prepared).as_posix() for path in prepared.rglob("*") if path.is_file()]
+            with claim.renewed():
+                in_threads(self, upload, [name for name in names if name != LAST_FILE])
                 upload(LAST_FILE)
-        self.remove(claim)
+        claim.release()
 
-    def _claimed(self, claim: str, folder: str, digest: str) -> bool:
-        """Wait for the right to write a folder. False if another writer has finished it."""
-        seen, seen_at = None, time.monotonic()
-        while True:
-            held = digest.encode() if self.write(claim, digest.encode(), replace=False) else self._holder(claim)
-            with suppress(FileNotFoundError):
-                self.size(f"{folder}/{LAST_FILE}")
-                return False
-            if held.startswith(digest.encode()):
-                return True
-            if held != seen:
-                seen, seen_at = held, time.monotonic()
-            elif time.monotonic() - seen_at > LEASE_S:
-                self.remove(claim)
-            time.sleep(LEASE_S / 60)
-
-    def _holder(self, claim: str) -> bytes:
-        try:
-            return self.read(claim)
-        except FileNotFoundError:
-            return b""
-
-    @contextmanager
-    def _renewing(self, claim: str, digest: str) -> Iterator[Any]:
-        done, renewed_at = threading.Event(), [time.monotonic()]
-
-        def lost() -> bool:
-            return time.monotonic() - renewed_at[0] > 0.75 * LEASE_S
-
-        def renew() -> None:
-            while not done.wait(LEASE_S / 6) and not lost():
-                with suppress(OSError, StorageError):
-                    began = time.monotonic()
-                    self.write(claim, f"{digest} {time.time()}".encode())
-                    renewed_at[0] = began
-
-        renewer = threading.Thread(target=renew, daemon=True)
-        renewer.start()
-        try:
-            yield lost
-        finally:
-            done.set()
-            renewer.join()
+    def _upload(self, path: Path, key: str) -> None:
+        part_bytes = max(PART_BYTES, path.stat().st_size // MAX_PARTS)
+        self._ask("put", key, path, chunk_size=part_bytes, max_concurrency=4)
 
     def _ask(self, action: str, *args: Any, **options: Any) -> Any:
+        """Call one of obstore's methods, or `read` or `keys`. All of it must pickle, to pass the relay."""
         return relay.call(_perform, self.url, action, args, options)
 
 
@@ -153,14 +106,21 @@ def _perform(url: str, action: str, args: tuple[Any, ...], options: dict[str, An
         raise FileExistsError(args[0]) from None
     except (BaseError, FileNotFoundError) as error:
         text = str(error)
-        if "NoSuchBucket" not in text and isinstance(error, FileNotFoundError):
+        if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in text:
             raise FileNotFoundError(args[0]) from None
+        # As a file gives nothing past its end.
         if "InvalidRange" in text or "Range Not Satisfiable" in text:
             return b""
-        # The library quotes the address, whose query may hold a signature, and the answer, which may name a key.
-        code = "".join(re.findall(r"<Code>(\w+)</Code>", text)[:1])
-        reason = code or re.sub(r"\?\S+", "", text.splitlines()[0].partition("<")[0])
-        raise StorageError(f"Cannot use {url}: {reason}. Check the bucket, its region and the credentials.") from None
+        advice = "Check the bucket, its region and the credentials."
+        raise StorageError(f"Cannot use {url}: {_without_secrets(text)}. {advice}") from None
+
+
+def _without_secrets(message: str) -> str:
+    """obstore quotes the address, whose query may hold a signature, and the answer, which may name a key."""
+    if code := re.search(r"<Code>(\w+)</Code>", message):
+        return code[1]
+    before_answer = message.splitlines()[0].partition("<")[0]
+    return re.sub(r"\?\S+", "", before_answer)
 
 
 def zarr_store(url: str) -> Any:

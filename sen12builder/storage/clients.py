@@ -29,7 +29,8 @@ _RETRIES = {"max_retries": 8, "retry_timeout": timedelta(seconds=40)}
 @functools.cache
 def client(url: str) -> Any:
     """The store under `url`."""
-    scheme, options = url.partition("://")[0], dict[str, Any]()
+    scheme = url.partition("://")[0]
+    options: dict[str, Any] = {}
     if scheme == "s3":
         options = _s3_options(url)
     elif scheme == "gs":
@@ -51,7 +52,8 @@ def _s3_options(url: str) -> dict[str, Any]:
     endpoint = endpoint or session.get_scoped_config().get("endpoint_url")
     region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
     options: dict[str, Any] = {"region": region, "client_options": {"timeout": "5m", "allow_http": bool(endpoint)}}
-    options |= {"endpoint": endpoint} if endpoint else {}
+    if endpoint:
+        options["endpoint"] = endpoint
     if os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1"):
         return options
     credentials = aws_credentials(f"The bucket of {url}")

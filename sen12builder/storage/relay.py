@@ -1,6 +1,7 @@
 """Lets a forked process reach a bucket through its parent.
 
-obstore's threads do not survive a fork, so a DataLoader's worker would wait for them for ever.
+obstore's threads do not survive a fork, and it cannot start them again. Without this, a DataLoader's worker
+waits for them for ever; `benchmarks/forking.py` shows that, and what the detour costs.
 """
 
 import functools
@@ -16,28 +17,37 @@ T = TypeVar("T")
 
 _SECRET = os.urandom(32)
 _connections = threading.local()
-_owner: list[int] = []
+_owner_pid: int | None = None
 
 
 def call(function: Callable[..., T], *args: Any) -> T:
     """Call a module-level function in the process that first used obstore."""
-    if not _owner:
-        _owner.append(os.getpid())
+    global _owner_pid
+    if _owner_pid is None:
+        _owner_pid = os.getpid()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=_address)
-    if _owner[0] == os.getpid():
+    if _owner_pid == os.getpid():
         return function(*args)
-    if getattr(_connections, "pid", None) != os.getpid():
-        _connections.pid, _connections.parent = os.getpid(), Client(_address(), authkey=_SECRET)
-    _connections.parent.send((function, args))
-    answer: T | Exception = _connections.parent.recv()
+    owner = _connection_to_owner()
+    owner.send((function, args))
+    answer: T | Exception = owner.recv()
     if isinstance(answer, Exception):
         raise answer
     return answer
 
 
+def _connection_to_owner() -> Any:
+    """One for each thread, and never one that was inherited."""
+    if getattr(_connections, "pid", None) != os.getpid():
+        _connections.owner = Client(_address(), authkey=_SECRET)
+        _connections.pid = os.getpid()
+    return _connections.owner
+
+
 @functools.cache
 def _address() -> Any:
+    """Where the owner listens. The first fork starts it."""
     listener = Listener(family="AF_UNIX", backlog=512, authkey=_SECRET)
 
     def accept() -> None:

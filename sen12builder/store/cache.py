@@ -18,7 +18,8 @@ class ChunkCache:
 
     def __init__(self, max_bytes: float, folder: str | os.PathLike[str] | None = None) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._folder, self._max_bytes = Path(folder or home) / "sen12builder-chunks", max_bytes
+        self._folder = Path(folder or home) / "sen12builder-chunks"
+        self._max_bytes = max_bytes
         self._unswept = max_bytes
 
     def through(self, digest: str, name: str, fetch: Callable[[], bytes]) -> bytes:
@@ -49,8 +50,10 @@ class ChunkCache:
         kept = []
         for entry in os.scandir(self._folder):
             with suppress(OSError):
-                kept.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+                status = entry.stat()
+                kept.append((status.st_mtime_ns, status.st_size, entry.path))
         total = 0
         for _, size, path in sorted(kept, reverse=True):
-            if (total := total + size) > self._max_bytes * (1 - _SWEEP_SHARE):
+            total += size
+            if total > self._max_bytes * (1 - _SWEEP_SHARE):
                 Path(path).unlink(missing_ok=True)

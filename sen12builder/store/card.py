@@ -1,7 +1,6 @@
 """A dataset's `README.md`: a card in the form that the Hugging Face hub reads."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from sen12builder.store.dataset import Dataset
@@ -28,22 +27,37 @@ _MASKER_CREDITS = {
 
 def write_card(dataset: Dataset) -> None:
     """Bring the card up to date. A README of the user's own is left alone."""
-    own = END + "\n"
-    with suppress(FileNotFoundError):
-        own = "".join(dataset.location.read(KEY).decode(errors="replace").partition(END)[1:])
-    if own:
-        dataset.location.write(KEY, (_card(dataset, summarise(dataset)) + own).encode())
+    try:
+        _, end, users_notes = dataset.location.read(KEY).decode(errors="replace").partition(END)
+    except FileNotFoundError:
+        end, users_notes = END, "\n"
+    if end:
+        dataset.location.write(KEY, (_card(dataset, summarise(dataset)) + END + users_notes).encode())
+
+
+def _credits(dataset: Dataset) -> list[str]:
+    credits = list(dataset.manifest.credits)
+    if dataset.recipe.masker in _MASKER_CREDITS:
+        credits.append(_MASKER_CREDITS[dataset.recipe.masker])
+    if dataset.recipe.radar == "grd":
+        credits.append(_DEM_CREDIT)
+    if dataset.index.sites["climate"].null_count < len(dataset):
+        credits.append(_STRATA_CREDIT)
+    return credits
+
+
+def _size_category(frames: int) -> str:
+    digits_past_hundreds = max(len(str(frames)) - 3, 0)
+    return _SIZES[min(digits_past_hundreds, len(_SIZES) - 1)]
 
 
 def _card(dataset: Dataset, figures: dict[str, Any]) -> str:
-    recipe, sites = dataset.recipe, dataset.index.sites
-    years = "-".join(dict.fromkeys(str(day.year) for day in (recipe.start, recipe.end)))
-    credits = [*dataset.manifest.credits, _MASKER_CREDITS.get(recipe.masker, "")]
-    credits += [_DEM_CREDIT] * (recipe.radar == "grd") + [_STRATA_CREDIT] * (sites["climate"].null_count < len(sites))
+    recipe = dataset.recipe
+    years = "-".join(str(year) for year in sorted({recipe.start.year, recipe.end.year}))
     settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in figures["recipe"].items() if key != "sources")
     # Paths and failures are this machine's business, not the reader's.
     held = describe(figures | {"path": "Zarr v3", "failed": {}, "empty": {}})
-    listed = "".join(f"- {credit}\n" for credit in credits if credit)
+    credits = "".join(f"- {credit}\n" for credit in _credits(dataset))
     return f"""---
 pretty_name: Paired Sentinel-1 and Sentinel-2 series, {years}
 license: other
@@ -51,7 +65,7 @@ license_name: copernicus-sentinel-data
 license_link: https://sentinels.copernicus.eu/documents/247904/690755/Sentinel_Data_Legal_Notice
 task_categories: [image-to-image]
 tags: [remote-sensing, sentinel-1, sentinel-2, cloud-removal, zarr]
-size_categories: [{_SIZES[min(max(len(str(figures["optical_frames"])) - 3, 0), len(_SIZES) - 1)]}]
+size_categories: [{_size_category(figures["optical_frames"])}]
 configs:
 - {{config_name: sites, data_files: sites.parquet}}
 - {{config_name: frames, data_files: frames.parquet}}
@@ -78,5 +92,5 @@ Collections: {", ".join(recipe.sources)}.
 ## Credits
 
 - Contains modified Copernicus Sentinel data {years}.
-{listed}
+{credits}
 """

@@ -2,26 +2,32 @@
 
 import numpy as np
 
-from sen12builder.bands import CLEAR_SKY_PERCENT, Array, Mask
+from sen12builder.bands import CLEAR_SKY_PERCENT, FLAGGED_CLASSES, Array, Mask
 
-CLASS_COLUMNS = {"thick": Mask.THICK, "thin": Mask.THIN, "shadow": Mask.SHADOW, "no_data": Mask.NO_DATA}
+UNCLEAN = "unclean"
+"""All that is not surely clear."""
+COUNTED = (*(kind.name for kind in FLAGGED_CLASSES), UNCLEAN)
 
 
 def cell_px(size: int) -> int:
     """A cell's side in a site of `size` pixels."""
-    return 128 if size >= 512 else 64 if size >= 256 else 32
+    if size >= 512:
+        return 128
+    return 64 if size >= 256 else 32
 
 
 def count_cells(flags: Array) -> list[int]:
     """The true pixels of a square image in each cell, row by row."""
-    size = len(flags)
-    edges = np.arange(0, size, cell_px(size))
-    rows = np.stack([flags[top : top + cell_px(size)].view(np.uint8).sum(0, dtype=np.uint8) for top in edges])
+    side = cell_px(len(flags))
+    edges = np.arange(0, len(flags), side)
+    rows = np.stack([flags[top : top + side].view(np.uint8).sum(0, dtype=np.uint8) for top in edges])
     counts: list[int] = np.add.reduceat(rows, edges, 1, dtype=np.uint16).ravel().tolist()
     return counts
 
 
 def mask_cells(mask: Array, clear_sky: Array) -> dict[str, list[int]]:
-    """Each class's counts, and those of `unclean`: all that is not surely clear."""
-    counts = {name: count_cells(mask == int(value)) for name, value in CLASS_COLUMNS.items()}
-    return counts | {"unclean": count_cells((mask != 0) | (clear_sky < CLEAR_SKY_PERCENT))}
+    """The counts of all that is `COUNTED`, by name."""
+    # Against a plain int: NumPy would widen the mask to compare it with a member of an enum.
+    counts = {kind.name: count_cells(mask == int(kind.value)) for kind in FLAGGED_CLASSES}
+    counts[UNCLEAN] = count_cells((mask != int(Mask.CLEAR)) | (clear_sky < CLEAR_SKY_PERCENT))
+    return counts

@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
-from sen12builder.storage.location import Folder, explained, locate
-from sen12builder.store.index import FRAMES, STRATA, Index
+from sen12builder.storage.addresses import locate
+from sen12builder.storage.location import explained
+from sen12builder.store.index import Index
+from sen12builder.store.keys import site_folder
 from sen12builder.store.manifest import read_manifest, require_settled_masks
-from sen12builder.store.record import site_folder
+from sen12builder.store.tables import FRAMES, STRATA
 from sen12builder.support.wording import unknown
 
 if TYPE_CHECKING:
@@ -29,7 +31,8 @@ class Dataset:
         require_settled_masks(self.manifest, self.location)
         with explained(self.location):
             self.index = Index(self.location)
-        if set(self.index.sites["mask_version"].unique().to_pylist()) - {self.manifest.mask_version}:
+        mask_versions = self.index.sites["mask_version"].unique().to_pylist()
+        if any(version != self.manifest.mask_version for version in mask_versions):
             raise InputError(
                 f"{self.location} has sites with masks of another version. "
                 f"Bring them in line with: sen12builder mask {self.location}"
@@ -65,9 +68,10 @@ class Dataset:
         import pandas
 
         table = self.index.sites.drop_columns(["shards", "digest"]).to_pandas()
-        own = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
-        own = own.drop(columns=list(STRATA), errors="ignore").rename(columns={n: f"{n}_of_region" for n in table})
-        table = table.join(own).set_index("site")
+        properties = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
+        properties = properties.drop(columns=list(STRATA), errors="ignore")
+        properties = properties.rename(columns={name: f"{name}_of_region" for name in table})
+        table = table.join(properties).set_index("site")
         return geopandas.GeoDataFrame(table, geometry=geopandas.GeoSeries.from_wkb(table["geometry"]), crs=4326)
 
     @functools.cached_property
@@ -82,7 +86,7 @@ class Dataset:
 
         folder = site_folder(self.resolve(site))
         store: Any = f"{self.location}/{folder}"
-        if not isinstance(self.location, Folder):
+        if not self.location.is_local:
             from sen12builder.storage.bucket import zarr_store
 
             store = zarr_store(store)

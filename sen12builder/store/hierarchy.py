@@ -1,6 +1,7 @@
 """A site's Zarr group: its metadata and small arrays, as xarray, rioxarray and GeoZarr readers expect them."""
 
 import functools
+import io
 import json
 import struct
 from collections.abc import Mapping, Sequence
@@ -11,10 +12,11 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.grid import Grid
+from sen12builder.store.keys import ROOT
 from sen12builder.store.layers import LAYERS
-from sen12builder.store.shards import PLAIN_CODECS, Shard, checksum
+from sen12builder.store.shards import CHECKSUM_BYTES, PLAIN_CODECS, Shard, checksum
 
-ROOT = "zarr.json"
+_TEXT_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
 _CONVENTIONS = [
     {"uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f", "name": "proj"},
     {"uuid": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "name": "spatial"},
@@ -30,43 +32,37 @@ class Variable:
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
-def times(dimension: str, seconds: Sequence[float]) -> Variable:
-    """A time axis in UTC."""
-    attributes = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "proleptic_gregorian"}
-    return Variable((dimension,), np.array(seconds, np.int64), attributes)
-
-
 def group_files(
     grid: Grid, shards: Sequence[Shard], variables: Mapping[str, Variable], attributes: Mapping[str, Any]
 ) -> dict[str, bytes]:
     """Every file of the group but the shards. The root's holds all the metadata, so it opens in one read."""
-    georeferencing = {
-        "zarr_conventions": _CONVENTIONS,
-        "proj:code": f"EPSG:{grid.epsg}",
-        "spatial:dimensions": ["y", "x"],
-        "spatial:transform": [float(value) for value in grid.coefficients],
-    }
-    arrays, files = {}, {}
-    for shard in shards:
-        layer = LAYERS[shard.name]
-        dimensions, fill, described = layer.dimensions, layer.no_data, dict(layer.attributes)
-        if layer.on_site_grid:
-            described = described | {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"} | georeferencing
-        layout = shard.shape, shard.padded_shape, shard.dtype, fill, shard.codecs
-        arrays[shard.name] = _array(*layout, dimensions, described)
-    for name, variable in (_grid_variables(grid) | dict(variables)).items():
-        values, described = variable.values, dict(variable.attributes)
-        if values.dtype.kind == "U":
-            texts = [text.encode() for text in values.tolist()]
-            data = struct.pack("<I", len(texts)) + b"".join(struct.pack("<I", len(text)) + text for text in texts)
-            stored: tuple[Any, ...] = ("string", "", [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}])
-        else:
-            data, stored = values.tobytes(), (values.dtype.name, 0, PLAIN_CODECS)
-        arrays[name] = _array(values.shape, values.shape, *stored, variable.dimensions, described)  # type: ignore[call-arg]
-        files[f"{name}/c{'/0' * values.ndim}"] = data + checksum(data)
-    consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
+    variables = _grid_variables(grid) | dict(variables)
+    arrays = {shard.name: _image_metadata(shard, grid) for shard in shards}
+    arrays |= {name: _variable_metadata(variable) for name, variable in variables.items()}
+    root = group({**attributes, **_georeferencing(grid)})
+    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": arrays}
+
+    files = {chunk_key(name, variable.values.ndim): _encode(variable.values) for name, variable in variables.items()}
     files |= {f"{name}/{ROOT}": to_json(array) for name, array in arrays.items()}
-    return files | {ROOT: to_json(group({**attributes, **georeferencing}) | {"consolidated_metadata": consolidated})}
+    return files | {ROOT: to_json(root)}
+
+
+def chunk_key(name: str, dimensions: int = 1) -> str:
+    """The file of a small array's one chunk."""
+    return f"{name}/c{'/0' * dimensions}"
+
+
+def decode(chunk: bytes, dtype: type) -> list[Any]:
+    """The values in the chunk of a small array."""
+    data = chunk[:-CHECKSUM_BYTES]
+    if dtype is not str:
+        return list(np.frombuffer(data, dtype).tolist())
+    stream = io.BytesIO(data)
+
+    def number() -> int:
+        return int.from_bytes(stream.read(4), "little")
+
+    return [stream.read(number()).decode() for _ in range(number())]
 
 
 def group(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,7 +75,59 @@ def to_json(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
 
 
-def _array(
+def _encode(values: Array) -> bytes:
+    if values.dtype.kind == "U":
+        # Zarr's vlen-utf8: the number of texts, and then each after its length.
+        texts = [text.encode() for text in values.tolist()]
+        data = struct.pack("<I", len(texts)) + b"".join(struct.pack("<I", len(text)) + text for text in texts)
+    else:
+        data = values.tobytes()
+    return data + checksum(data)
+
+
+def _georeferencing(grid: Grid) -> dict[str, Any]:
+    return {
+        "zarr_conventions": _CONVENTIONS,
+        "proj:code": f"EPSG:{grid.epsg}",
+        "spatial:dimensions": ["y", "x"],
+        "spatial:transform": [float(value) for value in grid.coefficients],
+    }
+
+
+def _image_metadata(shard: Shard, grid: Grid) -> dict[str, Any]:
+    layer = LAYERS[shard.name]
+    attributes = dict(layer.attributes)
+    if layer.on_site_grid:
+        # xarray finds the CRS only if it is also listed among the coordinates.
+        attributes |= {"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"}
+        attributes |= _georeferencing(grid)
+    return _array_metadata(
+        shape=shard.shape,
+        file_shape=shard.padded_shape,
+        dtype=shard.dtype,
+        fill=layer.no_data,
+        codecs=shard.codecs,
+        dimensions=layer.dimensions,
+        attributes=attributes,
+    )
+
+
+def _variable_metadata(variable: Variable) -> dict[str, Any]:
+    values = variable.values
+    is_text = values.dtype.kind == "U"
+    return _array_metadata(
+        shape=values.shape,
+        file_shape=values.shape,
+        dtype="string" if is_text else values.dtype.name,
+        fill="" if is_text else 0,
+        codecs=_TEXT_CODECS if is_text else PLAIN_CODECS,
+        dimensions=variable.dimensions,
+        attributes=dict(variable.attributes),
+    )
+
+
+def _array_metadata(
+    *,
     shape: Sequence[int],
     file_shape: Sequence[int],
     dtype: str,
@@ -103,15 +151,13 @@ def _array(
 
 
 def _grid_variables(grid: Grid) -> dict[str, Variable]:
+    def axis(name: str, centres: Array) -> Variable:
+        attributes = {"standard_name": f"projection_{name}_coordinate", "units": "metre", "axis": name.upper()}
+        return Variable((name,), centres, attributes)
+
     gdal_transform = f"{grid.left:.0f} {grid.step_x:g} 0 {grid.top:.0f} 0 {-grid.step_y:g}"
     system = _cf_system(grid.epsg) | {"GeoTransform": gdal_transform}
-    axes = {
-        name: Variable(
-            (name,), values, {"standard_name": f"projection_{name}_coordinate", "units": "metre", "axis": name.upper()}
-        )
-        for name, values in (("x", grid.x), ("y", grid.y))
-    }
-    return axes | {"spatial_ref": Variable((), np.array(0, np.int32), system)}
+    return {"x": axis("x", grid.x), "y": axis("y", grid.y), "spatial_ref": Variable((), np.array(0, np.int32), system)}
 
 
 @functools.cache

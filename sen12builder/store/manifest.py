@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Self
 
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
@@ -29,6 +29,17 @@ class Manifest:
         values |= {"recipe": self.recipe.model_dump(mode="json"), "blocks": asdict(self.blocks)}
         return location.write(KEY, json.dumps(values, indent=2).encode() + b"\n", replace=replace)
 
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """From the values in its file."""
+        return cls(
+            recipe=Recipe.checked(values["recipe"]),
+            blocks=Blocks(**values["blocks"]),
+            mask_version=values["mask_version"],
+            credits=tuple(values["credits"]),
+            switching_masks=values["switching_masks"],
+        )
+
 
 def find_manifest(location: Location) -> Manifest | None:
     """A dataset's manifest, or None where there is nothing yet. Anything else there is refused."""
@@ -44,21 +55,17 @@ def find_manifest(location: Location) -> Manifest | None:
         data = location.read(KEY)
     try:
         values = json.loads(data)
-        if values["format"] == "sen12builder" and values["format_version"] > FORMAT_VERSION:
-            raise _TooNewError
-        return Manifest(
-            Recipe.checked(values["recipe"]), Blocks(**values["blocks"]), values["mask_version"],
-            tuple(values["credits"]), values["switching_masks"],
-        )  # fmt: skip
-    except _TooNewError:
-        raise InputError(
-            f"{location} has format version {values['format_version']}, and this sen12builder reads up to "
-            f"{FORMAT_VERSION}. Upgrade sen12builder."
-        ) from None
+        is_newer = values["format"] == "sen12builder" and values["format_version"] > FORMAT_VERSION
+        if not is_newer:
+            return Manifest.from_json(values)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{location}/{KEY} is damaged or not sen12builder's ({error}). Restore it, or give another path."
         ) from None
+    raise InputError(
+        f"{location} has format version {values['format_version']}, and this sen12builder reads up to "
+        f"{FORMAT_VERSION}. Upgrade sen12builder."
+    )
 
 
 def read_manifest(location: Location) -> Manifest:
@@ -73,7 +80,3 @@ def require_settled_masks(manifest: Manifest, location: Location) -> None:
     """Refuse a dataset whose sites are between two mask versions."""
     if manifest.switching_masks:
         raise InputError(f"{location} is changing its masks. Wait, or finish that with: sen12builder mask {location}")
-
-
-class _TooNewError(Exception):
-    pass

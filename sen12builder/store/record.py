@@ -7,37 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from sen12builder.bands import Array
-from sen12builder.errors import DamagedError, InputError
-from sen12builder.storage.location import CLUTTER, Location
-from sen12builder.store.hierarchy import ROOT, group, to_json
-from sen12builder.store.shards import Shard, ShardReader, is_intact
-
-# Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.
-RECORD, SOURCES = f"record/{ROOT}", f"sources/{ROOT}"
-
-
-def site_folder(site: str) -> str:
-    """Where a site lies in its dataset."""
-    return f"sites/{site}.zarr"
-
-
-def listed_sites(location: Location) -> list[str]:
-    """The ids of the sites that have a folder, whole or not. Hidden files, such as macOS leaves, are none."""
-    return [name.removesuffix(".zarr") for name in location.names("sites") if name.endswith(".zarr") and name[0] != "."]
-
-
-def refuse_sources_alone(location: Location) -> None:
-    """What was published for `--frozen` must not pass for a damaged dataset, and be repaired away."""
-    held = [location.names(site_folder(site)) for site in listed_sites(location)[:3]]
-    # An upload that was cut off leaves its claim.
-    if held and all(set(names) - CLUTTER == {"sources"} for names in held) and not location.names("claims"):
-        raise InputError(
-            f"{location} holds the sources of a dataset, but no pixels. "
-            f"Make them with: sen12builder build --frozen {location} --out ANOTHER_FOLDER"
-        )
+from sen12builder.errors import DamagedError
+from sen12builder.storage.location import Location
+from sen12builder.store.hierarchy import group, to_json
+from sen12builder.store.keys import RECORD, ROOT, site_folder
+from sen12builder.store.shards import Shard
+from sen12builder.support.wording import call
 
 
 def fingerprint(data: bytes) -> str:
@@ -63,28 +38,29 @@ class Record:
 
     def saved(self, folder: Path, files: Mapping[str, bytes]) -> Self:
         """Write small `files` and this record, which then lists them, into a prepared folder."""
-        listed = replace(self, files=self.files | {key: fingerprint(data) for key, data in files.items()})
-        values = vars(listed) | {"shards": {name: vars(shard) for name, shard in self.shards.items()}}
-        listed = replace(listed, digest=fingerprint(to_json(group(values | {"digest": ""}))))
-        own = to_json(group(values | {"digest": listed.digest}))
-        for key, data in {**files, RECORD: own}.items():
+        fingerprints = {key: fingerprint(data) for key, data in files.items()}
+        unsigned = replace(self, files=self.files | fingerprints, digest="")
+        signed = replace(unsigned, digest=fingerprint(unsigned._to_bytes()))
+        for key, data in {**files, RECORD: signed._to_bytes()}.items():
             (folder / key).parent.mkdir(parents=True, exist_ok=True)
             (folder / key).write_bytes(data)
-        return listed
+        return signed
 
-    def small_array(self, location: Location, name: str, dtype: Any) -> Array:
-        """One of the site's numeric arrays along time."""
-        key = f"{name}/c/0"
-        data = location.read(f"{site_folder(self.site['site'])}/{key}")
-        if not is_intact(data):
-            raise DamagedError(
-                f"Site {self.site['site']}: {key} is damaged. Run: sen12builder verify {location} --repair"
-            )
-        return np.frombuffer(data[:-4], dtype)
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self | None:
+        """The record in a file, or None if that is damaged."""
+        try:
+            values = json.loads(data)["attributes"]
+            shards = {name: Shard.from_json(shard) for name, shard in values["shards"].items()}
+            record = cls(**values | {"shards": shards})
+            unsigned = data.replace(record.digest.encode(), b"")
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return None
+        return record if record.digest == fingerprint(unsigned) else None
 
-    def reader(self, location: Location, name: str) -> ShardReader:
-        """Open one of the site's arrays."""
-        return ShardReader(location, site_folder(self.site["site"]), self.shards[name])
+    def _to_bytes(self) -> bytes:
+        shards = {name: shard.to_json() for name, shard in self.shards.items()}
+        return to_json(group(vars(self) | {"shards": shards}))
 
 
 def read_record(location: Location, site: str) -> Record | None:
@@ -95,13 +71,14 @@ def read_record(location: Location, site: str) -> Record | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     try:
-        data = location.read(f"{folder}/{RECORD}")
-        values = json.loads(data)["attributes"]
-        shards = {name: Shard(**s | {"shape": tuple(s["shape"])}) for name, s in values["shards"].items()}
-        record = Record(**values | {"shards": shards})
-        if record.digest == fingerprint(data.replace(record.digest.encode(), b"")) and record.site["site"] == site:
-            return record
-    except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError):
-        pass
-    fault = "its record is missing, damaged or another site's"
-    raise DamagedError(f"Site {site}: {fault}. Run: sen12builder verify {location} --repair", fault)
+        record = Record.from_bytes(location.read(f"{folder}/{RECORD}"))
+    except FileNotFoundError:
+        record = None
+    if record is None or record.site["site"] != site:
+        raise damaged(location, site, "its record is missing, damaged or another site's")
+    return record
+
+
+def damaged(location: Location, site: str, fault: str) -> DamagedError:
+    """The error for a fault in a stored site, with the way to mend it."""
+    return DamagedError(f"Site {site}: {fault}. Run: {call('verify', location, repair=True)}", fault)

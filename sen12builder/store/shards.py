@@ -1,10 +1,11 @@
 """Zarr v3 shards, written and read directly: a chunk is one date of all bands over 256 x 256 px."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import google_crc32c
 import imagecodecs
@@ -13,24 +14,59 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
 from sen12builder.storage.location import Location
+from sen12builder.store.layers import Layer
+from sen12builder.support.wording import call
 
 CHUNK_PX = 256
 BLOSC_LEVEL = 5
+CHECKSUM_BYTES = 4
+# A chunk's offset and length, as two uint64.
+_INDEX_ENTRY_BYTES = 16
 # The CRC32C of any bytes followed by their own CRC32C.
 _CRC_RESIDUE = 0x48674BC7
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 PLAIN_CODECS = [_LITTLE_ENDIAN, {"name": "crc32c"}]
 
 
+Chunk = tuple[bytes, bytes]
+"""A compressed chunk, and its checksum."""
+
+
 @dataclass(frozen=True)
 class Shard:
-    """An array of square frames in one file. `stamp` is the checksum of its index, which ends the file."""
+    """An array of square frames in one file. `stamp` is the checksum of its index, which ends the file.
+
+    The first axis of `shape` counts the frames, unless it is `static`: then it is one frame, without that axis.
+    """
 
     name: str
     shape: tuple[int, ...]
     dtype: str
     length: int = 0
     stamp: int = 0
+    static: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, as a record holds them."""
+        values = dict(vars(self))
+        if not self.static:
+            del values["static"]
+        return values
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        return replace(cls(**values), shape=tuple(values["shape"]))
+
+    @property
+    def frame_count(self) -> int:
+        """How many frames it holds."""
+        return 1 if self.static else self.shape[0]
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """The shape of one of them."""
+        return self.shape if self.static else self.shape[1:]
 
     @property
     def key(self) -> str:
@@ -45,17 +81,18 @@ class Shard:
     @property
     def across(self) -> int:
         """The chunks along a frame's side."""
-        return -(-self.shape[-1] // self.chunk_px)
+        return math.ceil(self.shape[-1] / self.chunk_px)
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:
         """A chunk, without its time axis."""
-        return *self.shape[1:-2], self.chunk_px, self.chunk_px
+        return *self.frame_shape[:-2], self.chunk_px, self.chunk_px
 
     @property
     def padded_shape(self) -> tuple[int, ...]:
         """The array's shape in whole chunks."""
-        return *self.shape[:-2], *[self.across * self.chunk_px] * 2
+        side = self.across * self.chunk_px
+        return *self.shape[:-2], side, side
 
     @property
     def codecs(self) -> list[dict[str, Any]]:
@@ -63,7 +100,7 @@ class Shard:
         blosc = {"cname": "lz4", "clevel": BLOSC_LEVEL, "shuffle": "shuffle", "blocksize": 0}
         blosc["typesize"] = np.dtype(self.dtype).itemsize
         sharding = {
-            "chunk_shape": [1, *self.chunk_shape],
+            "chunk_shape": self.chunk_shape if self.static else (1, *self.chunk_shape),
             "codecs": [_LITTLE_ENDIAN, {"name": "blosc", "configuration": blosc}, {"name": "crc32c"}],
             "index_codecs": PLAIN_CODECS,
             "index_location": "end",
@@ -81,60 +118,72 @@ def is_intact(data: bytes) -> bool:
     return bool(google_crc32c.value(data) == _CRC_RESIDUE)
 
 
-def encode(frame: Array) -> list[tuple[bytes, bytes]]:
-    """The chunks of a (..., y, x) frame, row by row, each with its checksum."""
+def encode(frame: Array) -> list[Chunk]:
+    """The chunks of a (..., y, x) frame, row by row."""
     size = frame.shape[-1]
     side = min(CHUNK_PX, size)
-    chunks = []
-    for top in range(0, size, side):
-        for left in range(0, size, side):
-            block = frame[..., top : top + side, left : left + side]
-            if block.shape[-2:] != (side, side):
-                block = np.pad(block, [(0, 0)] * (block.ndim - 2) + [(0, side - n) for n in block.shape[-2:]])
-            # As an array: given plain bytes, older imagecodecs ignores `typesize` and so shuffles nothing.
-            data = imagecodecs.blosc_encode(
-                np.ascontiguousarray(block), BLOSC_LEVEL,
-                compressor="lz4", shuffle="shuffle", typesize=frame.itemsize, numthreads=1,
-            )  # fmt: skip
-            chunks.append((bytes(data), checksum(bytes(data))))
-    return chunks
+    starts = range(0, size, side)
+    return [_encode_block(frame[..., top : top + side, left : left + side], side) for top in starts for left in starts]
+
+
+def _encode_block(block: Array, side: int) -> Chunk:
+    *channels, height, width = block.shape
+    if (height, width) != (side, side):
+        padded = np.zeros((*channels, side, side), block.dtype)
+        padded[..., :height, :width] = block
+        block = padded
+    # As an array: given plain bytes, older imagecodecs ignores `typesize` and so shuffles nothing.
+    packed = imagecodecs.blosc_encode(
+        np.ascontiguousarray(block),
+        BLOSC_LEVEL,
+        compressor="lz4",
+        shuffle="shuffle",
+        typesize=block.itemsize,
+        numthreads=1,
+    )
+    data = bytes(packed)
+    return data, checksum(data)
 
 
 class ShardWriter:
     """Appends frames as they come, and settles at the end which are kept and in what order."""
 
-    def __init__(self, site_folder: Path, name: str, frame_shape: tuple[int, ...], dtype: str) -> None:
-        self._shard = Shard(name, (0, *frame_shape), dtype)
+    def __init__(self, site_folder: Path, layer: Layer, frame_shape: tuple[int, ...]) -> None:
+        static = layer.axis is None
+        self._shard = Shard(layer.name, frame_shape if static else (0, *frame_shape), layer.dtype, static=static)
         self._path = site_folder / self._shard.key
         self._path.parent.mkdir(parents=True)
         self._length = 0
-        self._frames: list[list[tuple[int, int]]] = []
-        self._checksums = 0
-
-    @property
-    def fingerprint(self) -> int:
+        self._spans_by_slot: list[list[tuple[int, int]]] = []
+        self.fingerprint = 0
         """A number that depends on every byte that was added."""
-        return self._checksums
 
-    def add(self, chunks: Sequence[tuple[bytes, bytes]]) -> int:
+    def add(self, chunks: Sequence[Chunk]) -> int:
         """Append an encoded frame, and return its slot."""
-        self._frames.append([])
+        spans = []
         with self._path.open("ab") as file:
             for data, crc in chunks:
                 file.writelines((data, crc))
-                self._frames[-1].append((self._length, len(data) + len(crc)))
-                self._length += len(data) + len(crc)
-                self._checksums = google_crc32c.extend(self._checksums, crc)
-        return len(self._frames) - 1
+                spans.append((self._length, len(data) + CHECKSUM_BYTES))
+                self._length += len(data) + CHECKSUM_BYTES
+                self.fingerprint = google_crc32c.extend(self.fingerprint, crc)
+        self._spans_by_slot.append(spans)
+        return len(self._spans_by_slot) - 1
 
     def finish(self, slots: Sequence[int] | None = None) -> Shard:
         """Write the index that makes `slots`, or all frames, the time axis."""
-        frames = self._frames if slots is None else [self._frames[slot] for slot in slots]
-        index = np.array(frames, "<u8").tobytes()
+        if slots is None:
+            slots = range(len(self._spans_by_slot))
+        index = np.array([self._spans_by_slot[slot] for slot in slots], "<u8").tobytes()
         with self._path.open("ab") as file:
             file.writelines((index, checksum(index)))
-        shard, length = self._shard, self._length + len(index) + 4
-        return Shard(shard.name, (len(frames), *shard.shape[1:]), shard.dtype, length, google_crc32c.value(index))
+        shard = self._shard
+        return replace(
+            shard,
+            shape=shard.shape if shard.static else (len(slots), *shard.frame_shape),
+            length=self._length + len(index) + CHECKSUM_BYTES,
+            stamp=google_crc32c.value(index),
+        )
 
 
 class ShardReader:
@@ -147,14 +196,12 @@ class ShardReader:
         shard: Shard,
         cached: Callable[[str, Callable[[], bytes]], bytes] | None = None,
     ) -> None:
-        self._cached = cached or (lambda _, fetch: fetch())
-        self.shard, self._location, self._site = shard, location, site_folder
+        self.shard = shard
+        self._location = location
+        self._site_folder = site_folder
         self._key = f"{site_folder}/{shard.key}"
-        index_bytes = shard.shape[0] * shard.across**2 * 16 + 4
-        index = self._checked((shard.length - index_bytes, shard.length), "index")
-        if index[-4:] != struct.pack("<I", shard.stamp):
-            raise self._damaged("is not the one that was indexed")
-        self._index = np.frombuffer(index[:-4], "<u8").reshape(shard.shape[0], shard.across, shard.across, 2)
+        self._cached = cached or (lambda _, fetch: fetch())
+        self._index = self._read_index()
 
     def packed(self, time: int, down: int, across: int) -> bytes:
         """One chunk as it is stored, after its checksum has passed."""
@@ -165,29 +212,36 @@ class ShardReader:
         """One whole chunk, decoded into `out` if that is given, which must be contiguous."""
         data = self.packed(time, down, across)
         out = np.empty(self.shard.chunk_shape, self.shard.dtype) if out is None else out
-        imagecodecs.blosc_decode(memoryview(data)[:-4], numthreads=1, out=out.data.cast("B"))
+        imagecodecs.blosc_decode(memoryview(data)[:-CHECKSUM_BYTES], numthreads=1, out=out.data.cast("B"))
         return out
 
     def pieces(self, row: int, column: int, height: int, width: int) -> Iterator[tuple[int, int, Any, Any]]:
         """The chunks under a window, each with the part to take and where in the window that goes."""
         side = self.shard.chunk_px
-        for down in range(row // side, (row + height - 1) // side + 1):
-            y0, y1 = max(row, down * side), min(row + height, (down + 1) * side)
-            for across in range(column // side, (column + width - 1) // side + 1):
-                x0, x1 = max(column, across * side), min(column + width, (across + 1) * side)
-                taken = np.s_[..., y0 - down * side : y1 - down * side, x0 - across * side : x1 - across * side]
-                yield down, across, taken, np.s_[..., y0 - row : y1 - row, x0 - column : x1 - column]
+        for down, rows_taken, rows_placed in _overlaps(row, height, side):
+            for across, columns_taken, columns_placed in _overlaps(column, width, side):
+                yield down, across, (..., rows_taken, columns_taken), (..., rows_placed, columns_placed)
 
     def window(self, time: int, row: int, column: int, height: int, width: int) -> Array:
         """Part of a frame."""
-        out = np.empty((*self.shard.shape[1:-2], height, width), self.shard.dtype)
+        out = np.empty((*self.shard.frame_shape[:-2], height, width), self.shard.dtype)
         for down, across, taken, placed in self.pieces(row, column, height, width):
             out[placed] = self.chunk(time, down, across)[taken]
         return out
 
-    def frame(self, time: int) -> Array:
-        """A whole frame."""
+    def frame(self, time: int = 0) -> Array:
+        """A whole frame. A static layer has only one."""
         return self.window(time, 0, 0, *self.shard.shape[-2:])
+
+    def _read_index(self) -> Array:
+        """(frame, down, across, 2): each chunk's offset and length."""
+        shard = self.shard
+        shape = shard.frame_count, shard.across, shard.across
+        index_bytes = math.prod(shape) * _INDEX_ENTRY_BYTES + CHECKSUM_BYTES
+        index = self._checked((shard.length - index_bytes, shard.length), "index")
+        if index[-CHECKSUM_BYTES:] != struct.pack("<I", shard.stamp):
+            raise self._damaged("is not the one that was indexed")
+        return np.frombuffer(index[:-CHECKSUM_BYTES], "<u8").reshape(*shape, 2)
 
     def _checked(self, span: tuple[int, int], what: str) -> bytes:
         try:
@@ -201,9 +255,19 @@ class ShardReader:
         return data
 
     def _damaged(self, fault: str) -> DamagedError:
-        site = self._site.rpartition("/")[2].removesuffix(".zarr")
+        site = self._site_folder.rpartition("/")[2].removesuffix(".zarr")
         return DamagedError(
             f"Site {site}: {self.shard.name} {fault}. If the dataset was changed after it was opened, open it "
-            f"again. Otherwise run: sen12builder verify {self._location} --repair",
+            f"again. Otherwise run: {call('verify', self._location, repair=True)}",
             f"{self.shard.name} {fault}",
         )
+
+
+def _overlaps(start: int, length: int, side: int) -> Iterator[tuple[int, slice, slice]]:
+    """Along one axis, each chunk that a window meets, with their overlap counted in the chunk and in the window."""
+    stop = start + length
+    for number in range(start // side, (stop - 1) // side + 1):
+        edge = number * side
+        low = max(start, edge)
+        high = min(stop, edge + side)
+        yield number, slice(low - edge, high - edge), slice(low - start, high - start)

@@ -2,30 +2,47 @@
 
 import numpy as np
 
-from sen12builder.bands import DB_SCALE, Array
+from sen12builder.bands import DB_SCALE, SCL_HIDING, Array
 
 # One pixel in nine gives a dataset's mean and deviation to more digits than scaling needs.
 STRIDE = 3
 CLIPPED_SHARE = 0.02
+_IS_HIDING = np.isin(np.arange(256), SCL_HIDING)
 
 
-def optical_moments(pixels: Array, valid: Array) -> Array:
-    """The number of pixels, then each band's sum, then each band's sum of squares."""
-    kept = valid[1::STRIDE, 1::STRIDE].ravel()
+def moments(pixels: Array, valid: Array) -> Array:
+    """The number of pixels, then each channel's sum, then each channel's sum of squares."""
+    counted = valid[1::STRIDE, 1::STRIDE].ravel()
     values = pixels[:, 1::STRIDE, 1::STRIDE].astype(np.float64).reshape(len(pixels), -1)
-    values = values if kept.all() else values[:, kept]
+    if not counted.all():
+        values = values[:, counted]
     return np.concatenate([[values.shape[1]], values.sum(1), np.einsum("bn,bn->b", values, values)])
 
 
-def radar_statistics(pixels: Array, valid: Array) -> tuple[Array, list[int]]:
-    """Moments in dB, and each polarisation's 2nd and 98th percentile in hundredths of a dB."""
-    moments, percentiles = optical_moments(pixels, valid), []
-    moments[1:] /= np.repeat([DB_SCALE, DB_SCALE**2], len(pixels))
-    for layer in pixels:
-        values = layer.ravel() if valid.all() else layer[valid]
+def radar_moments(backscatter: Array, valid: Array) -> Array:
+    """The `moments` in dB of stored backscatter."""
+    sums = moments(backscatter, valid)
+    sums[1:] /= np.repeat([DB_SCALE, DB_SCALE**2], len(backscatter))
+    return sums
+
+
+def radar_percentiles(backscatter: Array, valid: Array) -> list[int]:
+    """The 2nd and 98th percentile of VV, then of VH, in hundredths of a dB."""
+    percentiles = []
+    for image in backscatter:
+        values = image.ravel() if valid.all() else image[valid]
         lowest = int(values.min())
-        below = np.bincount(np.subtract(values, lowest, dtype=np.intp)).cumsum()
-        percentiles += (
-            below.searchsorted(np.array([CLIPPED_SHARE, 1 - CLIPPED_SHARE]) * len(values)) + lowest
-        ).tolist()
-    return moments, percentiles
+        at_or_below = np.bincount(np.subtract(values, lowest, dtype=np.intp)).cumsum()
+        ranks = np.array([CLIPPED_SHARE, 1 - CLIPPED_SHARE]) * len(values)
+        percentiles += (at_or_below.searchsorted(ranks) + lowest).tolist()
+    return percentiles
+
+
+def hidden_by_scl(scl: Array) -> Array:
+    """Where SCL sees cloud, shadow or no data."""
+    return _IS_HIDING.take(scl)
+
+
+def scl_cloud_share(scl: Array) -> float:
+    """The share of such pixels."""
+    return float(np.count_nonzero(hidden_by_scl(scl)) / scl.size)

@@ -1,14 +1,14 @@
 """Notes on the sites that are not stored: those with no acquisitions, and those that failed."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from sen12builder.catalog.scene import LeftOut
 from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.hierarchy import to_json
+from sen12builder.store.keys import ids_in
 
 Kind = Literal["empty", "failed"]
 
@@ -19,11 +19,11 @@ class Unbuilt:
 
     site: Site
     reason: str
-    left_out: Sequence[LeftOut] = ()
+    left_out: Sequence[Mapping[str, str]] = ()
 
     def save(self, location: Location, kind: Kind) -> None:
         """Note it in the dataset."""
-        values = {"site": self.site.to_json(), "reason": self.reason, "left_out": list(map(asdict, self.left_out))}
+        values = {"site": self.site.to_json(), "reason": self.reason, "left_out": list(self.left_out)}
         location.write(note_key(kind, self.site.id), to_json(values))
 
 
@@ -34,7 +34,7 @@ def note_key(kind: Kind, site: str) -> str:
 
 def noted(location: Location, kind: Kind) -> list[str]:
     """The ids of the sites of one kind."""
-    return [name.removesuffix(".json") for name in location.names(kind) if name.endswith(".json") and name[0] != "."]
+    return ids_in(location, kind, ".json")
 
 
 def read_unbuilt(location: Location, kind: Kind) -> list[Unbuilt]:
@@ -43,8 +43,7 @@ def read_unbuilt(location: Location, kind: Kind) -> list[Unbuilt]:
     def read(site: str) -> Unbuilt | None:
         try:
             values = json.loads(location.read(note_key(kind, site)))
-            left_out = [LeftOut(**entry) for entry in values["left_out"]]
-            return Unbuilt(Site.from_json(values["site"]), values["reason"], left_out)
+            return Unbuilt(Site.from_json(values["site"]), values["reason"], values["left_out"])
         except (FileNotFoundError, KeyError, TypeError, ValueError):
             # A note that is gone or damaged only means that its site is tried again.
             return None

@@ -60,7 +60,7 @@ def first_reasons(by_site: Mapping[str, str], most: int) -> list[str]:
     """A line for each of the first few sites, and one that counts the rest."""
     lines = [f"{site}: {reason}" for site, reason in list(by_site.items())[:most]]
     if len(by_site) > most:
-        lines.append(f"and {len(by_site) - most:,} more")
+        lines.append(f"and {len(by_site) - most:,} more, which the JSON form lists")
     return lines
 
 

@@ -8,6 +8,7 @@ import torch
 
 from sen12builder.bands import (
     CLOUD_CLASSES,
+    DAY_S,
     HIDING_CLASSES,
     L1C_BANDS,
     L2A_BANDS,
@@ -16,7 +17,6 @@ from sen12builder.bands import (
     Mask,
 )
 from sen12builder.grid import LONLAT, transformer
-from sen12builder.samples.frames import DAY_S
 from sen12builder.samples.names import sample_name, stamp
 from sen12builder.samples.sampler import DEFAULT_PATCH
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset

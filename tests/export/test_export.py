@@ -18,7 +18,7 @@ from sen12builder.export import export
 from sen12builder.export.cog import mask_cog, optical_cog
 from sen12builder.grid import Grid
 from sen12builder.report import report
-from sen12builder.storage.location import locate
+from sen12builder.storage.addresses import locate
 from sen12builder.torch import contracts
 
 HOSTILE = '</script><img src=x onerror="document.title=1">'

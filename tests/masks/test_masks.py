@@ -22,7 +22,7 @@ from sen12builder.masks.shadows import within_reach
 from sen12builder.masks.ukis import Ukis
 from sen12builder.pipeline import mask as remasking
 from sen12builder.pipeline.mask import remask
-from sen12builder.storage.location import Folder
+from sen12builder.storage.folder import Folder
 
 
 def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):

@@ -12,17 +12,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import torch
 from distributed import Client
 from torch.utils.data import DataLoader
 
 import sen12builder
-import torch
 from helpers import COMMAND, assert_same_datasets, build, build_arguments, free_port, run, wait_until
 from sen12builder.cluster import connecting as cluster
 from sen12builder.errors import InputError, StorageError
 from sen12builder.pipeline.verify import verify
-from sen12builder.storage import bucket as buckets
-from sen12builder.storage.location import locate
+from sen12builder.storage import claims
+from sen12builder.storage.addresses import locate
 from sen12builder.store.shards import ShardWriter
 from sen12builder.torch import Sen12Dataset
 
@@ -73,7 +73,7 @@ def test_a_cluster_keeps_to_the_providers_limit_and_is_checked_first(stocked, tm
     assert sum(client.nbytes(summary=False).values()) < 100_000
 
     def blind():
-        from sen12builder.storage.location import Folder
+        from sen12builder.storage.folder import Folder
 
         Folder.read = lambda *_: open("/nowhere")  # noqa: PTH123, SIM115
 
@@ -160,7 +160,7 @@ def test_two_builds_at_once(stocked, tmp_path, anywhere, undisturbed, shards):
 
 
 def test_writers_of_different_bytes_never_mix_in_a_bucket(bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr(buckets, "LEASE_S", 3)
+    monkeypatch.setattr(claims, "LEASE_S", 3)
     location, names = locate(bucket), ["zarr.json", *"abcdefgh"]
     location.write("claims/site", b"a writer that died")
     for digest in "xy":

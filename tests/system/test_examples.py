@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import torch
 
 import sen12builder
-import torch
 from sen12builder.torch import evaluate
 
 

@@ -14,7 +14,7 @@ from helpers import Place, build, build_arguments, run
 from provider import TOKEN_SECRET, Provider
 from sen12builder.cluster import scheduling as running
 from sen12builder.net.retry import seconds_until
-from sen12builder.storage.location import Folder
+from sen12builder.storage.folder import Folder
 
 IMPATIENT = {"patience_s": 1}
 

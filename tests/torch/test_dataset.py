@@ -7,12 +7,12 @@ import sys
 import numpy as np
 import psutil
 import pytest
+import torch
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler, Subset, default_collate
 
 import sen12builder
-import torch
 from helpers import Place, build
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.torch import PRESETS, Scale, Sen12Dataset, contracts

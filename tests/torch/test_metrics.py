@@ -6,12 +6,12 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import rasterio
+import torch
 from scipy import ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torch.utils.data import DataLoader
 from torchmetrics.functional import image as library
 
-import torch
 from helpers import SHARED, free_port, run
 from sen12builder.errors import InputError
 from sen12builder.export import export

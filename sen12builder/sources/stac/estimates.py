@@ -1,24 +1,31 @@
 """What a build will download and store, worked out from geometry before anything is searched."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from sen12builder.bands import BAND_METRES, CONTEXT_BANDS, PIXEL_METRES
+from sen12builder.bands import BAND_METRES, CONTEXT_BANDS, PIXEL_METRES, POLARISATIONS
+from sen12builder.catalog.profile import Product
 from sen12builder.grid import Grid
-from sen12builder.masks.context import context_margin
-from sen12builder.pipeline.job import Job, Task
+from sen12builder.masks.context import CONTEXT_FACTOR, context_margin
+from sen12builder.recipe import Recipe
 from sen12builder.sites.mgrs import tile_at
+from sen12builder.sources.stac.neighbours import SiteSearch
+from sen12builder.sources.stac.source import StacSource
+from sen12builder.store.layers import LAYERS, Layer
 from sen12builder.support.wording import amount, counted
 
-# Compressed bytes for a pixel of real imagery: in a provider's file, and for all layers of a stored frame.
+# Compressed bytes for a pixel of real imagery in a provider's file.
 SOURCE_BYTES = {"l2a": 1.45, "l1c": 1.45, "rtc": 3.3, "grd": 1.3}
-STORED_OPTICAL_BYTES, STORED_RADAR_BYTES, STORED_CONTEXT_BYTES = 11.5, 3.4, 150_000
 ANNOTATION_BYTES = 4.7e6
 # A window often adds a clear date to its cloudy one.
 STEPS_PER_WINDOW = 1.3
-OPTICAL_REVISIT_DAYS, RADAR_REVISIT_DAYS = 4, 5
+OPTICAL_REVISIT_DAYS = 4
+RADAR_REVISIT_DAYS = 5
+# Radar files start anywhere, so their tiles are counted at these offsets, in sides.
+RADAR_OFFSETS = (0.125, 0.375, 0.625, 0.875)
 MAX_SITES_TO_MEASURE = 2000
 
 
@@ -37,63 +44,95 @@ class Estimate:
         return f"{counted(self.sites, 'site')} to build, {self.start} to {self.end}. At the usual revisits: {sizes}."
 
 
-def quick_estimate(job: Job, groups: Sequence[Sequence[Task]]) -> Estimate:
+def quick_estimate(source: StacSource, groups: Sequence[Sequence[SiteSearch]]) -> Estimate:
     """For the usual number of acquisitions. `plan` counts the real ones."""
-    recipe = job.recipe
-    days = (recipe.end - recipe.start).days + 1
-    optical, radar = days / OPTICAL_REVISIT_DAYS, days / RADAR_REVISIT_DAYS
-    if recipe.window_days:
-        optical = min(optical, days / recipe.window_days * STEPS_PER_WINDOW)
-        radar = min(radar, optical)
-    count = sum(map(len, groups))
-    measured = groups[:: count // MAX_SITES_TO_MEASURE + 1]
-    download = sum(
-        optical * optical_bytes(job, grids) + radar * radar_bytes(job, grids)
-        for grids in ([task.site.grid for task in group] for group in measured)
-    )
-    stored = sum(stored_bytes(task.site.grid, optical, radar) for group in groups for task in group)
-    return Estimate(count, download * count / max(sum(map(len, measured)), 1), stored, recipe.start, recipe.end)
+    recipe = source.recipe
+    dates, passes = _usual_frames(recipe)
+    sites = sum(map(len, groups))
+    measured = [[search.site.grid for search in group] for group in groups[:: sites // MAX_SITES_TO_MEASURE + 1]]
+    download = sum(dates * optical_bytes(source, grids) + passes * radar_bytes(source, grids) for grids in measured)
+    download *= sites / max(sum(map(len, measured)), 1)
+    sites_by_size = Counter(search.site.grid.width for group in groups for search in group)
+    stored = sum(count * stored_bytes(size, dates, passes) for size, count in sites_by_size.items())
+    return Estimate(sites, download, stored, recipe.start, recipe.end)
 
 
-def stored_bytes(grid: Grid, optical_dates: float, radar_dates: float) -> float:
-    """A site's size on disk."""
-    optical = grid.width**2 * STORED_OPTICAL_BYTES + STORED_CONTEXT_BYTES * bool(context_margin(grid.width))
-    return optical_dates * optical + radar_dates * grid.width**2 * STORED_RADAR_BYTES
+def stored_bytes(size: int, dates: float, passes: float) -> float:
+    """The size on disk of a site that is `size` pixels wide."""
+    frames = {"time": dates, "s1_time": passes, None: 1}
+    return sum(frames[layer.axis] * _side_px(layer, size) ** 2 * layer.bytes_per_pixel for layer in LAYERS.values())
 
 
-def optical_bytes(job: Job, grids: Sequence[Grid]) -> float:
+def grid_read(band: str, grid: Grid) -> Grid:
+    """What is fetched of a band for a site: with its surroundings, if the masker needs those."""
+    return grid.padded(context_margin(grid.width)) if band in CONTEXT_BANDS else grid
+
+
+def optical_bytes(source: StacSource, grids: Sequence[Grid]) -> float:
     """One date of neighbouring sites, which fetch a tile once."""
-    product = job.recipe.product
-    layers = [(product, band) for band in job.recipe.bands]
-    layers += [("l1c", band) for band in job.masker.bands if job.masker.needs_l1c and product != "l1c"]
-    total = 0.0
-    for (level, metres, wide), bands in Counter((p, BAND_METRES[b], b in CONTEXT_BANDS) for p, b in layers).items():
-        tile_px = _tile_px(job, level)
-        read = (grid.padded(context_margin(grid.width)) if wide else grid for grid in grids)
-        tiles = {tile for grid in read for tile in _source_tiles(grid, tile_px * metres)}
-        total += bands * len(tiles) * tile_px**2 * SOURCE_BYTES[level]
+    total = _product_bytes(source, source.recipe.product, source.recipe.bands, grids)
+    if source.reads_l1c_twins:
+        total += _product_bytes(source, "l1c", source.masker.bands, grids)
     return total
 
 
-def radar_bytes(job: Job, grids: Sequence[Grid]) -> float:
-    """One pass over neighbouring sites. Radar files start anywhere, so this is the mean over offsets."""
-    tile_px, offsets = _tile_px(job, job.recipe.radar), (0.125, 0.375, 0.625, 0.875)
+def radar_bytes(source: StacSource, grids: Sequence[Grid]) -> float:
+    """One pass over neighbouring sites."""
+    product = source.recipe.radar
+    tile_px = _tile_px(source, product)
     side = tile_px * PIXEL_METRES
-    tiles = sum(
-        len({tile for grid in grids for tile in _source_tiles(grid, side, offset * side)}) for offset in offsets
-    )
-    annotation = ANNOTATION_BYTES * (job.recipe.radar == "grd")
-    return annotation + 2 * tiles / len(offsets) * tile_px**2 * SOURCE_BYTES[job.recipe.radar]
+    tiles = sum(_count_tiles(grids, side, offset * side) for offset in RADAR_OFFSETS) / len(RADAR_OFFSETS)
+    pixels = len(POLARISATIONS) * tiles * tile_px**2
+    return pixels * SOURCE_BYTES[product] + (ANNOTATION_BYTES if product == "grd" else 0)
 
 
-def _tile_px(job: Job, product: str) -> int:
-    profile = next(profile for name, profile in job.sources.items() if name == product)
-    return profile.collection(getattr(profile, product)[0]).tile_px
+def _usual_frames(recipe: Recipe) -> tuple[float, float]:
+    """A site's optical dates, and its radar passes."""
+    days = (recipe.end - recipe.start).days + 1
+    dates = days / OPTICAL_REVISIT_DAYS
+    passes = days / RADAR_REVISIT_DAYS
+    if recipe.window_days:
+        dates = min(dates, days / recipe.window_days * STEPS_PER_WINDOW)
+        passes = min(passes, dates)
+    return dates, passes
 
 
-def _source_tiles(grid: Grid, side_metres: float, offset: float = 0) -> Iterator[tuple[int, int]]:
+def _side_px(layer: Layer, size: int) -> int:
+    if layer.on_site_grid:
+        return size
+    margin = context_margin(size)
+    return (size + 2 * margin) // CONTEXT_FACTOR if margin else 0
+
+
+def _product_bytes(source: StacSource, product: Product, bands: Sequence[str], grids: Sequence[Grid]) -> float:
+    tile_px = _tile_px(source, product)
+    # Bands that are alike in these two ways meet the same tiles, which are counted once.
+    alike = defaultdict(list)
+    for band in bands:
+        alike[BAND_METRES[band], band in CONTEXT_BANDS].append(band)
+    tiles = 0
+    for (metres, _), own in alike.items():
+        tiles += len(own) * _count_tiles([grid_read(own[0], grid) for grid in grids], tile_px * metres)
+    return tiles * tile_px**2 * SOURCE_BYTES[product]
+
+
+def _tile_px(source: StacSource, product: Product) -> int:
+    profile = source.profiles[product]
+    return profile.collection(profile.names(product)[0]).tile_px
+
+
+def _count_tiles(grids: Sequence[Grid], side_metres: float, offset_metres: float = 0) -> int:
+    return len({tile for grid in grids for tile in _tiles_under(grid, side_metres, offset_metres)})
+
+
+def _tiles_under(grid: Grid, side_metres: float, offset_metres: float) -> Iterator[tuple[int, int]]:
+    """The row and column of each source tile that a grid meets."""
+
+    def numbers(near_edge: float, far_edge: float) -> range:
+        first = int((near_edge + offset_metres) // side_metres)
+        last = int((far_edge - 1 + offset_metres) // side_metres)
+        return range(first, last + 1)
+
     left, bottom, right, top = grid.bounds
     x, y = tile_at(grid.epsg, (left + right) / 2, (bottom + top) / 2).origin
-    for row in range(int((y - top + offset) // side_metres), int((y - bottom - 1 + offset) // side_metres) + 1):
-        for column in range(int((left - x + offset) // side_metres), int((right - 1 - x + offset) // side_metres) + 1):
-            yield row, column
+    return itertools.product(numbers(y - top, y - bottom), numbers(left - x, right - x))

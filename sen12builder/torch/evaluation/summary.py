@@ -7,7 +7,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.index import STRATA
+from sen12builder.store.tables import STRATA
 from sen12builder.torch.regions import REGIONS
 
 RESAMPLES = 1000

@@ -1,0 +1,90 @@
+"""The layout `triplets`: radar, cloudy and clear patches with split lists, as the single-date models read them."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from sen12builder.bands import L1C_BANDS, Array
+from sen12builder.errors import InputError
+from sen12builder.export.cog import decibel_cog, layer_cog
+from sen12builder.export.job import ExportJob, File
+from sen12builder.samples.frames import load_frames
+from sen12builder.samples.names import sample_name
+from sen12builder.samples.sampler import Pick, Sampler
+from sen12builder.samples.selection import Selection
+from sen12builder.sites.site import SPLITS
+from sen12builder.storage.location import Location
+from sen12builder.store.dataset import Dataset
+from sen12builder.store.layers import LAYERS
+from sen12builder.store.reader import SiteReader
+
+LISTED_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
+# GLF-CR reads the first, and DSen2-CR the second.
+LIST_SEPARATORS = {"data.csv": ",", "datasetfilelist.csv": "\t"}
+
+
+def pick_triplets(
+    dataset: Dataset, chosen: Array, period: tuple[float, float], patch: int | None
+) -> tuple[dict[str, list[Pick]], int]:
+    """The fixed monotemporal samples of each `chosen` site, and their side."""
+    selection = Selection.checked({"task": "monotemporal", "patch": patch})
+    sampler = Sampler(list(load_frames(dataset.index, chosen)), selection, varies=False)
+    start, stop = period
+    picks = defaultdict(list)
+    for pick in map(sampler.pick, range(len(sampler))):
+        if pick.target and all(start <= step.time < stop for step in (pick.target, *pick.inputs)):
+            picks[dataset.site_ids[pick.target.site]].append(pick)
+    if not picks:
+        raise InputError("No triplet lies within those dates. Widen `start` and `end`.")
+    return picks, sampler.patch
+
+
+def triplet_files(job: ExportJob, stored: SiteReader, picks: Sequence[Pick]) -> Iterator[File]:
+    """Four files of one name for each pick: the three images, and the cloudy date's mask."""
+    for pick in picks:
+        (cloudy,) = pick.inputs
+        clear = pick.target
+        assert clear is not None
+        frames = {
+            "s1": ("s1", cloudy.s1_index),
+            "s2_cloudfree": ("s2", clear.frame),
+            "s2_cloudy": ("s2", cloudy.frame),
+            "mask": ("mask", cloudy.frame),
+        }
+        for folder, (layer, frame) in frames.items():
+            make = functools.partial(_patch_cog, job, stored, layer, frame, clear.row, clear.column)
+            yield File(f"{folder}/{_file_name(stored.site.id, pick)}", make)
+
+
+def write_split_lists(dataset: Dataset, out: Location, picks: Mapping[str, Sequence[Pick]]) -> None:
+    """Both models number the splits from 1, and have no place for `none`."""
+    split_of = dict(zip(dataset.site_ids, dataset.index.sites["split"].to_pylist(), strict=True))
+    rows = [
+        (str(SPLITS.index(split_of[site]) + 1), *LISTED_FOLDERS, _file_name(site, pick))
+        for site, own in picks.items()
+        if split_of[site] in SPLITS
+        for pick in own
+    ]
+    for name, separator in LIST_SEPARATORS.items():
+        out.write(name, "".join(f"{separator.join(row)}\n" for row in rows).encode())
+
+
+def _patch_cog(job: ExportJob, stored: SiteReader, layer: str, frame: int, row: int, column: int) -> bytes:
+    assert job.patch is not None
+    window = row, column, job.patch, job.patch
+    pixels = stored.layer(layer).window(frame, *window)
+    grid = stored.site.grid.window(*window)
+    if layer == "s1":
+        return decibel_cog(pixels, grid)
+    # These models take 13 bands, and L2A has no B10.
+    if layer == "s2" and "B10" not in job.bands:
+        pixels = np.insert(pixels, L1C_BANDS.index("B10"), 0, axis=0)
+    return layer_cog(LAYERS[layer], pixels, L1C_BANDS, grid)
+
+
+def _file_name(site: str, pick: Pick) -> str:
+    target = pick.target
+    assert target is not None
+    return f"{sample_name(site, (target.row, target.column), target.time)}.tif"

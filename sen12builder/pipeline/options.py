@@ -1,0 +1,135 @@
+"""The keywords of `build` and `survey`, from a call and from a config file."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from sen12builder.catalog.profile import DEFAULT_CATALOG
+from sen12builder.errors import InputError
+from sen12builder.masks.masker import MaskerLike
+from sen12builder.recipe import Recipe
+from sen12builder.sites.regions import RegionsLike
+from sen12builder.support.settings import Settings, expanded, read_toml
+from sen12builder.support.wording import unknown
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMATS = ("zarr", "geotiff")
+_PATH_KEYS = ("regions", "catalog", "radar_catalog", "out", "frozen", "geoid")
+
+
+class BuildKeywords(TypedDict, total=False):
+    """The settings of a build. `docs/building.md` explains them. None is the same as leaving one out."""
+
+    start: str | date | None
+    end: str | date | None
+    size: int | None
+    every: str | int | None
+    product: Literal["l2a", "l1c"] | None
+    radar: Literal["rtc", "grd"] | None
+    backscatter: Literal["gamma0", "sigma0"] | None
+    masker: MaskerLike | None
+    max_gap_days: float | None
+    min_coverage: float | None
+    max_clear_cloud: float | None
+    seed: int | None
+    split_shares: tuple[float, float, float] | list[float] | None
+    split_distance_km: float | None
+
+    config: PathLike | None
+    frozen: PathLike | None
+    catalog: PathLike | None
+    radar_catalog: PathLike | None
+    geoid: PathLike | None
+    sites: int | None
+    limit: int | None
+    shard: str | None
+    scheduler: PathLike | None
+    format: Literal["zarr", "geotiff"] | None
+    requester_pays: bool | None
+    yes: bool | None
+
+
+class Options(Settings):
+    """The settings that say where and how much to build, and have no say in the pixels."""
+
+    out: str = "dataset"
+    frozen: str | None = None
+    catalog: str = DEFAULT_CATALOG
+    radar_catalog: str | None = None
+    geoid: str | None = None
+    sites: int | None = None
+    limit: int | None = None
+    shard: str = "0/1"
+    scheduler: str | None = None
+    format: str = "zarr"
+    requester_pays: bool = False
+    yes: bool = False
+
+    @property
+    def part(self) -> tuple[int, int]:
+        """The part of a job array that `shard` names, counted from 0, and how many parts there are."""
+        if numbers := re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", self.shard):
+            part, parts = map(int, numbers.groups())
+            if parts > 0 and part <= parts:
+                return part % parts, parts
+        raise InputError(f"{self.shard!r} is not a shard. Give I/N, with I from 0 to N-1 or from 1 to N.")
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What a user gave. `recipe_settings` are only those, because a dataset's own recipe fills in the rest."""
+
+    regions: RegionsLike
+    options: Options
+    recipe_settings: dict[str, Any]
+
+
+RECIPE_KEYS = tuple(key for key in Recipe.model_fields if key != "sources")
+
+
+def read_arguments(regions: RegionsLike, out: PathLike | None, keywords: Mapping[str, Any]) -> Arguments:
+    """Sort the arguments of a call, which go before those of its `config` file."""
+    given = {key: _plain(value) for key, value in {**keywords, "out": out}.items() if value is not None}
+    config = given.pop("config", None)
+    if config:
+        saved = _read_config(Path(config))
+        saved_regions = saved.pop("regions", None)
+        regions = saved_regions if regions is None else regions
+        given = saved | given
+    known = [*Options.model_fields, *RECIPE_KEYS]
+    if strays := [key for key in given if key not in known]:
+        origin = f"{config}: " if config else ""
+        raise InputError(origin + unknown("setting", strays[0], known))
+    options = Options.checked({key: value for key, value in given.items() if key not in RECIPE_KEYS})
+    _check(regions, options)
+    return Arguments(regions, options, {key: value for key, value in given.items() if key in RECIPE_KEYS})
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """A path in the file is relative to the file. A name such as `world` stays a name."""
+    saved = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
+    for key in _PATH_KEYS:
+        text = saved.get(key)
+        if isinstance(text, str) and "://" not in text:
+            beside = path.parent / expanded(text)
+            if key == "out" or beside.exists():
+                saved[key] = str(beside)
+    return saved
+
+
+def _check(regions: RegionsLike, options: Options) -> None:
+    if (regions is None) == (options.frozen is None):
+        raise InputError("Give either `regions`, with a file or 'world', or `frozen`, with a dataset to make again.")
+    if any(number is not None and number < 1 for number in (options.sites, options.limit)):
+        raise InputError("`sites` and `limit` count sites, so give 1 or more.")
+    if options.format not in FORMATS:
+        raise InputError(unknown("format", options.format, FORMATS))

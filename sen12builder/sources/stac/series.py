@@ -1,0 +1,128 @@
+"""Reads a site's series frame by frame, and hands each on while the next ones are on their way."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sen12builder.catalog.reasons import LeftOut, Reason, UnusableError
+from sen12builder.catalog.scene import Overpass
+from sen12builder.errors import SourceLostError
+from sen12builder.read.frames import Reader
+from sen12builder.sources.assembly import PreparedFrame, SiteAssembler
+from sen12builder.sources.stac import pairing
+from sen12builder.sources.stac.candidates import Candidates
+from sen12builder.sources.stac.frames import FrameReader
+from sen12builder.sources.stac.source import StacSource
+from sen12builder.store.frames import Timeline
+from sen12builder.support import runtime
+
+T = TypeVar("T")
+
+# Enough frames to hide the latency, and few enough to bound the memory.
+MAX_FRAMES_AHEAD = 8
+MAX_PIXELS_AHEAD = 2 * 2048**2
+SCL_READS_PER_FRAME = 4
+
+
+@dataclass(frozen=True)
+class Series:
+    """What was read. `usable` are the candidates less those that dropped out. Without a pair there is no `timeline`."""
+
+    timeline: Timeline | None
+    usable: Candidates
+
+
+class SeriesReader:
+    """Fills an assembler with the frames that the plan asks for."""
+
+    def __init__(self, source: StacSource, reader: Reader, assembler: SiteAssembler, candidates: Candidates) -> None:
+        self._recipe = source.recipe
+        self._assembler = assembler
+        self._candidates = candidates
+        self._frames = FrameReader(source, reader, assembler, candidates.terrain)
+        frames_in_memory = MAX_PIXELS_AHEAD // assembler.writer.site.grid.width**2
+        self._ahead = min(max(frames_in_memory, 1), MAX_FRAMES_AHEAD)
+        self._slots: dict[Overpass, int] = {}
+        self._cloud: dict[Overpass, float] = {}
+        self._dropped: dict[Overpass, LeftOut] = {}
+
+    async def read(self) -> Series:
+        """Plan and read until no frame drops out, because a dropped one may change the choice of others."""
+        usable = self._candidates
+        while True:
+            usable = usable.without(self._dropped)
+            self._dropped = {}
+            if not pairing.choose(usable, self._recipe, {}).radar:
+                return Series(None, usable)
+            if self._recipe.window_days:
+                await self._look_at_clouds(pairing.ranked_windows(usable, self._recipe))
+            if self._dropped:
+                continue
+            plan = pairing.choose(usable, self._recipe, self._cloud)
+            sensors = self._add(plan.optical, self._frames.optical), self._add(plan.radar, self._frames.radar)
+            await runtime.together(sensors)
+            if not self._dropped:
+                return Series(plan.timeline(self._slots) if plan.has_both_sensors else None, usable)
+
+    async def _look_at_clouds(self, windows: Sequence[Sequence[Overpass]]) -> None:
+        """Read the SCL of each window's dates, up to its first clear one. A lone date is kept anyway."""
+        with_a_choice = [window for window in windows if len(window) > 1]
+        while undecided := [date for date in map(self._next_to_look_at, with_a_choice) if date]:
+            ahead = self._ahead * SCL_READS_PER_FRAME
+            async with aclosing(self._usable(undecided, self._frames.cloud_share, ahead)) as shares:
+                async for date, share in shares:
+                    self._cloud[date] = share
+
+    def _next_to_look_at(self, window: Sequence[Overpass]) -> Overpass | None:
+        for date in window:
+            if date in self._cloud:
+                if self._cloud[date] < self._recipe.max_clear_cloud:
+                    return None
+            elif date not in self._dropped and date.level("l2a"):
+                return date
+        return None
+
+    async def _add(self, planned: Sequence[Overpass], read: Callable[[Overpass], Awaitable[PreparedFrame]]) -> None:
+        unread = [overpass for overpass in planned if overpass not in self._slots]
+        async with aclosing(self._usable(unread, read, self._ahead)) as frames:
+            async for overpass, frame in frames:
+                self._slots[overpass] = await asyncio.to_thread(self._assembler.add, frame)
+
+    async def _usable(
+        self, overpasses: Iterable[Overpass], read: Callable[[Overpass], Awaitable[T]], ahead: int
+    ) -> AsyncGenerator[tuple[Overpass, T], None]:
+        """What `read` gives for each overpass. Those that cannot be used are noted as dropped."""
+
+        async def attempt(overpass: Overpass) -> tuple[Overpass, T | LeftOut]:
+            try:
+                return overpass, await read(overpass)
+            except SourceLostError as error:
+                return overpass, LeftOut(overpass.first.id, Reason.FILE_LOST, str(error))
+            except UnusableError as error:
+                return overpass, error.left_out(overpass.first.id)
+
+        async with aclosing(_in_order(map(attempt, overpasses), ahead)) as results:
+            async for overpass, result in results:
+                if isinstance(result, LeftOut):
+                    self._dropped[overpass] = result
+                else:
+                    yield overpass, result
+
+
+async def _in_order(works: Iterable[Awaitable[T]], ahead: int) -> AsyncGenerator[T, None]:
+    """Results in their order, so that the same site always gives the same bytes."""
+    running: deque[asyncio.Future[T]] = deque()
+    try:
+        for work in works:
+            running.append(asyncio.ensure_future(work))
+            if len(running) >= ahead:
+                yield await running.popleft()
+        while running:
+            yield await running.popleft()
+    finally:
+        for future in running:
+            future.cancel()
+            future.add_done_callback(lambda done: done.cancelled() or done.exception())

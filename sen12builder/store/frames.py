@@ -1,0 +1,126 @@
+"""Frames as the writer takes them and the reader gives them, whatever their source."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sen12builder.bands import Array
+from sen12builder.store import statistics
+from sen12builder.store.cells import count_cells
+from sen12builder.store.layers import LAYERS, Axis
+from sen12builder.store.shards import Chunk, encode
+
+NO_PARTNER = -1
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """When and by what a frame was taken.
+
+    `time` is in POSIX seconds, `orbit` is the relative one, and the sun's angles are in degrees. `items` names
+    the products that gave its pixels, with spaces between.
+    """
+
+    time: int
+    platform: str = ""
+    orbit: int = -1
+    orbit_state: str = ""
+    items: str = ""
+    sun_azimuth: float | None = None
+    sun_zenith: float | None = None
+
+
+@dataclass(frozen=True)
+class EncodedImage:
+    """One frame of one layer, compressed."""
+
+    shape: tuple[int, ...]
+    chunks: list[Chunk]
+
+    @classmethod
+    def of(cls, name: str, image: Array) -> "EncodedImage":
+        """Compress an image of the layer `name`."""
+        if image.dtype != LAYERS[name].dtype:
+            raise TypeError(f"The layer {name} holds {LAYERS[name].dtype}, not {image.dtype}.")
+        return cls(image.shape, encode(image))
+
+
+@dataclass(frozen=True)
+class FrameFacts:
+    """What the indexes need to know of a frame. `scl_cloud` is optical, and the last two are radar's."""
+
+    acquisition: Acquisition
+    moments: Array
+    scl_cloud: float | None = None
+    percentiles: Sequence[int] = ()
+    absent_cells: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class EncodedFrame:
+    """A frame that is ready to be written. Encoding is the costly step, and any thread may do it."""
+
+    axis: Axis
+    facts: FrameFacts
+    images: Mapping[str, EncodedImage]
+
+
+@dataclass(frozen=True)
+class OpticalFrame:
+    """One date: (band, y, x) `pixels` as the layer `s2` holds them, which are `valid` where all have data."""
+
+    acquisition: Acquisition
+    pixels: Array
+    valid: Array
+    scl: Array | None = None
+    context: Array | None = None
+
+    def encoded(self) -> EncodedFrame:
+        """Compress it, and sum it up."""
+        if self.scl is None:
+            scl, scl_cloud = np.zeros(self.valid.shape, np.uint8), None
+        else:
+            scl, scl_cloud = self.scl, statistics.scl_cloud_share(self.scl)
+        facts = FrameFacts(self.acquisition, statistics.moments(self.pixels, self.valid), scl_cloud)
+        return EncodedFrame("time", facts, _encoded(s2=self.pixels, scl=scl, context=self.context))
+
+
+@dataclass(frozen=True)
+class RadarFrame:
+    """One pass: (2, y, x) `pixels` as the layer `s1` holds them, with the flags of `s1_terrain` if it has any."""
+
+    acquisition: Acquisition
+    pixels: Array
+    valid: Array
+    terrain: Array | None = None
+
+    def encoded(self) -> EncodedFrame:
+        """Compress it, and sum it up."""
+        facts = FrameFacts(
+            self.acquisition,
+            statistics.radar_moments(self.pixels, self.valid),
+            percentiles=statistics.radar_percentiles(self.pixels, self.valid),
+            absent_cells=count_cells(~self.valid),
+        )
+        return EncodedFrame("s1_time", facts, _encoded(s1=self.pixels, s1_terrain=self.terrain))
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The frames that a site keeps, as the writer's slots in time order.
+
+    `partners` has, for each optical date, the position of its pass in `radar`, or `NO_PARTNER`.
+    """
+
+    optical: Sequence[int]
+    radar: Sequence[int]
+    partners: Sequence[int]
+
+    def slots(self, axis: Axis) -> Sequence[int]:
+        """Those along one axis."""
+        return self.optical if axis == "time" else self.radar
+
+
+def _encoded(**images: Array | None) -> dict[str, EncodedImage]:
+    return {name: EncodedImage.of(name, image) for name, image in images.items() if image is not None}

@@ -1,0 +1,26 @@
+"""Where a site's files lie in its dataset."""
+
+from sen12builder.storage.location import LAST_FILE, Location
+
+SITES = "sites"
+ROOT = LAST_FILE
+# Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.
+RECORD = f"record/{ROOT}"
+SOURCES_GROUP = "sources"
+SOURCES = f"{SOURCES_GROUP}/{ROOT}"
+
+
+def site_folder(site: str) -> str:
+    """Where a site lies in its dataset."""
+    return f"{SITES}/{site}.zarr"
+
+
+def listed_sites(location: Location) -> list[str]:
+    """The ids of the sites that have a folder, whole or not."""
+    return ids_in(location, SITES, ".zarr")
+
+
+def ids_in(location: Location, folder: str, suffix: str) -> list[str]:
+    """The ids in a folder of one entry a site. Hidden files, such as macOS leaves, are none."""
+    names = (name for name in location.names(folder) if not name.startswith("."))
+    return [name.removesuffix(suffix) for name in names if name.endswith(suffix)]

@@ -1,0 +1,94 @@
+"""The columns of the site index and of the frame index, and how a site's record fills them."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import pyarrow as pa
+
+from sen12builder.store.cells import COUNTED
+from sen12builder.store.layers import SERVED_LAYERS
+from sen12builder.store.record import Record
+
+STRATA = ("climate", "land_cover")
+
+_TIME = pa.timestamp("ms", "UTC")
+_CELL_COUNTS = pa.list_(pa.uint16())
+_GEOPARQUET = {
+    "version": "1.1.0",
+    "primary_column": "geometry",
+    "columns": {"geometry": {"encoding": "WKB", "geometry_types": ["Polygon", "MultiPolygon"]}},
+}
+SITES = pa.schema(
+    {
+        "site": pa.string(),
+        "name": pa.string(),
+        "split": pa.string(),
+        **dict.fromkeys(STRATA, pa.string()),
+        "properties": pa.string(),
+        "lon": pa.float64(),
+        "lat": pa.float64(),
+        "epsg": pa.int32(),
+        "x": pa.int32(),
+        "y": pa.int32(),
+        "size": pa.int32(),
+        "dates": pa.int32(),
+        "radar_dates": pa.int32(),
+        "bytes": pa.int64(),
+        "left_out": pa.string(),
+        "s2_moments": pa.list_(pa.float64()),
+        "s1_moments": pa.list_(pa.float64()),
+        "sensor_shift": pa.list_(pa.float32()),
+        # The length and the stamp of each served layer's shard, so that the loader reads no record.
+        "shards": pa.list_(pa.int64()),
+        "mask_version": pa.string(),
+        "digest": pa.string(),
+        "geometry": pa.binary(),
+    },
+    {"geo": json.dumps(_GEOPARQUET)},
+)
+FRAMES = pa.schema(
+    {
+        "site": pa.string(),
+        "frame": pa.int32(),
+        "time": _TIME,
+        **dict.fromkeys(COUNTED, pa.float32()),
+        **{f"cells_{name}": _CELL_COUNTS for name in COUNTED},
+        "cells_no_radar": _CELL_COUNTS,
+        "scl_cloud": pa.float32(),
+        "shift": pa.float32(),
+        "s1_index": pa.int32(),
+        "s1_time": _TIME,
+        "s1_orbit": pa.int16(),
+        "s1_shift": pa.float32(),
+        "s1_percentiles": pa.list_(pa.int16()),
+    }
+)
+
+
+def site_row(record: Record) -> dict[str, Any]:
+    """A site's row in the site index."""
+    properties = record.site["properties"]
+    served = [record.shards[layer.name] for layer in SERVED_LAYERS]
+    return {
+        **record.site,
+        **{stratum: str(properties[stratum]) for stratum in STRATA if stratum in properties},
+        "properties": json.dumps(properties),
+        "dates": record.shards["s2"].frame_count,
+        "radar_dates": record.shards["s1"].frame_count,
+        "bytes": sum(shard.length for shard in record.shards.values()),
+        "left_out": json.dumps(Counter(entry["reason"] for entry in record.left_out)),
+        "shards": [number for shard in served for number in (shard.length, shard.stamp)],
+        "digest": record.digest,
+        "geometry": bytes.fromhex(record.site["geometry"]),
+    }
+
+
+def frame_table(record: Record) -> pa.Table:
+    """A site's rows in the frame index."""
+    count = len(record.frames["time"])
+    pixels = record.site["size"] ** 2
+    columns = {**record.frames, "site": [record.site["site"]] * count, "frame": range(count)}
+    for name in COUNTED:
+        columns[name] = [sum(cells) / pixels for cells in record.frames[f"cells_{name}"]]
+    return pa.Table.from_pydict(columns, FRAMES)
