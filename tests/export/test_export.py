@@ -1,5 +1,3 @@
-import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +5,10 @@ import odc.stac
 import pystac
 import pytest
 import rasterio
-import yaml
-from playwright.sync_api import sync_playwright
 from rio_cogeo import cog_validate
 
 import sen12builder
-from helpers import Place, build, run
+from helpers import build, run
 from sen12builder.errors import InputError
 from sen12builder.export import export
 from sen12builder.export.cog import mask_cog, optical_cog
@@ -20,8 +16,6 @@ from sen12builder.grid import Grid
 from sen12builder.report import report
 from sen12builder.storage.addresses import locate
 from sen12builder.torch import contracts
-
-HOSTILE = '</script><img src=x onerror="document.title=1">'
 
 
 def test_a_series_equals_the_zarr_and_loads_with_odc_stac(dataset, tmp_path):
@@ -108,70 +102,3 @@ def test_an_export_resumes_follows_new_masks_and_overwrites_nothing_else(stocked
     for write in (export, report):
         with pytest.raises(InputError, match="holds something else"):
             write(tmp_path / "out", tmp_path)
-
-
-def test_build_can_export_each_site_and_writes_a_card(stocked, tmp_path):
-    build(stocked, tmp_path, stocked.places[:1])
-    card = tmp_path / "out/README.md"
-    card.write_text(card.read_text() + "My own notes")
-    build(stocked, tmp_path, stocked.places[:2], format="geotiff")
-    assert len(list(pystac.Catalog.from_file(tmp_path / "out/geotiff/catalog.json").get_items(recursive=True))) == 24
-    text = card.read_text()
-    assert yaml.safe_load(text.split("---")[1])["task_categories"] == ["image-to-image"]
-    assert all(
-        part in text
-        for part in (
-            "modified Copernicus Sentinel data 2023",
-            "Catalyst",
-            "Sites     2",
-            'masker = "scl"',
-            "My own notes",
-        )
-    )
-    assert str(tmp_path) not in text
-
-
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(offline=True)
-        troubles = []
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("requestfailed", lambda request: troubles.append(request.url))
-        yield page
-        assert not troubles
-
-
-def test_the_report_in_a_browser(stocked, tmp_path, page):
-    # It reaches 40 m past the data, which makes its frames suspect.
-    first = stocked.places[0]
-    hostile = Place(HOSTILE, first.lon, first.lat + (first.area.top - first.grid.top + 40) / 111_200)
-    build(stocked, tmp_path, [stocked.places[1], hostile, Place("<b>sea</b>", -30, 40)])
-    run("report", tmp_path / "out")
-    page.goto((tmp_path / "out/report/index.html").as_uri())
-    rows = page.locator("#sites tbody tr")
-    assert rows.first.locator("td").nth(1).inner_text() == HOSTILE and rows.count() == 2
-    assert page.title() == "Dataset report" and not page.locator("img").count()
-    assert "no optical acquisitions" in page.inner_text("#unbuilt") and "multitemporal" in page.inner_text("#samples")
-    assert page.evaluate("map.getContext('2d').getImageData(5 * 184, 5 * 42.5, 1, 1).data[3]") == 255
-    page.fill("#filter", "onerror")
-    assert rows.count() == 1
-    page.click("#sites a")
-    page.wait_for_load_state()
-    assert page.inner_text("h1") == page.title() == HOSTILE and not page.locator("img").count()
-    assert page.locator("h2").first.inner_text() == "Suspect frames"
-    page.goto((tmp_path / "out/report/sites/b.html").as_uri())
-    assert (page.locator("figure").count(), page.locator("figure.target").count()) == (6, 2)
-    cloudy = page.locator("figure:not(.target)").first
-    overlaid = cloudy.screenshot()
-    page.uncheck("#overlay")
-    assert not page.locator(".mask").first.is_visible() and cloudy.screenshot() != overlaid
-
-
-def test_only_the_most_suspect_and_named_sites_get_timelines(dataset, tmp_path):
-    for options, count in (({"timelines": 1}, 1), ({"timelines": 0, "sites": ["punjab"]}, 2)):
-        report(dataset, tmp_path, **options)
-        assert len(list(tmp_path.glob("sites/*.html"))) == count

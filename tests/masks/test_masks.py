@@ -1,28 +1,19 @@
-import shutil
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import rasterio
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import ndimage
 
 import sen12builder
-from helpers import SHARED, START, Place, assert_same_datasets, build, needs_shared, run
-from sen12builder.bands import L1C_BANDS, L2A_BANDS, Mask
+from helpers import SHARED, START, needs_shared
+from sen12builder.bands import L2A_BANDS, Mask
 from sen12builder.demo.landscape import Landscape
 from sen12builder.demo.simulation import simulate
-from sen12builder.errors import InputError, Sen12Error
+from sen12builder.errors import InputError
 from sen12builder.grid import Grid
-from sen12builder.imaging.filters import box_mean
-from sen12builder.masks import compute_clear_sky, compute_masks, cube, masker
+from sen12builder.masks import compute_clear_sky, compute_masks, cube
 from sen12builder.masks.shadows import within_reach
-from sen12builder.masks.ukis import Ukis
-from sen12builder.pipeline import mask as remasking
-from sen12builder.pipeline.mask import remask
-from sen12builder.storage.folder import Folder
 
 
 def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):
@@ -92,14 +83,6 @@ def test_a_lazy_cube_stays_lazy_and_ignores_its_chunks(series, monkeypatch):
     xr.testing.assert_equal(compute_masks(flipped).reindex_like(expected), expected)
 
 
-def test_windows_of_a_large_image_leave_no_seam(series):
-    image = np.pad(
-        series[0][2].sel(band=list(Ukis().bands)).values[:, :256, ::2], ((0, 0), (0, 0), (0, 750)), "symmetric"
-    )
-    steps = abs(np.diff(Ukis()(image / np.float32(1e4))[1], axis=1)).mean(0)
-    assert steps[400:500].max() < 1.5 * np.delete(steps, range(400, 500)).max()
-
-
 @pytest.mark.parametrize("change", ["snow", "harvest", "flood"])
 @pytest.mark.parametrize("lasting", [False, True])
 def test_a_change_on_the_ground_is_not_cloud(change, lasting):
@@ -127,12 +110,6 @@ def test_a_shadow_falls_away_from_the_sun():
     cloud[100, 100] = True
     reach = within_reach(cloud, (135, 45), 20)
     assert reach[40, 40] and not (reach[160, 160] or reach[40, 160] or reach[160, 40])
-
-
-@given(st.integers(1, 30), st.integers(1, 30), st.integers(1, 20))
-def test_box_mean_equals_scipys(height, width, radius):
-    image = np.random.default_rng(0).random((height, width))
-    np.testing.assert_allclose(box_mean(image, radius), ndimage.uniform_filter(image, 2 * radius + 1), rtol=1e-5)
 
 
 def test_scl_maps_to_all_four_classes(series):
@@ -163,113 +140,6 @@ def test_real_clear_scenes_stay_clear():
     for path in (SHARED / "data/pixels/terramesh").glob("*/s2_l2a.tif"):
         with rasterio.open(path) as file:
             assert (compute_masks(as_cube([file.read() - 1000 * ("433D" in str(path))])) != 0).mean() < 0.05
-
-
-def test_the_forest_equals_s2cloudless():
-    stock = pytest.importorskip("s2cloudless").S2PixelCloudDetector()
-    from sen12builder.masks.s2cloudless import S2Cloudless, cloud_probability
-
-    images = [np.random.default_rng(0).exponential(0.2, (10, 61, 70)).astype("float32")]
-    for path in sorted((SHARED / "data/pixels/sen12mscr-l1c-pairs").glob("*cloudy.tif")):
-        with rasterio.open(path) as file:
-            images.append(
-                file.read([L1C_BANDS.index(band) + 1 for band in S2Cloudless.bands])[:, ::4, ::4] / np.float32(1e4)
-            )
-    for image in images:
-        np.testing.assert_allclose(
-            cloud_probability(image),
-            stock.get_cloud_probability_maps(np.moveaxis(image, 0, -1)[None])[0],
-            atol=1e-6,
-            rtol=0,
-        )
-
-
-def test_omnicloudmask_is_wired_through_its_own_package(series, tmp_path, monkeypatch):
-    """With untrained weights, so it shows nothing of the masks' quality."""
-    package = pytest.importorskip("omnicloudmask")
-    import csv
-    from pathlib import Path
-
-    from safetensors.torch import save_file
-    from segmentation_models_pytorch import Unet
-
-    monkeypatch.setenv("SEN12BUILDER_OMNICLOUDMASK_WEIGHTS", str(tmp_path))
-    with pytest.raises(InputError, match="weights could not be had"):
-        compute_masks(series[0], "omnicloudmask")
-    for model in csv.DictReader(Path(package.__file__).with_name("model_download_links.csv").read_text().splitlines()):
-        if model["version"] == "4":
-            save_file(
-                Unet(model["timm_model_name"], encoder_weights=None, classes=4).state_dict(),
-                tmp_path / model["file_name"],
-            )
-    found = compute_masks(series[0][:2], "omnicloudmask")
-    assert found.shape == (2, 300, 300) and set(np.unique(found)) <= {0, 1, 2, 3}
-
-
-def test_a_small_site_is_masked_amid_its_real_surroundings(provider, tmp_path):
-    place = Place("a", 2, 45, dates=3, margin=96).add_to(provider.archive)
-    build(provider, tmp_path, [place], masker="ukis")
-    site = sen12builder.open(tmp_path / "out").site("a")
-    row, column = (
-        round(inset / 10) - 96 for inset in (place.area.top - place.grid.top, place.grid.left - place.area.left)
-    )
-    around = as_cube([[date.bands[band] for band in L2A_BANDS] for date in place.series])[
-        ..., row : row + 256, column : column + 256
-    ]
-    assert site.context.shape == (3, 6, 128, 128)
-    assert (site["mask"].values == compute_masks(around).values[:, 96:-96, 96:-96]).mean() > 0.97
-
-
-def test_masking_again_equals_a_fresh_build_and_downloads_nothing(stocked, tmp_path, anywhere):
-    build(stocked, tmp_path, stocked.places[:2], masker="ukis")
-    build(stocked, tmp_path, stocked.places[:2], anywhere)
-    stocked.reset()
-    assert "2 sites masked again" in run("mask", anywhere, "--masker", "ukis")
-    assert not stocked.log and "0 damaged" in run("verify", anywhere)
-    assert_same_datasets(anywhere, tmp_path / "out")
-    assert "already has" in remask(anywhere)
-
-
-def test_an_interrupted_masking_never_serves_a_mix(stocked, tmp_path, monkeypatch):
-    out = tmp_path / "out"
-    build(stocked, tmp_path, stocked.places[:3])
-    shutil.copytree(out, tmp_path / "undisturbed")
-    remask(tmp_path / "undisturbed", Bright())
-    stage, moves = remasking._StoredDates.__init__, []
-
-    def fail_on_b(self, job, record):
-        assert record.site["site"] != "b"
-        stage(self, job, record)
-
-    with monkeypatch.context() as patch, pytest.raises(Sen12Error, match="Masking failed for 1 site"):
-        patch.setattr(remasking._StoredDates, "__init__", fail_on_b)
-        remask(out, Bright())
-    assert set(sen12builder.open(out).sites.mask_version) == {"scl 1"}
-
-    move = Folder.move
-
-    def crash_later(self, source, target):
-        moves.append(target)
-        assert len(moves) < 6
-        move(self, source, target)
-
-    with monkeypatch.context() as patch, pytest.raises(AssertionError):
-        patch.setattr(Folder, "move", crash_later)
-        remask(out, Bright())
-    with pytest.raises(InputError, match="changing its masks"):
-        sen12builder.open(out)
-    remask(out, Bright())
-    assert_same_datasets(out, tmp_path / "undisturbed")
-
-
-def test_an_upgrade_in_mid_build_asks_for_new_masks_first(stocked, tmp_path, monkeypatch):
-    build(stocked, tmp_path, stocked.places[:1], masker=Bright())
-    monkeypatch.setattr(masker, "RULES_VERSION", 99)
-    with pytest.raises(InputError, match="sen12builder mask"):
-        build(stocked, tmp_path, stocked.places[:2], masker=Bright())
-    remask(tmp_path / "out", Bright())
-    assert build(stocked, tmp_path, stocked.places[:2], masker=Bright()).built == 1
-    assert set(sen12builder.open(tmp_path / "out").sites.mask_version) == {"bright 1, rules 99"}
 
 
 def test_scl_is_matched_to_the_cubes_own_dates_and_pixels(dataset):

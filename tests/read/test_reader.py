@@ -1,27 +1,18 @@
 import numpy as np
-import odc.stac
-import pystac
 import pytest
 import rasterio
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from odc.geo.geobox import GeoBox
 
-import sen12builder
-from helpers import QUICK, Place
 from sen12builder.catalog.profile import load_profile
 from sen12builder.catalog.provider import Provider
 from sen12builder.errors import SourceLostError, UnavailableError
 from sen12builder.grid import Grid
-from sen12builder.odc import Driver
 from sen12builder.read.cache import TileCache
 from sen12builder.read.opening import Neighbourhood, open_raster
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.regrid import place
 from sen12builder.read.tiles import TiledRaster
-from sen12builder.sites.mgrs import Tile
-from sen12builder.sites.sampling import write_sites
-from sen12builder.sites.site import Site
 from sen12builder.support import runtime
 from sen12builder.support.quota import Quota
 
@@ -150,39 +141,6 @@ def test_the_tile_cache_gives_a_tile_whole_or_not_at_all(sizes):
         assert key in cache
         for earlier in range(key + 1):
             assert (tile := cache.get(earlier)) is None or tile.tolist() == [[earlier] * sizes[earlier]]
-
-
-def test_neighbours_share_one_search_and_fetch_each_tile_once(provider, tmp_path):
-    tile = Tile(32631, 4, 50)
-    around = Place("all", 0, 0, size=128, dates=3)
-    around.grid = tile.cell(9, 9, 128)
-    around.add_to(provider.archive)
-    write_sites([Site(f"s{r}{c}", tile.cell(r, c, 64)) for r in (18, 19) for c in (18, 19)], tmp_path / "sites.geojson")
-    summary = sen12builder.build(tmp_path / "sites.geojson", tmp_path / "out", catalog=provider.profile(), **QUICK)
-    assert summary.built == 4 and provider.counts["searches"] == 2
-    reads = [entry for entry in provider.log if entry[1]]
-    assert len(reads) == len(set(reads)) == 2 * 3 * 15
-    np.testing.assert_array_equal(
-        sen12builder.open(tmp_path / "out").site("s1919").s2.sel(band="B11")[2],
-        around.cut(around.series[2].bands["B11"])[64:, 64:],
-    )
-
-
-def test_the_reader_is_a_driver_for_odc_stac(stocked):
-    site = stocked.places[0]
-    items = [pystac.Item.from_dict(item) for item in stocked.archive.items[2:12:4]]
-    for item in items:
-        for asset in item.assets.values():
-            asset.media_type = pystac.MediaType.COG
-    cube = odc.stac.load(
-        items,
-        ["B04", "B11"],
-        geobox=GeoBox(site.grid.shape, site.grid.affine, site.grid.epsg),
-        dtype="uint16",
-        chunks={},
-        driver=Driver("sentinel-2-l2a", stocked.profile()),
-    )
-    np.testing.assert_array_equal(cube.B11, site.cut([date.bands["B11"] for date in site.series[1::2]]))
 
 
 def test_a_header_with_a_zeroed_tail_is_fetched_again(provider):

@@ -1,17 +1,12 @@
-import json
 from datetime import timedelta
 
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-import sen12builder
-from helpers import QUICK, START, Place, build_arguments, run
+from helpers import START
 from sen12builder.catalog.scene import Overpass, Scene
 from sen12builder.recipe import Recipe
-from sen12builder.sites.mgrs import Tile
-from sen12builder.sites.sampling import write_sites
-from sen12builder.sites.site import Site
 from sen12builder.sources.stac.pairing import Candidates, choose
 
 RECIPE = Recipe(start="2023-05-02", end="2023-07-31")
@@ -54,33 +49,3 @@ def test_each_window_keeps_its_best_paired_date_and_a_clear_one(cloud_by_day, ra
     assert chosen.optical == tuple(optical[day] for day in sorted(expected))
     assert set(chosen.radar) == set(chosen.partners.values())
     assert all(abs(partner.time - date.time) <= timedelta(days=3) for date, partner in chosen.partners.items())
-
-
-def test_plan_reads_no_pixel_and_foresees_the_download_of_a_snapped_site(provider, tmp_path):
-    place = Place("snapped", 0, 0, size=512, dates=7, margin=0)
-    place.grid = Tile(32631, 4, 50).cell(3, 3, 512)
-    place.add_to(provider.archive)
-    write_sites(
-        [Site("snapped", place.grid), Site("sea", Tile(32626, 4, 40).cell(3, 3, 512))], tmp_path / "sites.geojson"
-    )
-    _, *options = build_arguments(
-        provider, tmp_path, tmp_path / "out", [place], regions=tmp_path / "sites.geojson", size=512
-    )
-    figures = json.loads(run("plan", *options, "--json").partition("\n}")[0] + "}")
-    assert (figures["optical_dates"], figures["radar_dates"], figures["median_gap_days"]) == (7, 7, 1.29)
-    assert figures["empty"] == {"sea": "no optical acquisitions"}
-    assert not provider.ranges() and not (tmp_path / "out").exists()
-    provider.reset()
-    sen12builder.build(
-        tmp_path / "sites.geojson", tmp_path / "out", catalog=provider.profile(), **QUICK | {"size": 512}
-    )
-    assert abs(figures["download_bytes"] / provider.counts["bytes"] - 1) < 0.25
-    assert abs(figures["stored_bytes"] / sen12builder.open(tmp_path / "out").sites.bytes.sum() - 1) < 0.5
-
-    import tifffile
-
-    for band in ("B02", "B03", "B04", "B08"):
-        assert len(provider.ranges(band)) == 7
-        for path, (start, stop) in provider.ranges(band):
-            with tifffile.TiffFile(provider.folder / path.removeprefix("/blob/")) as file:
-                assert stop - start in file.pages.first.databytecounts

@@ -1,0 +1,32 @@
+import threading
+
+import pytest
+
+import sen12builder
+from sen12builder.errors import InputError, StorageError
+from sen12builder.storage import claims
+from sen12builder.storage.addresses import locate
+
+
+def test_writers_of_different_bytes_never_mix_in_a_bucket(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "LEASE_S", 3)
+    location, names = locate(bucket), ["zarr.json", *"abcdefgh"]
+    location.write("claims/site", b"a writer that died")
+    for digest in "xy":
+        (tmp_path / digest).mkdir()
+        for name in names:
+            (tmp_path / digest / name).write_text(digest)
+    writers = [threading.Thread(target=location.publish, args=(tmp_path / digest, "site", digest)) for digest in "xy"]
+    for action in ("start", "join"):
+        for writer in writers:
+            getattr(writer, action)()
+    assert len({location.read(f"site/{name}") for name in names}) == 1
+
+
+def test_a_bucket_without_credentials_or_existence_is_explained(bucket, monkeypatch):
+    with pytest.raises(StorageError, match="NoSuchBucket"):
+        sen12builder.open("s3://absent/data")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    for url in ("s3://data/other", "gs://data/other", "az://data/other"):
+        with pytest.raises(InputError, match="credentials"):
+            sen12builder.open(url)
