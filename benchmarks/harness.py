@@ -16,10 +16,11 @@ import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from helpers import COMMAND, START
+from helpers import COMMAND
 from provider import Provider
 from sen12builder.demo.simulation import simulate
 from sen12builder.grid import Grid
+from simulated import START
 
 __all__ = ["COMMAND", "START", "Provider", "Usage", "measure", "stock"]
 SIMULATED_PX, DISTINCT_DATES = 768, 2

@@ -18,9 +18,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sen12builder.pipeline.job import Outcome
 
 from sen12builder.pipeline import build as building
+from sen12builder.pipeline.update import Outcome
 from sen12builder.sites.site import centres
 from sen12builder.store.keys import site_folder
 from sen12builder.store.record import Record
@@ -65,7 +65,7 @@ def frames(seed):
     )
 
 
-async def trivial_site(job, task, share):
+async def trivial_site(job, task, quota):
     ((lon, lat),) = centres([task.site]).tolist()
     row = task.site.to_json() | {"lon": lon, "lat": lat, "geometry": "010300000000000000", "sensor_shift": None}
     row |= {"mask_version": job.masker.version, "s2_moments": [1] * 25, "s1_moments": [1] * 5}
@@ -74,20 +74,23 @@ async def trivial_site(job, task, share):
         row, frames(int(abs(lon)) % 64), [], {name: replace(shard, name=name) for name in ("s2", "s1", "mask")}
     )
     await asyncio.to_thread(record.saved, job.location.root / site_folder(task.id), {"zarr.json": b"{}"})
-    return Outcome(task.id, "built")
+    return Outcome("built")
 
 
 def client(folder):
     """The real `build` but for its sites, in a process of its own so that its memory shows."""
     import scale
 
-    building.build_site, building.try_catalogs, building._require_room = (
-        scale.trivial_site,
-        lambda *_: None,
-        lambda *_: None,
-    )
-    stamps, count = [], building._count
-    building._count = lambda *arguments: (stamps.append(time.monotonic()), count(*arguments))
+    stamps = []
+    count = building._Build._count
+
+    def count_and_stamp(*arguments):
+        stamps.append(time.monotonic())
+        count(*arguments)
+
+    building.update_site = scale.trivial_site
+    building.try_catalogs = building._require_room = lambda *_: None
+    building._Build._count = count_and_stamp
     summary = building.build(
         folder / "sites.geojson", folder / "out", scheduler=folder / "scheduler.json", quiet=True, **SETTINGS
     )

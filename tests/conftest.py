@@ -8,9 +8,11 @@ import boto3
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import Place, free_port, wait_until_listening
+from helpers import free_port, wait_until_listening
 from provider import Provider
+from sen12builder import demo
 from sen12builder.catalog import credentials
+from simulated import Place, five_places, store
 
 OFFLINE = Path(__file__).with_name("offline")
 runpy.run_path(str(OFFLINE / "sitecustomize.py"))
@@ -26,6 +28,8 @@ os.environ |= {
     "PROJ_NETWORK": "OFF",
     "HF_HUB_OFFLINE": "1",
     "MPLBACKEND": "Agg",
+    # Test processes share the cores, so a library's idle threads must not spin.
+    "OMP_WAIT_POLICY": "PASSIVE",
 }
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -42,10 +46,7 @@ def provider(tmp_path):
 @pytest.fixture(scope="session")
 def stocked_provider(tmp_path_factory):
     with Provider(tmp_path_factory.mktemp("stocked")) as server:
-        server.places = [
-            Place(name, lon, 47.5, seed=seed)
-            for seed, (name, lon) in enumerate(zip("abcde", (1, 4, 7.5, 10.5, 14), strict=True))
-        ]
+        server.places = five_places()
         for place in server.places:
             place.add_to(server.archive)
         yield server
@@ -60,17 +61,18 @@ def stocked(stocked_provider):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The folder that `sen12builder demo` makes, and what it printed."""
-    folder = tmp_path_factory.mktemp("cwd")
-    done = subprocess.run([sys.executable, "-m", "sen12builder", "demo"], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return folder / "demo", done.stdout
+def small_dataset(tmp_path_factory):
+    """The five small places. A test that changes it takes a copy."""
+    return store(tmp_path_factory.mktemp("small") / "dataset", five_places())
 
 
 @pytest.fixture(scope="session")
-def dataset(demo):
-    return demo[0] / "dataset"
+def dataset(tmp_path_factory):
+    """The demo's four places of 256 px with 14 dates each."""
+    series = {"size": demo.SIZE, "dates": demo.DATES, "days_apart": demo.DAYS_APART, "start": demo.FIRST_TIME}
+    places = [Place(name, *lonlat, seed=seed, **series) for seed, (name, lonlat) in enumerate(demo.PLACES.items())]
+    folder = tmp_path_factory.mktemp("large") / "dataset"
+    return store(folder, places, masker="ukis", start="2023-04-01", end="2023-09-15")
 
 
 @pytest.fixture(scope="session")

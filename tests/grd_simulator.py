@@ -9,8 +9,8 @@ import numpy as np
 import rasterio
 from pyproj import Geod, Transformer
 
-from helpers import START
 from sen12builder.grid import Grid
+from simulated import START
 
 GEOID_METRES, SIDE_PX, LINE_S, INCIDENCE = 48, 1200, 0.0015, np.radians(38)
 BETA_DIVISOR, NOISE = 474.0, {"VV": 1500.0, "VH": 900.0}

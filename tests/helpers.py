@@ -1,80 +1,27 @@
-"""What many tests share: simulated places, running the command, and comparing datasets."""
+"""What many tests share: building from a test server, running the command, and comparing datasets."""
 
+import contextlib
 import functools
 import json
 import socket
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from typer.testing import CliRunner
 
 import sen12builder
-from sen12builder.demo.archive import on_coarse_grid
-from sen12builder.demo.simulation import simulate
-from sen12builder.sites.placing import place_sites
-from sen12builder.sites.regions import Feature
+from sen12builder.cli import app
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not (SHARED / "data").exists(), reason="needs the reference data beside the checkout")
-START = datetime(2023, 5, 2, 10, 30, 21, tzinfo=UTC)
 QUICK = {"start": "2023-05-01", "end": "2023-07-31", "size": 64, "every": "all", "masker": "scl"}
 COMMAND = [sys.executable, "-m", "sen12builder"]
-
-
-@dataclass
-class Place:
-    """A simulated series around a point, with the pixels that a site there should hold."""
-
-    name: str
-    lon: float
-    lat: float
-    size: int = 64
-    dates: int = 6
-    margin: int = 6
-    seed: int = 0
-    days_apart: int = 10
-
-    @functools.cached_property
-    def grid(self):
-        return place_sites([Feature(self.name, "", {}, [(self.lon, self.lat)])], self.size)[0].grid
-
-    @functools.cached_property
-    def area(self):
-        return on_coarse_grid(self.grid, self.margin)
-
-    @functools.cached_property
-    def series(self):
-        return list(simulate(self.area, START, self.dates, seed=self.seed, days_apart=self.days_apart))
-
-    def cut(self, pixels):
-        row, column = (round((self.area.top - self.grid.top) / 10), round((self.grid.left - self.area.left) / 10))
-        return np.asarray(pixels)[..., row : row + self.size, column : column + self.size]
-
-    def add_to(self, archive, **options):
-        for number, date in enumerate(self.series):
-            archive.add_optical(
-                self.area, date.time, date.l2a, baseline=("05.10", "03.01")[number % 2], sun=date.sun, **options
-            )
-            if archive.profile.rtc:
-                archive.add_radar(self.area, date.radar_time, date.power)
-        return self
-
-    def assert_optical(self, site, dates=None):
-        series = self.series if dates is None else [self.series[number] for number in dates]
-        assert site.time.values.astype("M8[s]").astype(int).tolist() == [date.time.timestamp() for date in series]
-        np.testing.assert_array_equal(site.s2, self.cut([[date.bands[b] for b in site.band.values] for date in series]))
-
-    def assert_stored_in(self, dataset):
-        site = sen12builder.open(dataset).site(self.name)
-        self.assert_optical(site)
-        np.testing.assert_allclose(site.s1, 10 * np.log10(self.cut([date.power for date in self.series])), atol=0.0051)
 
 
 def write_regions(path, places):
@@ -103,13 +50,40 @@ def build_arguments(server, tmp_path, out, places=None, **settings):
     return ["build", *(f"--{key.replace('_', '-')}={value}" for key, value in options.items())]
 
 
-def run(*arguments, status=0, **options):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, stdin=subprocess.DEVNULL, **options
-    )
+def run(*arguments, status=0, cwd="."):
+    """Run a command in this process, and return what it printed."""
+    with contextlib.chdir(cwd):
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.stdout + done.stderr
+
+
+def run_process(*arguments, status=0, cwd=None):
+    """The same in a process of its own, as a shell does."""
+    command = [*COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, cwd=cwd)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done.stdout + done.stderr
+
+
+def flipped(data):
+    return data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
+
+
+@functools.cache
+def loaded(dataset, site):
+    return sen12builder.open(dataset).site(site).load()
+
+
+def stored(dataset, sample, name, seconds, bands=None):
+    row, column = sample["window"].tolist()
+    side = sample["s1"].shape[-1]
+    array = loaded(dataset, sample["site"])[name]
+    array = array.sel({array.dims[0]: np.asarray(seconds).astype("M8[s]")})[
+        ..., row : row + side, column : column + side
+    ]
+    return (array.sel(band=list(bands)) if bands else array).values
 
 
 def assert_same_datasets(one, other):

@@ -20,7 +20,7 @@ from sen12builder.support import runtime
 from sen12builder.support.version import __version__
 
 MAX_BODY_BYTES = 256 << 20
-_answered_hosts: set[str | None] = set()
+_answered_hosts: set[tuple[str | None, int | None]] = set()
 
 
 class ForbiddenError(RefusedError):
@@ -76,13 +76,13 @@ async def send(
             allow_redirects=redirects,
             proxy=_proxy(url.scheme, url.host),
         ) as response:
-            _answered_hosts.add(url.host)
+            _answered_hosts.add((url.host, url.port))
             return await _body(response, subject, span)
     except PassingFaultError as error:
         fault = error
     # The library's own messages may quote the address, and with it the token.
     except aiohttp.ClientConnectorError:
-        first_contact = url.host not in _answered_hosts
+        first_contact = (url.host, url.port) not in _answered_hosts
         fault = PassingFaultError(f"no connection to {url.host}:{url.port}", first_contact=first_contact)
     except (aiohttp.ClientError, TimeoutError) as error:
         fault = PassingFaultError(type(error).__name__)

@@ -60,7 +60,7 @@ def site_sheets(stored: SiteReader, bands: Sequence[str]) -> dict[str, bytes]:
 def _shrunk_in_units(frame: Array, layer: Layer, factor: int) -> Array:
     # `shrink` passes over zeros, so that is where no-data has to be.
     above_no_data = np.subtract(frame, layer.no_data, dtype=np.int32)
-    return (shrink(above_no_data, factor) + layer.no_data) * layer.scale
+    return np.asarray((shrink(above_no_data, factor) + layer.no_data) * layer.scale)
 
 
 def _sheet(pictures: list[Array], kind: str) -> bytes:

@@ -104,7 +104,8 @@ class _Pair:
     def __init__(self, prediction: Tensor, target: Tensor, flags: Tensor) -> None:
         self.prediction = prediction.float()
         self.target = target.float()
-        self._weights = flags.flatten(2).float()
+        # In float32, a processor's sums would differ with its number of threads. Not every GPU has float64.
+        self._weights = flags.flatten(2).to(torch.float64 if flags.is_cpu else torch.float32)
         self._counted = flags[:, 0]
         if not self._counted.all():
             # Zeros make an edge that both images share, so metrics with windows also keep away from it.
@@ -114,8 +115,9 @@ class _Pair:
     def _mean(self, values: Tensor, counted: Tensor | None = None) -> Tensor:
         """Of (B, H, W) values. `counted` weighs the pixels."""
         weights = self._weights if counted is None else self._weights * counted.flatten(1)[:, None]
-        totals = weights.to(values.dtype) @ values.flatten(1)[..., None]
-        return totals[..., 0] / weights.sum(2)
+        dtype = torch.promote_types(weights.dtype, values.dtype)
+        totals = weights.to(dtype) @ values.flatten(1)[..., None].to(dtype)
+        return (totals[..., 0] / weights.sum(2)).to(values.dtype)
 
     @functools.cached_property
     def mse(self) -> Tensor:

@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 import pytest
 import shapely
 
-from helpers import SHARED, Place, needs_shared
+from helpers import SHARED, needs_shared
 from sen12builder.catalog.items import to_scenes
 from sen12builder.catalog.profile import load_profile
 from sen12builder.recipe import Recipe
-from sen12builder.sources.stac import pairing
+from sen12builder.sources.stac.candidates import candidates_among
 from sen12builder.support import antimeridian
+from simulated import Place
 
 PC, ES, CDSE = "planetary-computer", "earth-search", "copernicus-data-space"
 L2A, C1, L1C, GRD = "sentinel-2-l2a", "sentinel-2-c1-l2a", "sentinel-2-l1c", "sentinel-1-grd"
@@ -91,9 +92,7 @@ def test_providers_agree_on_an_overpass():
 def test_the_newest_reprocessing_comes_first():
     found = parsed("reprocessed-duplicates")
     inside = found.scenes[0].footprint.centroid
-    optical = pairing.candidates(
-        {"l2a": found}, Place("a", inside.x, inside.y).grid, Recipe(), need_twins=False
-    ).optical
+    optical = candidates_among({"l2a": found}, Place("a", inside.x, inside.y).grid, Recipe(), need_twins=False).optical
     assert optical and all([scene.baseline for scene in one.scenes] == ["05.00", "02.14"] for one in optical)
 
 

@@ -47,7 +47,7 @@ def test_a_job_that_the_disk_cannot_hold_is_refused(stocked, tmp_path):
     whole_country = geopandas.GeoDataFrame(
         geometry=geopandas.GeoSeries.from_wkt(["POLYGON ((0 40, 20 40, 20 55, 0 55, 0 40))"])
     )
-    with pytest.raises(InputError, match=r"free, too little.*--sites"):
+    with pytest.raises(InputError, match=r"free, too little.*`sites=N`"):
         sen12builder.build(
             whole_country,
             tmp_path / "out",

@@ -8,14 +8,16 @@ import rasterio
 from rio_cogeo import cog_validate
 
 import sen12builder
-from helpers import build, run
+from helpers import run
 from sen12builder.errors import InputError
 from sen12builder.export import export
-from sen12builder.export.cog import mask_cog, optical_cog
+from sen12builder.export.cog import layer_cog
 from sen12builder.grid import Grid
 from sen12builder.report import report
 from sen12builder.storage.addresses import locate
+from sen12builder.store.layers import LAYERS
 from sen12builder.torch import contracts
+from simulated import five_places, store
 
 
 def test_a_series_equals_the_zarr_and_loads_with_odc_stac(dataset, tmp_path):
@@ -51,8 +53,8 @@ def test_a_series_equals_the_zarr_and_loads_with_odc_stac(dataset, tmp_path):
 def test_files_of_any_size_are_valid_and_exact(tmp_path, size):
     pixels, grid = np.random.default_rng(0).integers(0, 4, (2, size, size), np.uint8), Grid(32631, 5e5, 5e6, size, size)
     for data, expected in (
-        (optical_cog(pixels.astype(np.uint16), ["B02", "B03"], grid), pixels),
-        (mask_cog(pixels[0], grid), pixels[:1]),
+        (layer_cog(LAYERS["s2"], pixels.astype(np.uint16), ["B02", "B03"], grid), pixels),
+        (layer_cog(LAYERS["mask"], pixels[0], (), grid), pixels[:1]),
     ):
         (tmp_path / "file.tif").write_bytes(data)
         assert cog_validate(tmp_path / "file.tif", strict=True) == (True, [], [])
@@ -79,8 +81,9 @@ def test_triplets_are_what_the_single_date_models_read(dataset, tmp_path):
             np.testing.assert_allclose(file.read(), samples[0][key] * scale, atol=2e-3)
 
 
-def test_an_export_resumes_follows_new_masks_and_overwrites_nothing_else(stocked, tmp_path, anywhere):
-    build(stocked, tmp_path, stocked.places[:2])
+def test_an_export_resumes_follows_new_masks_and_overwrites_nothing_else(tmp_path, anywhere):
+    a, b, c, *_ = five_places()
+    store(tmp_path / "out", [a, b])
     export(tmp_path / "out", anywhere, sites=["a"])
     assert "1 site exported, 1 done before" in export(tmp_path / "out", anywhere)
     assert locate(anywhere).read("catalog.json").count(b'"child"') == 2
@@ -88,11 +91,10 @@ def test_an_export_resumes_follows_new_masks_and_overwrites_nothing_else(stocked
     assert "2 sites exported" in export(tmp_path / "out", anywhere)
     sen12builder.remask(tmp_path / "out", "scl")
     assert "2 sites exported" in export(tmp_path / "out", anywhere)
-    build(stocked, tmp_path, stocked.places[2:3], tmp_path / "other")
+    store(tmp_path / "other", [c])
     with pytest.raises(InputError, match="another dataset"):
         export(tmp_path / "other", anywhere)
-    namesake = replace(stocked.places[2], name="a")
-    build(stocked, tmp_path, [namesake, stocked.places[1]], tmp_path / "namesake")
+    store(tmp_path / "namesake", [replace(c, name="a"), b])
     with pytest.raises(InputError, match="another dataset, with its own a"):
         export(tmp_path / "namesake", anywhere)
     with pytest.raises(InputError, match="runs from 2023-05-01"):

@@ -3,8 +3,9 @@ import pytest
 import rasterio
 from scipy import ndimage
 
-from helpers import SHARED, Place, needs_shared
+from helpers import SHARED, needs_shared
 from sen12builder.imaging.registration import measure, measure_series, optical_edges, radar_edges
+from simulated import Place
 
 PIXELS = SHARED / "data/pixels"
 

@@ -1,34 +1,12 @@
 import numpy as np
 import pytest
 import rasterio
-import xarray as xr
 
-from helpers import SHARED, START
-from sen12builder.bands import L1C_BANDS, L2A_BANDS
-from sen12builder.demo.simulation import simulate
+from helpers import SHARED
+from sen12builder.bands import L1C_BANDS
 from sen12builder.errors import InputError
-from sen12builder.grid import Grid
 from sen12builder.masks import compute_masks
 from sen12builder.masks.ukis import Ukis
-
-
-def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):
-    values = np.asarray(values)
-    axes = {
-        "time": np.datetime64("2023-05-02", "ns") + np.arange(len(values)) * np.timedelta64(days_apart, "D"),
-        "band": list(bands),
-        "y": -metres * np.arange(values.shape[2]),
-        "x": metres * np.arange(values.shape[3]),
-    }
-    return xr.DataArray(values, axes, list(axes))
-
-
-@pytest.fixture(scope="module")
-def series():
-    dates = list(simulate(Grid(32631, 400_000, 5_000_000, 300, 300), START, 8))
-    return as_cube([[date.bands[band] for band in L2A_BANDS] for date in dates]), np.stack(
-        [date.mask for date in dates]
-    )
 
 
 def test_windows_of_a_large_image_leave_no_seam(series):

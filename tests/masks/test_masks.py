@@ -1,56 +1,20 @@
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 import rasterio
 import xarray as xr
 
 import sen12builder
-from helpers import SHARED, START, needs_shared
-from sen12builder.bands import L2A_BANDS, Mask
+from helpers import SHARED, needs_shared
+from sen12builder.bands import Mask
 from sen12builder.demo.landscape import Landscape
-from sen12builder.demo.simulation import simulate
 from sen12builder.errors import InputError
-from sen12builder.grid import Grid
 from sen12builder.masks import compute_clear_sky, compute_masks, cube
 from sen12builder.masks.shadows import within_reach
-
-
-def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):
-    values = np.asarray(values)
-    axes = {
-        "time": np.datetime64("2023-05-02", "ns") + np.arange(len(values)) * np.timedelta64(days_apart, "D"),
-        "band": list(bands),
-        "y": -metres * np.arange(values.shape[2]),
-        "x": metres * np.arange(values.shape[3]),
-    }
-    return xr.DataArray(values, axes, list(axes))
+from simulated import Bright, as_cube
 
 
 def f1(found, truth):
     return 2 * (found & truth).sum() / (found.sum() + truth.sum())
-
-
-@pytest.fixture(scope="module")
-def series():
-    dates = list(simulate(Grid(32631, 400_000, 5_000_000, 300, 300), START, 8))
-    return as_cube([[date.bands[band] for band in L2A_BANDS] for date in dates]), np.stack(
-        [date.mask for date in dates]
-    )
-
-
-@dataclass(frozen=True)
-class Bright:
-    """A user's own detector: whatever is bright in blue is cloud."""
-
-    name = "bright"
-    bands = ("B02",)
-    metres = 10
-    version: str = "1"
-
-    def __call__(self, reflectance):
-        cloud = (reflectance[0] > 0.3).astype("float32")
-        return np.stack([1 - cloud, cloud])
 
 
 def test_each_class_is_found_in_a_series_and_targets_are_clear(series):

@@ -1,11 +1,15 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from helpers import Place, build, run
+from helpers import run
+from sen12builder.imaging.colours import radar_colour
 from sen12builder.report import report
+from simulated import Place, five_places, store
 
 HOSTILE = '</script><img src=x onerror="document.title=1">'
 
@@ -24,11 +28,13 @@ def page():
         assert not troubles
 
 
-def test_the_report_in_a_browser(stocked, tmp_path, page):
-    # It reaches 40 m past the data, which makes its frames suspect.
-    first = stocked.places[0]
-    hostile = Place(HOSTILE, first.lon, first.lat + (first.area.top - first.grid.top + 40) / 111_200)
-    build(stocked, tmp_path, [stocked.places[1], hostile, Place("<b>sea</b>", -30, 40)])
+def test_the_report_in_a_browser(tmp_path, page):
+    hostile = Place(HOSTILE, 1, 47.5)
+    # Its first rows have no data, which makes its frames suspect.
+    rows_without_data = round((hostile.area.top - hostile.grid.top) / 10) + 4
+    for date in hostile.series:
+        date.bands["B02"][:rows_without_data] = 0
+    store(tmp_path / "out", [five_places()[1], hostile, Place("<b>sea</b>", -30, 40, dates=0)])
     run("report", tmp_path / "out")
     page.goto((tmp_path / "out/report/index.html").as_uri())
     rows = page.locator("#sites tbody tr")
@@ -54,3 +60,12 @@ def test_only_the_most_suspect_and_named_sites_get_timelines(dataset, tmp_path):
     for options, count in (({"timelines": 1}, 1), ({"timelines": 0, "sites": ["punjab"]}, 2)):
         report(dataset, tmp_path, **options)
         assert len(list(tmp_path.glob("sites/*.html"))) == count
+
+
+def test_a_thumbnail_does_not_blend_in_absent_radar(tmp_path):
+    place = Place("a", 2, 45, size=260, dates=1)
+    place.series[0].power[:] = 0.1
+    place.series[0].power[:, ::2] = np.nan
+    report(store(tmp_path / "out", [place]))
+    sheet = np.asarray(Image.open(next(tmp_path.glob("out/report/sites/*radar.jpg"))))
+    np.testing.assert_allclose(sheet[60, 60], radar_colour(np.full((2, 1, 1), -10))[0, 0], atol=3)

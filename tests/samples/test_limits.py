@@ -1,18 +1,16 @@
 import numpy as np
 import pytest
 
-from helpers import Place, build
 from sen12builder.errors import InputError
 from sen12builder.torch import PRESETS, Sen12Dataset
+from simulated import Place, store
 
 
-def test_one_orbit_is_preferred_and_gaps_in_radar_give_no_nan(provider, tmp_path):
-    place = Place("a", 2, 45, dates=9, days_apart=8)
-    for number, date in enumerate(place.series):
-        provider.archive.add_optical(place.area, date.time, date.l2a)
+def test_one_orbit_is_preferred_and_gaps_in_radar_give_no_nan(tmp_path):
+    place = Place("a", 2, 45, dates=9, days_apart=8, orbits=(10, 11))
+    for date in place.series:
         date.power[:, :12] = np.nan
-        provider.archive.add_radar(place.area, date.radar_time, date.power, orbit=10 + number % 2)
-    build(provider, tmp_path, [place])
+    store(tmp_path / "out", [place])
 
     def days(**limits):
         return Sen12Dataset(tmp_path / "out", "all", inputs=2, **limits)[1]["days"].tolist()
@@ -37,8 +35,8 @@ def test_one_orbit_is_preferred_and_gaps_in_radar_give_no_nan(provider, tmp_path
         ({"bands": ["B10"]}, "no L2A band 'B10'"),
         ({"patch": 512}, "wider than the sites"),
         ({"input": 2}, "Did you mean 'inputs'"),
-        ({"task": "monotemporal", "inputs": 5}, "inputs=5 is for task='multitemporal'"),
-        ({"task": "sar2optical", "past_only": True}, "past_only has no effect"),
+        ({"task": "monotemporal", "inputs": 5}, "`inputs=5` is for `task='multitemporal'`"),
+        ({"task": "sar2optical", "past_only": True}, "`past_only` has no effect"),
         ({"bands": []}, "Choose from: B01"),
         ({"where": "lat > 0"}, "a function such as"),
         ({"transforms": [abs]}, "one function"),

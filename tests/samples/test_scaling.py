@@ -1,27 +1,9 @@
-import functools
-
 import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
-import sen12builder
 from sen12builder.torch import PRESETS, Sen12Dataset
-
-
-@functools.cache
-def loaded(dataset, site):
-    return sen12builder.open(dataset).site(site).load()
-
-
-def stored(dataset, sample, name, seconds, bands=None):
-    row, column = sample["window"].tolist()
-    side = sample["s1"].shape[-1]
-    array = loaded(dataset, sample["site"])[name]
-    array = array.sel({array.dims[0]: np.asarray(seconds).astype("M8[s]")})[
-        ..., row : row + side, column : column + side
-    ]
-    return (array.sel(band=list(bands)) if bands else array).values
 
 
 @pytest.mark.parametrize("scaling", [*PRESETS, "standard"])
@@ -51,18 +33,3 @@ def test_published_scalings(dataset):
     for key in ("s2", "s1"):
         deviation, mean = torch.std_mean(series[key], (0, 1, 3, 4))
         assert mean.abs().max() < 0.02 and (deviation - 1).abs().max() < 0.02
-
-
-@pytest.fixture
-def truth(dataset):
-    """The first validation sample in physical units, with a zero B10."""
-
-    def sample(**selection):
-        made = Sen12Dataset(dataset, "val", scaling="physical", **selection)[0]
-        return made | {
-            key: torch.from_numpy(np.insert(made[key].numpy(), 10, 0, -3)).clip(max=1)
-            for key in ("s2", "target")
-            if key in made
-        }
-
-    return sample

@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 
 import sen12builder
-from helpers import Place, build, run
+from helpers import run
 from sen12builder.errors import InputError
 from sen12builder.torch import Sen12Dataset
+from simulated import Place, store
 
 
-def test_a_build_measures_shifts_and_the_dataset_filters_on_them(provider, tmp_path):
+def test_shifts_are_measured_and_the_dataset_filters_on_them(tmp_path):
     place = Place("a", 2, 45, size=192, dates=9)
+    for image in (*place.series[4].bands.values(), place.series[4].scl):
+        image[:] = np.roll(image, 2, axis=0)
     for number, date in enumerate(place.series):
-        layers = {band: np.roll(pixels, (2, 0) if number == 4 else 0, (0, 1)) for band, pixels in date.l2a.items()}
-        provider.archive.add_optical(place.area, date.time, layers)
-        provider.archive.add_radar(place.area, date.radar_time, np.roll(date.power, 3 - 4 * (number == 0), 2))
-    build(provider, tmp_path, [place], size=192)
+        date.power[:] = np.roll(date.power, -1 if number == 0 else 3, axis=2)
+    store(tmp_path / "out", [place])
     site = sen12builder.open(tmp_path / "out").site("a")
     np.testing.assert_allclose(site.s2_shift[[1, 4], :2], [[0, 0], [0, -2]], atol=0.3)
     np.testing.assert_allclose(site.s1_shift[:2, :2], [[-4, 0], [0, 0]], atol=0.3)

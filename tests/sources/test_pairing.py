@@ -4,10 +4,11 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import START
 from sen12builder.catalog.scene import Overpass, Scene
 from sen12builder.recipe import Recipe
-from sen12builder.sources.stac.pairing import Candidates, choose
+from sen12builder.sources.stac.candidates import Candidates
+from sen12builder.sources.stac.pairing import choose
+from simulated import START
 
 RECIPE = Recipe(start="2023-05-02", end="2023-07-31")
 

@@ -15,8 +15,6 @@ import xarray as xr
 import sen12builder
 from helpers import (
     QUICK,
-    START,
-    Place,
     assert_same_datasets,
     build,
     build_arguments,
@@ -29,6 +27,7 @@ from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.store.record import read_record
 from sen12builder.store.summary import summarise
+from simulated import START, Place
 
 
 def left_out(dataset, site):
@@ -48,6 +47,7 @@ def test_stores_the_source_pixels_whatever_the_baseline(stocked, tmp_path):
     assert (summary.built, summary.ok) == (5, True)
     for place in stocked.places:
         place.assert_stored_in(tmp_path / "out")
+    assert "127.0.0.1" not in (tmp_path / "out/recipe.json").read_text()
 
 
 def test_a_site_opens_in_plain_xarray_without_warnings(stocked, tmp_path):

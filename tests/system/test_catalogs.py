@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import sen12builder
-from helpers import Place, build, run
+from helpers import build, run
 from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder.errors import InputError
+from simulated import Place
 
 PC, ES, CDSE = "planetary-computer", "earth-search", "copernicus-data-space"
 L2A, C1, L1C, GRD = "sentinel-2-l2a", "sentinel-2-c1-l2a", "sentinel-2-l1c", "sentinel-1-grd"
@@ -97,9 +98,9 @@ def test_s2cloudless_runs_on_the_l1c_twin(stocked, tmp_path, keys):
     [
         (PC, {"masker": "s2cloudless"}, "needs L1C.*copernicus-data-space, earth-search"),
         (CDSE, {}, "CDSE_S3_ACCESS_KEY and CDSE_S3_SECRET_KEY. Get them from https://eodata"),
-        (ES, {"product": "l1c"}, "billed.*--requester-pays"),
+        (ES, {"product": "l1c"}, "billed.*`requester_pays=True`"),
         (ES, {"product": "l1c", "requester_pays": True}, "needs AWS credentials"),
-        (ES, {"radar": "rtc"}, "--radar-catalog.*planetary-computer"),
+        (ES, {"radar": "rtc"}, "`radar_catalog`.*planetary-computer"),
     ],
 )
 def test_what_cannot_be_had_is_refused_before_any_request(tmp_path, layout, settings, message):

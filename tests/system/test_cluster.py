@@ -8,18 +8,10 @@ import pytest
 from distributed import Client
 
 from helpers import assert_same_datasets, build, build_arguments, free_port, run
-from sen12builder.cluster import connecting as cluster
+from sen12builder.cluster import connecting
 from sen12builder.errors import InputError
 
 DASK = [sys.executable, "-m", "dask"]
-
-
-@pytest.fixture(scope="module")
-def undisturbed(stocked_provider, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("undisturbed")
-    stocked_provider.reset()
-    assert build(stocked_provider, folder).ok
-    return folder / "out"
 
 
 @pytest.fixture
@@ -72,7 +64,7 @@ def test_a_cluster_keeps_to_the_providers_limit_and_is_checked_first(stocked, tm
 
 
 def test_a_machine_with_many_cores_gets_worker_processes(stocked, tmp_path, monkeypatch, undisturbed):
-    monkeypatch.setattr(cluster, "THREADS_PER_PROCESS", 1)
-    monkeypatch.setattr(cluster, "cores", lambda: 2)
+    monkeypatch.setattr(connecting, "THREADS_PER_PROCESS", 1)
+    monkeypatch.setattr(connecting, "cores", lambda: 2)
     assert build(stocked, tmp_path).ok
     assert_same_datasets(tmp_path / "out", undisturbed)

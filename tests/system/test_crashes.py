@@ -8,18 +8,10 @@ import time
 import pytest
 
 import sen12builder
-from helpers import COMMAND, assert_same_datasets, build, build_arguments, run, wait_until
+from helpers import COMMAND, assert_same_datasets, build, build_arguments, flipped, run, wait_until
 from sen12builder.pipeline.verify import verify
 from sen12builder.storage.addresses import locate
 from sen12builder.store.shards import ShardWriter
-
-
-@pytest.fixture(scope="module")
-def undisturbed(stocked_provider, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("undisturbed")
-    stocked_provider.reset()
-    assert build(stocked_provider, folder).ok
-    return folder / "out"
 
 
 @pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))])
@@ -86,10 +78,6 @@ def test_two_builds_at_once(stocked, tmp_path, anywhere, undisturbed, shards):
     assert shards[0] == shards[1] or len(stocked.ranges()) == len(set(stocked.ranges()))
     assert build(stocked, tmp_path, out=anywhere).skipped == 5
     assert_same_datasets(anywhere, undisturbed)
-
-
-def flipped(data):
-    return data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
 
 
 def test_verify_names_each_damage_and_a_repair_mends_it(stocked, tmp_path, anywhere, undisturbed):

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from helpers import run
+from helpers import run, run_process
 from sen12builder.catalog.profile import Collection, Profile, S3Access, load_profile
 from sen12builder.cli import app
 from sen12builder.recipe import Recipe
@@ -25,6 +25,13 @@ from sen12builder.samples.selection import Selection
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- needs [^>]*-->\n)?```(python|sh|toml)\n(.*?)```", re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The folder that `sen12builder demo` makes, and what it printed."""
+    folder = tmp_path_factory.mktemp("cwd")
+    return folder / "demo", run_process("demo", cwd=folder)
 
 
 def commands(text):

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import sen12builder
-from helpers import Place, build, build_arguments, run
+from helpers import build, build_arguments, run
 from provider import TOKEN_SECRET, Provider
-from sen12builder.cluster import scheduling as running
+from sen12builder.cluster import tasks
 from sen12builder.net.retry import seconds_until
 from sen12builder.storage.folder import Folder
+from simulated import Place
 
 IMPATIENT = {"patience_s": 1}
 
@@ -196,8 +197,8 @@ def test_stopping_in_the_middle_of_publishing_leaves_a_whole_site(stocked, tmp_p
     publish, finished = Folder.publish, threading.Event()
 
     def stop_then_publish(self, *arguments):
-        for its_run in set(running._running.values()):
-            running._stop(its_run)
+        for its_run in set(tasks._run_of.values()):
+            tasks.end_run(its_run)
         time.sleep(0.3)
         publish(self, *arguments)
         finished.set()

@@ -1,40 +1,12 @@
-from dataclasses import dataclass
-
-import numpy as np
 import pytest
-import xarray as xr
 
 import sen12builder
-from helpers import Place, assert_same_datasets, build, run
+from helpers import assert_same_datasets, build, run
 from sen12builder.bands import L2A_BANDS
 from sen12builder.errors import InputError
 from sen12builder.masks import compute_masks, masker
 from sen12builder.pipeline.mask import remask
-
-
-def as_cube(values, bands=L2A_BANDS, days_apart=10, metres=10):
-    values = np.asarray(values)
-    axes = {
-        "time": np.datetime64("2023-05-02", "ns") + np.arange(len(values)) * np.timedelta64(days_apart, "D"),
-        "band": list(bands),
-        "y": -metres * np.arange(values.shape[2]),
-        "x": metres * np.arange(values.shape[3]),
-    }
-    return xr.DataArray(values, axes, list(axes))
-
-
-@dataclass(frozen=True)
-class Bright:
-    """A user's own detector: whatever is bright in blue is cloud."""
-
-    name = "bright"
-    bands = ("B02",)
-    metres = 10
-    version: str = "1"
-
-    def __call__(self, reflectance):
-        cloud = (reflectance[0] > 0.3).astype("float32")
-        return np.stack([1 - cloud, cloud])
+from simulated import Bright, Place, as_cube
 
 
 def test_a_small_site_is_masked_amid_its_real_surroundings(provider, tmp_path):

@@ -1,10 +1,11 @@
 import numpy as np
 
 import sen12builder
-from helpers import QUICK, Place
+from helpers import QUICK
 from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
+from simulated import Place
 
 
 def test_neighbours_share_one_search_and_fetch_each_tile_once(provider, tmp_path):

@@ -1,10 +1,11 @@
 import json
 
 import sen12builder
-from helpers import QUICK, Place, build_arguments, run
+from helpers import QUICK, build_arguments, run
 from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
+from simulated import Place
 
 
 def test_plan_reads_no_pixel_and_foresees_the_download_of_a_snapped_site(provider, tmp_path):

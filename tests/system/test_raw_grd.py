@@ -6,10 +6,11 @@ from scipy import ndimage
 
 import sen12builder
 from grd_simulator import INCIDENCE, SIDE_PX, Pass, add_dem, write_geoid
-from helpers import START, Place, build
+from helpers import build
 from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder.errors import InputError
 from sen12builder.grd import terrain
+from simulated import START, Place
 
 BETA0 = np.array([0.2, 0.01])[:, None, None]
 

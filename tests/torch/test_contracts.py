@@ -1,27 +1,11 @@
-import functools
-
 import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
 import sen12builder
+from helpers import stored
 from sen12builder.torch import Sen12Dataset, contracts
-
-
-@functools.cache
-def loaded(dataset, site):
-    return sen12builder.open(dataset).site(site).load()
-
-
-def stored(dataset, sample, name, seconds, bands=None):
-    row, column = sample["window"].tolist()
-    side = sample["s1"].shape[-1]
-    array = loaded(dataset, sample["site"])[name]
-    array = array.sel({array.dims[0]: np.asarray(seconds).astype("M8[s]")})[
-        ..., row : row + side, column : column + side
-    ]
-    return (array.sel(band=list(bands)) if bands else array).values
 
 
 @pytest.fixture

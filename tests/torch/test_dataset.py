@@ -1,4 +1,3 @@
-import functools
 import os
 import shutil
 import subprocess
@@ -13,25 +12,11 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler, Subset, default_collate
 
 import sen12builder
+from helpers import loaded, stored
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.torch import PRESETS, Scale, Sen12Dataset
 
 TASKS = ["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
-
-
-@functools.cache
-def loaded(dataset, site):
-    return sen12builder.open(dataset).site(site).load()
-
-
-def stored(dataset, sample, name, seconds, bands=None):
-    row, column = sample["window"].tolist()
-    side = sample["s1"].shape[-1]
-    array = loaded(dataset, sample["site"])[name]
-    array = array.sel({array.dims[0]: np.asarray(seconds).astype("M8[s]")})[
-        ..., row : row + side, column : column + side
-    ]
-    return (array.sel(band=list(bands)) if bands else array).values
 
 
 def assert_same(one, other):
@@ -203,7 +188,3 @@ def test_loading_imports_neither_stac_nor_dask(dataset):
         "aiohttp",
         "xarray",
     } & set(modules)
-
-
-def cloud(mask):
-    return ((mask == 1) | (mask == 2)).float()

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
 from torch.utils.data import DataLoader
 
 from helpers import run
@@ -12,16 +11,6 @@ from sen12builder.export import export
 from sen12builder.torch import Sen12Dataset, evaluate, losses, sample_names
 from sen12builder.torch.baselines import interpolation, least_cloudy, mosaic
 from sen12builder.torch.metrics import scores
-
-
-@pytest.fixture
-def scene():
-    target = torch.from_numpy(
-        ndimage.gaussian_filter(np.random.default_rng(0).random((4, 3, 48, 48), "float32"), (0, 0, 1, 1))
-    )
-    mask = torch.zeros(4, 48, 48, dtype=torch.uint8)
-    mask[:3, :12, :12], mask[0, 20:30], mask[1, 40:] = 1, 2, 3
-    return target, mask
 
 
 def test_baselines():

@@ -1,21 +1,9 @@
-import numpy as np
 import pytest
 import torch
-from scipy import ndimage
 from torchmetrics.functional import image as library
 
 from sen12builder.torch import losses
 from sen12builder.torch.metrics import scores
-
-
-@pytest.fixture
-def scene():
-    target = torch.from_numpy(
-        ndimage.gaussian_filter(np.random.default_rng(0).random((4, 3, 48, 48), "float32"), (0, 0, 1, 1))
-    )
-    mask = torch.zeros(4, 48, 48, dtype=torch.uint8)
-    mask[:3, :12, :12], mask[0, 20:30], mask[1, 40:] = 1, 2, 3
-    return target, mask
 
 
 def test_losses_follow_their_equations(scene):

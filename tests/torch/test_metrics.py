@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import rasterio
 import torch
-from scipy import ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torchmetrics.functional import image as library
 
@@ -79,16 +78,6 @@ def test_fsim_agrees_with_piq(pair, monkeypatch):
     assert scores(pair[0][None], pair[1][None], metrics=["fsim"])["fsim/all"].item() == pytest.approx(
         expected.item(), abs=1e-4
     )
-
-
-@pytest.fixture
-def scene():
-    target = torch.from_numpy(
-        ndimage.gaussian_filter(np.random.default_rng(0).random((4, 3, 48, 48), "float32"), (0, 0, 1, 1))
-    )
-    mask = torch.zeros(4, 48, 48, dtype=torch.uint8)
-    mask[:3, :12, :12], mask[0, 20:30], mask[1, 40:] = 1, 2, 3
-    return target, mask
 
 
 def test_one_prediction_wins_on_the_whole_image_and_loses_under_the_clouds(scene):
