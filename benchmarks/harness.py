@@ -16,13 +16,13 @@ import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from helpers import COMMAND
+from helpers import COMMAND, free_port, wait_until_listening
 from provider import Provider
 from sen12builder.demo.simulation import simulate
 from sen12builder.grid import Grid
 from simulated import START
 
-__all__ = ["COMMAND", "START", "Provider", "Usage", "measure", "stock"]
+__all__ = ["COMMAND", "START", "Provider", "Usage", "free_port", "measure", "stock", "wait_until_listening"]
 SIMULATED_PX, DISTINCT_DATES = 768, 2
 
 

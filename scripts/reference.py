@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import typing
 from pathlib import Path
 
 import typer.main
@@ -43,7 +44,17 @@ def python_section(module, name):
             p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"
         ]
         signature = inspect.Signature(given)
-    return f"### {module}.{name}\n\n```text\n{name}{signature}\n\n{inspect.getdoc(thing)}\n```\n"
+    return f"### {module}.{name}\n\n```text\n{name}{signature}\n\n{inspect.getdoc(thing)}\n```\n{keywords(thing)}"
+
+
+def keywords(thing):
+    """A line with the names that a function's `**` parameter takes, if it declares them."""
+    parameters = inspect.signature(thing).parameters.values() if callable(thing) else ()
+    for parameter in parameters:
+        if typing.get_origin(parameter.annotation) is typing.Unpack:
+            (declared,) = typing.get_args(parameter.annotation)
+            return f"\n`**{parameter.name}` takes {', '.join(f'`{key}`' for key in declared.__annotations__)}.\n"
+    return ""
 
 
 def page():

@@ -1,7 +1,7 @@
 """Lets a forked process reach a bucket through its parent.
 
 obstore's threads do not survive a fork, and it cannot start them again. Without this, a DataLoader's worker
-waits for them for ever; `benchmarks/forking.py` shows that, and what the detour costs.
+waits for them for ever; `benchmarks/machinery.py` shows that, and what the detour costs.
 """
 
 import functools
