@@ -94,7 +94,7 @@ class Recipe(Settings):
         if abs(sum(self.split_shares) - 1) > 1e-6:
             raise ValueError("split_shares must add up to 1, such as 0.8, 0.1, 0.1 for train, val and test.")
         if self.radar == "rtc" and self.backscatter == "sigma0":
-            raise ValueError("RTC products are gamma0. For sigma0, also set radar to 'grd'.")
+            raise ValueError("RTC products are gamma0. For sigma0, also give `radar='grd'`.")
         return self
 
     @property

@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 from sen12builder.catalog.profile import Profile, S3Access
 from sen12builder.errors import InputError
 from sen12builder.net.fetch import Body, Fetcher, Limits, Request, UndecodableError
+from sen12builder.support import runtime
 
 RENEW_BEFORE_S = 60
 # Even a token that arrives expired is used this long, so that the requests do not each ask for another.
@@ -47,7 +48,7 @@ class CollectionSigner:
         if time.time() >= token.renew_at:
             if token.renewal is None or token.renewal.done():
                 token.renewal = asyncio.create_task(self._renew(token))
-                token.renewal.add_done_callback(_mark_failure_as_seen)
+                token.renewal.add_done_callback(runtime.mark_failure_as_seen)
             await asyncio.shield(token.renewal)
         # Items that a user saved may carry a token of their own, long expired.
         unsigned, _, _ = href.partition("?")
@@ -92,12 +93,6 @@ class CollectionSigner:
         request = AWSRequest("GET", url, payer)
         S3SigV4Auth(self._s3_keys.get_frozen_credentials(), "s3", access.region).add_auth(request)
         return Request(url, dict(request.headers))
-
-
-def _mark_failure_as_seen(renewal: asyncio.Task[None]) -> None:
-    """If all who waited for it were cancelled, asyncio would log the failure as never retrieved."""
-    if not renewal.cancelled():
-        renewal.exception()
 
 
 async def _parse_token(body: Body) -> tuple[str, float]:

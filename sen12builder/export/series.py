@@ -1,8 +1,8 @@
 """The layout `series`: a file for each frame and layer, and a STAC item for each frame."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from sen12builder.bands import CLOUD_CLASSES
 from sen12builder.export import stac
@@ -12,6 +12,16 @@ from sen12builder.samples.names import stamp
 from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.layers import SERVED_LAYERS, Axis, Layer
 from sen12builder.store.reader import SiteReader
+
+
+class _Frame(NamedTuple):
+    axis: Axis
+    number: int
+    time: int
+    properties: dict[str, Any]
+
+    def item_id(self, site: str) -> str:
+        return _name(site, self.time, "s2" if self.axis == "time" else "s1")
 
 
 def series_files(job: ExportJob, stored: SiteReader) -> Iterator[File]:
@@ -24,30 +34,36 @@ def series_files(job: ExportJob, stored: SiteReader) -> Iterator[File]:
     partners = {stored.partners[number] for number in dates}
     passes = [number for number, time in enumerate(pass_times) if start <= time < stop or number in partners]
 
-    items = []
-    for number in dates:
-        properties: dict[str, Any] = {"eo:cloud_cover": _cloud_percent(stored, number)}
-        if stored.partners[number] != NO_PARTNER:
-            properties["radar_partner"] = _name(site, pass_times[stored.partners[number]], "s1")
-        items.append(_name(site, date_times[number], "s2"))
-        yield from _frame_files(job, stored, "time", number, date_times[number], items[-1], properties)
-    for number in passes:
-        items.append(_name(site, pass_times[number], "s1"))
-        yield from _frame_files(job, stored, "s1_time", number, pass_times[number], items[-1], {})
+    frames = [_Frame("time", number, date_times[number], _of_date(stored, number, pass_times)) for number in dates]
+    frames += [_Frame("s1_time", number, pass_times[number], {}) for number in passes]
+    for frame in frames:
+        yield from _frame_files(job, stored, frame)
+    items = [frame.item_id(site) for frame in frames]
     yield File(f"{site}/{stac.CATALOG}", functools.partial(stac.site_catalog, site, items))
 
 
-def _frame_files(
-    job: ExportJob, stored: SiteReader, axis: Axis, number: int, time: int, item: str, properties: dict[str, Any]
-) -> Iterator[File]:
-    def image(layer: Layer) -> bytes:
-        return layer_cog(layer, stored.layer(layer.name).frame(number), job.bands, stored.site.grid)
-
+def _frame_files(job: ExportJob, stored: SiteReader, frame: _Frame) -> Iterator[File]:
     site = stored.site.id
-    files = {layer: f"{_name(site, time, layer.name)}.tif" for layer in SERVED_LAYERS if layer.axis == axis}
+    files = {layer: f"{_name(site, frame.time, layer.name)}.tif" for layer in SERVED_LAYERS if layer.axis == frame.axis}
+
+    def image(layer: Layer) -> bytes:
+        return layer_cog(layer, stored.layer(layer.name).frame(frame.number), job.bands, stored.site.grid)
+
+    def item() -> bytes:
+        return stac.item(frame.item_id(site), stored, frame.time, files, job.bands, frame.properties)
+
     for layer, file in files.items():
         yield File(f"{site}/{file}", functools.partial(image, layer))
-    yield File(f"{site}/{item}.json", functools.partial(stac.item, item, stored, time, files, job.bands, properties))
+    yield File(f"{site}/{frame.item_id(site)}.json", item)
+
+
+def _of_date(stored: SiteReader, date: int, pass_times: Sequence[int]) -> dict[str, Any]:
+    """The properties of an optical item."""
+    properties: dict[str, Any] = {"eo:cloud_cover": _cloud_percent(stored, date)}
+    partner = stored.partners[date]
+    if partner != NO_PARTNER:
+        properties["radar_partner"] = _name(stored.site.id, pass_times[partner], "s1")
+    return properties
 
 
 def _name(site: str, time: int, layer: str) -> str:

@@ -40,7 +40,7 @@ class Detector(Protocol):
 def stored_masker(name: str) -> str:
     """The masker that a recipe names, unless it was a user's own detector, which no dataset can hold."""
     if name not in MASKERS:
-        raise InputError(f"This dataset's masks are from your own detector, {name!r}. Pass it again as masker=.")
+        raise InputError(f"This dataset's masks are from your own detector, {name!r}. Pass it again, from Python.")
     return name
 
 

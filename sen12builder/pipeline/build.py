@@ -78,7 +78,7 @@ class Summary:
 
 
 def build(
-    regions: RegionsLike = None,
+    regions: RegionsLike | None = None,
     out: PathLike | None = None,
     *,
     client: "Client | None" = None,

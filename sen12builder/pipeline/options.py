@@ -84,7 +84,7 @@ class Options(Settings):
 class Arguments:
     """What a user gave. `recipe_settings` are only those, because a dataset's own recipe fills in the rest."""
 
-    regions: RegionsLike
+    regions: RegionsLike | None
     options: Options
     recipe_settings: dict[str, Any]
 
@@ -92,7 +92,7 @@ class Arguments:
 RECIPE_KEYS = tuple(key for key in Recipe.model_fields if key != "sources")
 
 
-def read_arguments(regions: RegionsLike, out: PathLike | None, keywords: Mapping[str, Any]) -> Arguments:
+def read_arguments(regions: RegionsLike | None, out: PathLike | None, keywords: Mapping[str, Any]) -> Arguments:
     """Sort the arguments of a call, which go before those of its `config` file."""
     given = {key: _plain(value) for key, value in {**keywords, "out": out}.items() if value is not None}
     config = given.pop("config", None)
@@ -126,7 +126,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     return saved
 
 
-def _check(regions: RegionsLike, options: Options) -> None:
+def _check(regions: RegionsLike | None, options: Options) -> None:
     if (regions is None) == (options.frozen is None):
         raise InputError("Give either `regions`, with a file or 'world', or `frozen`, with a dataset to make again.")
     if any(number is not None and number < 1 for number in (options.sites, options.limit)):

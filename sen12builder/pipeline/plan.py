@@ -74,7 +74,7 @@ class Survey:
 
 
 def survey(
-    regions: RegionsLike = None,
+    regions: RegionsLike | None = None,
     out: PathLike | None = None,
     *,
     client: "Client | None" = None,

@@ -65,7 +65,7 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
     frozen = locate(options.frozen) if options.frozen else None
     original = read_manifest(frozen) if frozen else None
     model = stored or original
-    features = [] if frozen else read_features(arguments.regions, progress)
+    features = [] if arguments.regions is None else read_features(arguments.regions, progress)
 
     source = _source(options, arguments.recipe_settings, model, frozen)
     recipe = source.recipe

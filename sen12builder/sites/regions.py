@@ -2,12 +2,13 @@
 
 import json
 import math
+import os
 import unicodedata
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import shapely
@@ -18,16 +19,28 @@ from sen12builder.grid import LONLAT, Grid
 from sen12builder.recipe import checked_size
 from sen12builder.sites.files import RawFeature, from_frame, read_features
 from sen12builder.sites.mgrs import NORTHERN_LIMIT, SOUTHERN_LIMIT, is_utm
-from sen12builder.sites.site import NO_SPLIT, PLACE_KEYS, SPLITS, square
+from sen12builder.sites.site import PLACE_KEYS, SPLIT_NAMES, square
 from sen12builder.support import antimeridian
 from sen12builder.support.bundled import bundled
 from sen12builder.support.settings import expanded
 from sen12builder.support.wording import unknown
 
-RegionsLike: TypeAlias = Any
+
+class GeoTable(Protocol):
+    """A GeoDataFrame, as far as a type checker needs to know."""
+
+    @property
+    def geometry(self) -> Any:
+        """Its shapes."""
+
+    @property
+    def columns(self) -> Any:
+        """The names of its columns."""
+
+
+RegionsLike: TypeAlias = str | os.PathLike[str] | GeoTable
 """A file's path, `"world"`, or a GeoDataFrame."""
 
-_SPLIT_NAMES = (*SPLITS, NO_SPLIT)
 _SPLIT_SYNONYMS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 # A zone's coordinates in metres, with 100 km to spare.
 _MIN_UTM_METRES = -100_000
@@ -53,13 +66,14 @@ class Feature:
 
 def means_bundled_world(regions: RegionsLike) -> bool:
     """Whether `regions` asks for the `world.geojson` that ships with the package."""
-    named = isinstance(regions, str | Path) and str(regions) in ("world", "world.geojson")
-    return named and not Path(regions).is_file()
+    if not isinstance(regions, str | os.PathLike):
+        return False
+    return os.fspath(regions) in ("world", "world.geojson") and not Path(regions).is_file()
 
 
 def read_regions(regions: RegionsLike) -> list[Feature]:
     """The features of a regions file or a GeoDataFrame."""
-    if isinstance(regions, str | Path):
+    if isinstance(regions, str | os.PathLike):
         path = bundled("regions") / "world.geojson" if means_bundled_world(regions) else expanded(regions)
         origin = str(path)
         raw = read_features(path)
@@ -116,8 +130,8 @@ def _text(value: Any) -> str:
 
 def _split(word: str) -> str:
     split = _SPLIT_SYNONYMS.get(word.lower(), word.lower())
-    if split and split not in _SPLIT_NAMES:
-        raise InputError(unknown("split", word, _SPLIT_NAMES))
+    if split and split not in SPLIT_NAMES:
+        raise InputError(unknown("split", word, SPLIT_NAMES))
     return split
 
 

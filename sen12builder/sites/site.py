@@ -15,6 +15,7 @@ from sen12builder.grid import LONLAT, Grid, transformer
 
 SPLITS = ("train", "val", "test")
 NO_SPLIT = "none"
+SPLIT_NAMES = (*SPLITS, NO_SPLIT)
 EARTH_RADIUS_KM = 6371.0
 PLACE_KEYS = ("epsg", "x", "y", "size")
 """The values that place a site exactly."""

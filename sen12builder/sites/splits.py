@@ -8,7 +8,7 @@ import numpy as np
 
 from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.recipe import Recipe
-from sen12builder.sites.site import EARTH_RADIUS_KM, NO_SPLIT, SPLITS, Site, centres, on_sphere_km
+from sen12builder.sites.site import EARTH_RADIUS_KM, NO_SPLIT, SPLIT_NAMES, SPLITS, Site, centres, on_sphere_km
 
 BLOCK_SIDES_KM = (200, 100, 50, 25)
 SHUFFLES = 48
@@ -18,8 +18,6 @@ SHARE_TOLERANCE = 0.12
 KM_PER_DEGREE = np.pi * EARTH_RADIUS_KM / 180
 # The Earth is no sphere, so distances get 1% more.
 FLATTENING_ALLOWANCE = 1.01
-# The names that split numbers stand for.
-_SPLIT_NAMES = (*SPLITS, NO_SPLIT)
 _BLOCK_NUMBERS_PER_ROW = 65536
 
 
@@ -44,7 +42,7 @@ def fit_blocks(sites: Sequence[Site], recipe: Recipe) -> Blocks:
     misfits = {}
     for side_km, shuffle in itertools.product(BLOCK_SIDES_KM, range(SHUFFLES)):
         blocks = Blocks(side_km, shuffle)
-        counts = np.bincount(_split_numbers(lonlat, reach_km, blocks, recipe), minlength=len(_SPLIT_NAMES))
+        counts = np.bincount(_split_numbers(lonlat, reach_km, blocks, recipe), minlength=len(SPLIT_NAMES))
         shares = counts[: len(SPLITS)] / len(free)
         is_missing = ((shares == 0) & (wanted_shares > 0)).tolist()
         share_error = float(abs(shares - wanted_shares).sum())
@@ -59,7 +57,7 @@ def assign_splits(sites: Sequence[Site], blocks: Blocks, recipe: Recipe) -> list
     """Give each site without a split its block's, or `none` if another split's block is near."""
     numbers = _split_numbers(centres(sites), _reach_km(sites, recipe), blocks, recipe)
     return [
-        site if site.split else replace(site, split=_SPLIT_NAMES[number])
+        site if site.split else replace(site, split=SPLIT_NAMES[number])
         for site, number in zip(sites, numbers, strict=True)
     ]
 
@@ -95,7 +93,7 @@ def missing_splits_note(sites: Sequence[Site], recipe: Recipe) -> str | None:
         return None
     return (
         f"No site is in {' or '.join(empty)}: splits need sites in separate blocks of at least "
-        f"{BLOCK_SIDES_KM[-1]} km. Add sites elsewhere, give features a 'split', or load split=\"all\"."
+        f"{BLOCK_SIDES_KM[-1]} km. Add sites elsewhere, give features a 'split', or load the split 'all'."
     )
 
 
@@ -124,7 +122,7 @@ def _split_numbers(lonlat: Array, reach_km: Array, blocks: Blocks, recipe: Recip
     own = _block_split(lon, lat, blocks, recipe)
     probed = _block_split(probe_lon, probe_lat, blocks, recipe)
     all_agree = (probed == own).all(axis=(0, 1))
-    return np.where(all_agree, own, _SPLIT_NAMES.index(NO_SPLIT))
+    return np.where(all_agree, own, SPLIT_NAMES.index(NO_SPLIT))
 
 
 def _block_split(lon: Array, lat: Array, blocks: Blocks, recipe: Recipe) -> Array:

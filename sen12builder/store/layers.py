@@ -34,8 +34,8 @@ class Layer:
         scale: What a stored value is multiplied by to give `unit`.
         classes: What its values stand for, if it is a mask.
         attributes: What Zarr readers are told. With a `_FillValue`, xarray gives floats.
-        derived: Whether it can be made again from other layers, with no download.
-        served: Whether samples, exports and the report show it. The site index says where these layers end.
+        derived: Whether the masker makes it, and so can make it again with no download.
+        served: Whether it is exported, and the loader can read it by the site index alone. Every site must have it.
         bytes_per_pixel: The usual size on disk of a real frame, for estimates.
     """
 

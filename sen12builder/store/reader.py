@@ -65,10 +65,10 @@ class SiteReader:
     def acquisitions(self, axis: Axis) -> list[Acquisition]:
         """All that is known of how those frames were taken."""
         if axis not in self._acquisitions:
-            columns: dict[str, list[Any]] = {"time": self.times(axis)}
+            rows: list[dict[str, Any]] = [{"time": time} for time in self.times(axis)]
             for name, field in ACQUISITION_VARIABLES[axis].items():
-                columns[field.name] = [_none_for_nan(value) for value in self._variable(name, field.dtype)]
-            rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+                for row, value in zip(rows, self._variable(name, field.dtype), strict=True):
+                    row[field.name] = _none_for_nan(value)
             self._acquisitions[axis] = [Acquisition(**row) for row in rows]
         return self._acquisitions[axis]
 

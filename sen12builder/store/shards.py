@@ -1,9 +1,10 @@
 """Zarr v3 shards, written and read directly: a chunk is one date of all bands over 256 x 256 px."""
 
+import functools
 import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -48,7 +49,7 @@ class Shard:
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, as a record holds them."""
-        values = dict(vars(self))
+        values = asdict(self)
         if not self.static:
             del values["static"]
         return values
@@ -73,7 +74,7 @@ class Shard:
         """Its file inside the site."""
         return f"{self.name}/c{'/0' * len(self.shape)}"
 
-    @property
+    @functools.cached_property
     def chunk_px(self) -> int:
         """A chunk's side."""
         return min(CHUNK_PX, self.shape[-1])
@@ -83,7 +84,7 @@ class Shard:
         """The chunks along a frame's side."""
         return math.ceil(self.shape[-1] / self.chunk_px)
 
-    @property
+    @functools.cached_property
     def chunk_shape(self) -> tuple[int, ...]:
         """A chunk, without its time axis."""
         return *self.frame_shape[:-2], self.chunk_px, self.chunk_px

@@ -18,6 +18,7 @@ from sen12builder.support.wording import amount, counted, first_reasons, labelle
 
 CLASSES = tuple(kind.name for kind in FLAGGED_CLASSES)
 SITES_LISTED = 5
+_SEE_JSON = "; see sen12builder info --json"
 
 
 def frame_columns(dataset: Dataset, names: list[str]) -> dict[str, Any]:
@@ -91,8 +92,8 @@ def describe(figures: dict[str, Any]) -> str:
             "Masks": f"{cover} ({figures['mask_version']})",
             "Shifts": "; ".join(_shifts(name, spread) for name, spread in figures["shift_px"].items()),
             "Left out": tally(figures["left_out"]),
-            "Empty": first_reasons(figures["empty"], SITES_LISTED),
-            "Failed": first_reasons(figures["failed"], SITES_LISTED),
+            "Empty": first_reasons(figures["empty"], SITES_LISTED, _SEE_JSON),
+            "Failed": first_reasons(figures["failed"], SITES_LISTED, _SEE_JSON),
         }
     )
 

@@ -80,7 +80,7 @@ class SiteWriter:
     def add_static(self, name: str, image: Array) -> None:
         """Write a layer that has no time axis."""
         layer = LAYERS[name]
-        if layer.axis is not None or image.shape != layer.frame_shape(self.recipe.bands, self.site.grid.width):
+        if layer.axis or layer.derived or image.shape != layer.frame_shape(self.recipe.bands, self.site.grid.width):
             raise ValueError(f"{name} is no static layer of the shape {image.shape}.")
         self._write(name, EncodedImage.of(name, image))
 

@@ -78,6 +78,12 @@ async def together(works: Iterable[Awaitable[T]]) -> list[T]:
             task.cancel()
 
 
+def mark_failure_as_seen(done: asyncio.Future[Any]) -> None:
+    """For a future that nobody may wait for, whose failure asyncio would log as never retrieved."""
+    if not done.cancelled():
+        done.exception()
+
+
 class Shared(Generic[T]):
     """Results that are made once, however many ask at once. It keeps the latest, and never a failure."""
 

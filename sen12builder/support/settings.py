@@ -49,7 +49,7 @@ def listed(names: str | Iterable[str]) -> list[str]:
     return names.replace(",", " ").split() if isinstance(names, str) else [str(name) for name in names]
 
 
-def expanded(path: str | Path) -> Path:
+def expanded(path: str | os.PathLike[str]) -> Path:
     """With `~` as the home folder. As in a shell, `~name` stays as it is where there is no such user."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 

@@ -56,11 +56,11 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
 
 
-def first_reasons(by_site: Mapping[str, str], most: int) -> list[str]:
-    """A line for each of the first few sites, and one that counts the rest."""
+def first_reasons(by_site: Mapping[str, str], most: int, hint: str = "") -> list[str]:
+    """A line for each of the first few sites, and one that counts the rest and ends in `hint`."""
     lines = [f"{site}: {reason}" for site, reason in list(by_site.items())[:most]]
     if len(by_site) > most:
-        lines.append(f"and {len(by_site) - most:,} more, which the JSON form lists")
+        lines.append(f"and {len(by_site) - most:,} more{hint}")
     return lines
 
 

@@ -1,6 +1,6 @@
 """Reads one overpass as a frame of a site, or says why it cannot be one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class FrameReader:
         if margin := context_margin(self._grid.width):
             reads["context"] = read(overpass.scenes, CONTEXT_BANDS, self._grid.padded(margin), margin)
         frames = dict(zip(reads, await runtime.together(reads.values()), strict=True))
-        return await runtime.compute(self._prepare_optical, overpass, **frames)
+        return await runtime.compute(self._prepare_optical, overpass, frames)
 
     async def radar(self, overpass: Overpass) -> PreparedFrame:
         """A pass, from ready-made RTC or from raw GRD."""
@@ -62,32 +62,33 @@ class FrameReader:
             frame = await self._reader.radar(overpass.scenes, self._grid)
         return await runtime.compute(self._prepare_radar, overpass, frame)
 
-    def _prepare_optical(
-        self,
-        overpass: Overpass,
-        own: Frame,
-        scl: Frame | None = None,
-        twin: Frame | None = None,
-        context: Frame | None = None,
-    ) -> PreparedFrame:
+    def _prepare_optical(self, overpass: Overpass, frames: Mapping[str, Frame]) -> PreparedFrame:
+        own = frames["own"]
+        twin = frames.get("twin")
+        context = frames.get("context")
         self._require_coverage(own.valid)
         if twin and (own.valid & ~twin.valid).mean() > MAX_SHARE_WITHOUT_TWIN:
             raise UnusableError(Reason.NO_L1C_TWIN, "the twin does not cover the frame")
-        ends_in_scl = own if self._recipe.product == "l2a" else scl
+        scl = self._scl(frames)
         masker = self._source.masker
-        if ends_in_scl is None and masker.detector is None:
+        if scl is None and masker.detector is None:
             raise UnusableError(Reason.NO_L2A_TWIN, "the masker scl needs one")
         frame = OpticalFrame(
             _acquisition(overpass, own),
             own.pixels[: len(self._recipe.bands)],
             own.valid,
-            scl=ends_in_scl.pixels[-1].astype(np.uint8) if ends_in_scl else None,
+            scl=scl,
             context=stored_context(context.pixels) if context else None,
         )
         if twin is None:
             return self._assembler.prepare_optical(frame)
         twin_bands = dict(zip(masker.bands, twin.pixels, strict=True))
         return self._assembler.prepare_optical(frame, Twin(twin_bands, twin.valid))
+
+    def _scl(self, frames: Mapping[str, Frame]) -> Array | None:
+        """L2A is read with its SCL as a last band. L1C has that of its twin, if any."""
+        holder = frames["own"] if self._recipe.product == "l2a" else frames.get("scl")
+        return holder.pixels[-1].astype(np.uint8) if holder else None
 
     def _prepare_radar(self, overpass: Overpass, frame: Frame) -> PreparedFrame:
         self._require_coverage(frame.valid)

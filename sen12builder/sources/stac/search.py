@@ -1,11 +1,10 @@
 """Finds the overpasses that cover a site, by searching or from a frozen dataset."""
 
 import asyncio
+import math
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
-
-import numpy as np
 
 from sen12builder.catalog.provider import Provider
 from sen12builder.catalog.scene import Found
@@ -52,5 +51,6 @@ def try_catalogs(source: StacSource, search: SiteSearch, quota: Quota) -> None:
 
 def _with_terrain(box: Box) -> Box:
     west, south, east, north = box
-    margin_lon = TERRAIN_MARGIN_DEGREES * round(float(1 / np.cos(np.radians(north))), 2)
+    # A degree of longitude shrinks towards the poles.
+    margin_lon = TERRAIN_MARGIN_DEGREES / math.cos(math.radians(north))
     return west - margin_lon, south - TERRAIN_MARGIN_DEGREES, east + margin_lon, north + TERRAIN_MARGIN_DEGREES

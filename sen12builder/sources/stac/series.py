@@ -125,4 +125,4 @@ async def _in_order(works: Iterable[Awaitable[T]], ahead: int) -> AsyncGenerator
     finally:
         for future in running:
             future.cancel()
-            future.add_done_callback(lambda done: done.cancelled() or done.exception())
+            future.add_done_callback(runtime.mark_failure_as_seen)
