@@ -56,7 +56,7 @@ def measure(*command):
     return Usage(time.monotonic() - began, usage.ru_utime + usage.ru_stime, max(peak) / 1e6, output)
 
 
-def stock(archive, tile, dates, size=3072, days_apart=5, **creation):
+def stock(archive, tile, dates, size=3072, days_apart=5, start=START, **creation):
     """A simulated series from a tile's corner. Two dates are written, and the others link to their files."""
     area = Grid(tile.epsg, *tile.origin, size, size)
 
@@ -65,7 +65,7 @@ def stock(archive, tile, dates, size=3072, days_apart=5, **creation):
 
     first = len(archive.items)
     for date in simulate(
-        Grid(tile.epsg, *tile.origin, SIMULATED_PX, SIMULATED_PX), START, DISTINCT_DATES, days_apart=days_apart
+        Grid(tile.epsg, *tile.origin, SIMULATED_PX, SIMULATED_PX), start, DISTINCT_DATES, days_apart=days_apart
     ):
         layers = {band: grown(pixels) for band, pixels in date.l2a.items()}
         archive.add_optical(area, date.time, layers, sun=date.sun, **creation)

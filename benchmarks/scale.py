@@ -68,7 +68,8 @@ def frames(seed):
 async def trivial_site(job, task, quota):
     ((lon, lat),) = centres([task.site]).tolist()
     row = task.site.to_json() | {"lon": lon, "lat": lat, "geometry": "010300000000000000", "sensor_shift": None}
-    row |= {"mask_version": job.masker.version, "s2_moments": [1] * 25, "s1_moments": [1] * 5}
+    row |= {"mask_version": job.source.masker.version, "s2_moments": [1] * 25, "s1_moments": [1] * 5}
+    row |= {"searched": [SETTINGS["start"], SETTINGS["end"]], "frames_lost": 0}
     shard = Shard("s2", (DATES, 12, 512, 512), "uint16", 1000)
     record = Record(
         row, frames(int(abs(lon)) % 64), [], {name: replace(shard, name=name) for name in ("s2", "s1", "mask")}

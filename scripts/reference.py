@@ -11,7 +11,7 @@ from sen12builder.cli import app
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 PYTHON = {
-    "sen12builder": "build survey open remask verify",
+    "sen12builder": "build survey open remask verify remove",
     "sen12builder.store.dataset": "Dataset.site Dataset.sites Dataset.frames Dataset.site_ids Dataset.recipe",
     "sen12builder.masks": "compute_masks compute_clear_sky",
     "sen12builder.export": "export",

@@ -7,22 +7,37 @@ from sen12builder.support.version import __version__
 
 if TYPE_CHECKING:
     from sen12builder import masks
-    from sen12builder.errors import InputError, Sen12Error
+    from sen12builder.errors import DatasetWarning, InputError, Sen12Error
     from sen12builder.pipeline.build import build
     from sen12builder.pipeline.mask import remask
     from sen12builder.pipeline.plan import survey
+    from sen12builder.pipeline.remove import remove
     from sen12builder.pipeline.verify import verify
     from sen12builder.store.dataset import open
 
-__all__ = ["InputError", "Sen12Error", "__version__", "build", "masks", "open", "remask", "survey", "verify"]
+__all__ = [
+    "DatasetWarning",
+    "InputError",
+    "Sen12Error",
+    "__version__",
+    "build",
+    "masks",
+    "open",
+    "remask",
+    "remove",
+    "survey",
+    "verify",
+]
 
 # Imported on first use: loading must not pay for the STAC stack, nor `--help` for anything.
 _HOMES = {
+    "DatasetWarning": "errors",
     "InputError": "errors",
     "Sen12Error": "errors",
     "build": "pipeline.build",
     "open": "store.dataset",
     "remask": "pipeline.mask",
+    "remove": "pipeline.remove",
     "survey": "pipeline.plan",
     "verify": "pipeline.verify",
 }

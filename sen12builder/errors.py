@@ -17,6 +17,10 @@ class DamagedError(Sen12Error):
         self.fault = fault or message
 
 
+class ChangedError(Sen12Error):
+    """A site was changed or removed while it was being read. Nothing is damaged: open the dataset again."""
+
+
 class StorageError(Sen12Error):
     """The dataset's disk or bucket cannot be read or written."""
 
@@ -33,3 +37,7 @@ class RefusedError(Sen12Error):
 
 class UnavailableError(RefusedError):
     """A provider kept failing in a way that may pass, so the site fails and a rerun can finish it."""
+
+
+class DatasetWarning(UserWarning):
+    """A dataset opens, but without some of its sites."""

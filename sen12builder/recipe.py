@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from sen12builder.bands import PRODUCT_BANDS
 from sen12builder.errors import InputError
@@ -26,11 +26,13 @@ def _last_full_year() -> int:
 class Recipe(Settings):
     """What a dataset was asked to be. It holds no address, rate limit or credential.
 
+    Windows count from `anchor`, or else from `start`.
     `sources` maps each collection that is read to the rule that harmonises its pixels.
     """
 
     start: date = Field(default_factory=lambda: date(_last_full_year(), 1, 1))
     end: date = Field(default_factory=lambda: date(_last_full_year(), 12, 31))
+    anchor: date | None = None
     size: int = 512
     every: str = "12d"
     product: Literal["l2a", "l1c"] = "l2a"
@@ -45,9 +47,11 @@ class Recipe(Settings):
     split_distance_km: float = Field(2, ge=0, le=50)
     sources: dict[str, str] = Field(default_factory=dict)
 
-    @field_validator("start", "end", mode="before")
+    @field_validator("start", "end", "anchor", mode="before")
     @classmethod
-    def _iso_day(cls, value: Any) -> date:
+    def _iso_day(cls, value: Any, info: ValidationInfo) -> date | None:
+        if value is None and info.field_name == "anchor":
+            return None
         # Left to itself, pydantic reads 2023 or 20230101 as seconds since 1970.
         if isinstance(value, date):
             return value.date() if isinstance(value, datetime) else value
@@ -111,6 +115,24 @@ class Recipe(Settings):
     def period(self) -> tuple[datetime, datetime]:
         """From the first day's start up to, but without, the day after the last."""
         return midnight(self.start), midnight(self.end + timedelta(days=1))
+
+    def window_of(self, time: datetime) -> int:
+        """The number of the window that holds a time. Where every overpass is kept, each day is one."""
+        return (time.date() - (self.anchor or self.start)).days // (self.window_days or 1)
+
+    def continuing(self, stored: "Recipe", dataset: str) -> Self:
+        """This recipe for a dataset that has the `stored` one. Only the period may differ, and only grow."""
+        if self.start > stored.start or self.end < stored.end:
+            raise InputError(
+                f"{dataset} runs from {stored.start} to {stored.end}, and never shrinks. To extend it, give an "
+                "earlier `start` or a later `end` and leave the other out. For other dates, build into another `out`."
+            )
+        anchor = stored.anchor or stored.start
+        if self.anchor not in (None, anchor):
+            raise InputError(f"The windows of {dataset} count from {anchor}. Leave `anchor` out.")
+        period = {"start": stored.start, "end": stored.end, "anchor": stored.anchor}
+        self.model_copy(update=period).require_same_as(stored, dataset)
+        return self.model_copy(update={"anchor": stored.anchor if self.start == stored.start else anchor})
 
     def require_same_as(self, stored: "Recipe", dataset: str) -> None:
         """Refuse to continue a dataset under other settings."""

@@ -95,6 +95,24 @@ def assert_same_datasets(one, other):
         xr.testing.assert_identical(one.site(site), other.site(site))
 
 
+def assert_same_sites(one, other):
+    """The same values, however each dataset came by them. Shards that grew hold their chunks in another order."""
+    one, other = sen12builder.open(one), sen12builder.open(other)
+    assert one.site_ids == other.site_ids and not one.index.is_stale
+    pd.testing.assert_frame_equal(one.frames, other.frames)
+    for site in one.site_ids:
+        xr.testing.assert_identical(one.site(site).load(), other.site(site).load())
+
+
+def assert_whole(dataset):
+    verdict = sen12builder.verify(dataset, quiet=True)
+    assert (verdict.damaged, verdict.set_aside) == ({}, [])
+
+
+def files_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -22,7 +22,10 @@ TOKEN_SECRET, S3_KEY, S3_SECRET = "TOKENSECRET", "S3KEY", "S3SECRET"
 
 
 class Provider(ThreadingHTTPServer):
-    """`fault(path, span)` may return a status, `cut`, `stall`, `flip`, `zero` or `html` for any request."""
+    """`fault(path, span)` may return a status, `cut`, `stall`, `flip`, `zero` or `html` for any request.
+
+    A search finds only the items that `lists(item)` allows.
+    """
 
     daemon_threads = True
     request_queue_size = 1024
@@ -38,6 +41,7 @@ class Provider(ThreadingHTTPServer):
 
     def reset(self):
         self.fault = lambda path, span: None
+        self.lists = lambda item: True
         self.latency, self.token_life, self.page, self.bits_per_s, self.retry_after = 0, 2700, 4, None, 0
         self.counts, self.log, self.in_flight, self.link_free_at = Counter(), [], 0, 0
 
@@ -64,6 +68,14 @@ class Provider(ThreadingHTTPServer):
         path = (folder or self.folder) / "profile.toml"
         path.write_text("\n".join(lines))
         return path
+
+    def lose(self, *parts):
+        """Answer 404 for every file whose path holds one of `parts`."""
+        self.fault = lambda path, span: 404 if any(part in path for part in parts) else None
+
+    def fetched_items(self):
+        """The ids of the items of which a file was asked for."""
+        return {path.split("/")[2] for path, _ in self.log if path.startswith("/blob/")}
 
     def ranges(self, part=""):
         """The (path, span) of each request for pixels, not headers, whose path holds `part`."""
@@ -126,6 +138,7 @@ class Handler(BaseHTTPRequestHandler):
             item
             for item in reversed(server.archive.items)
             if item["collection"] in request["collections"]
+            and server.lists(item)
             and start <= datetime.fromisoformat(item["properties"]["datetime"]) <= end
             and shapely.box(*item["bbox"]).intersects(shapely.box(*request["bbox"]))
         ]

@@ -23,6 +23,7 @@ from sen12builder.storage.addresses import locate
 from sen12builder.store.frames import Acquisition, OpticalFrame, RadarFrame, Timeline
 from sen12builder.store.index import refresh
 from sen12builder.store.manifest import Manifest
+from sen12builder.store.state import Days, SiteState
 from sen12builder.store.unbuilt import Unbuilt
 
 START = datetime(2023, 5, 2, 10, 30, 21, tzinfo=UTC)
@@ -125,7 +126,9 @@ def store(out, places, *, masker="scl", static=None, start="2023-05-01", end="20
             passes = [assembler.add(assembler.prepare_radar(place.radar_frame(n))) for n in numbers]
             for name, image in (static or {}).items():
                 assembler.writer.add_static(name, image)
-            assembler.writer.publish(assembler.finish(Timeline(dates, passes, partners=numbers)))
+            assembler.writer.publish(
+                assembler.finish(Timeline(dates, passes, numbers), SiteState(Days.asked_by(recipe)))
+            )
     refresh(location)
     return out
 

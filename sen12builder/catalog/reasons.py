@@ -23,6 +23,15 @@ class Reason(StrEnum):
     FILE_LOST = "file lost"
 
     @property
+    def sensor(self) -> str | None:
+        """`optical` or `radar`, if only that sensor's scenes are left out for this reason."""
+        if self in (Reason.MISSING_BAND, Reason.OFFSET_UNKNOWN, Reason.NO_L1C_TWIN, Reason.NO_L2A_TWIN):
+            return "optical"
+        if self in (Reason.MISSING_ANNOTATION, Reason.NOT_IW_MODE, Reason.NO_VV_VH):
+            return "radar"
+        return None
+
+    @property
     def may_be_the_profile(self) -> bool:
         """Whether a wrong profile would give this reason for every item."""
         return self in (

@@ -82,6 +82,16 @@ class Overpass:
         """When it was taken, in UTC."""
         return self.first.time
 
+    @property
+    def key(self) -> str:
+        """The same for every processing of this pass of a satellite."""
+        return self.first.overpass
+
+    @property
+    def scene_ids(self) -> frozenset[str]:
+        """Those of its scenes and its twins."""
+        return frozenset(scene.id for scene in (*self.scenes, *self.twins))
+
     def level(self, product: str) -> tuple[Scene, ...]:
         """Its scenes of one processing level."""
         return self.scenes if self.first.product == product else self.twins

@@ -7,15 +7,16 @@ import io
 import os
 import signal
 import sys
+import warnings
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from sen12builder.cli import build, catalogs, demo, evaluate, export, info, mask, plan, report, sample, verify
+from sen12builder.cli import build, catalogs, demo, evaluate, export, info, mask, plan, remove, report, sample, verify
 from sen12builder.cli.output import BAD_INPUT, FAILED, INTERRUPTED, say
 from sen12builder.cli.rewording import as_typed
-from sen12builder.errors import InputError, Sen12Error
+from sen12builder.errors import DatasetWarning, InputError, Sen12Error
 from sen12builder.support.version import __version__
 from sen12builder.support.wording import reworded_by
 
@@ -25,6 +26,7 @@ COMMANDS = (
     plan.plan,
     build.build,
     mask.mask,
+    remove.remove,
     verify.verify,
     info.info,
     report.report,
@@ -35,12 +37,26 @@ COMMANDS = (
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        with reworded_by(functools.partial(as_typed, flags=_flags(self))):
+        with reworded_by(functools.partial(as_typed, flags=_flags(self))), warnings.catch_warnings():
+            _show_dataset_warnings_plainly()
             try:
                 return super().invoke(ctx)
             except Sen12Error as error:
                 say(f"Error: {error}", err=True)
                 raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+
+
+def _show_dataset_warnings_plainly() -> None:
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if issubclass(category, DatasetWarning):
+            say(f"Warning: {message}", err=True)
+        else:
+            show_other(message, category, *where, **more)
+
+    warnings.simplefilter("default", DatasetWarning)
+    warnings.showwarning = show
 
 
 def _flags(command: Any) -> set[str]:

@@ -20,6 +20,8 @@ def build(
     limit: options.Limit = None,
     config: options.Config = None,
     frozen: options.Frozen = None,
+    refresh: options.Refresh = None,
+    splits_like: options.SplitsLike = None,
     start: options.Start = None,
     end: options.End = None,
     size: options.Size = None,
@@ -38,7 +40,7 @@ def build(
     requester_pays: options.RequesterPays = None,
     yes: options.Yes = None,
 ) -> None:
-    """Build a dataset, or finish or extend one."""
+    """Build a dataset, or finish, heal or extend one."""
     from sen12builder.pipeline.build import build
 
     summary = build(**context.params, confirm=_confirm)

@@ -17,12 +17,16 @@ def _option(panel: str, text: str, default: str | None = None, metavar: str | No
 DatasetPath = Annotated[str, Argument(help="A dataset's folder or URL.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 
-Regions = Annotated[str | None, _option(_WHAT, "A vector file or CSV, or 'world'.", metavar="FILE")]
+Regions = Annotated[str | None, _option(_WHAT, "A vector file or CSV, or 'world'.", "the dataset's own sites", "FILE")]
 Out = Annotated[str | None, _option(_WHAT, "A folder or an object-store URL.", "dataset", "PATH")]
 Sites = Annotated[int | None, _option(_WHAT, "Draw this many sites from the regions.", metavar="N")]
 Limit = Annotated[int | None, _option(_WHAT, "Take only the first sites, for a trial.", metavar="N")]
 Config = Annotated[Path | None, _option(_WHAT, "A TOML file with any of these settings.", metavar="FILE")]
 Frozen = Annotated[str | None, _option(_WHAT, "Make this dataset again, without searching.", metavar="DATASET")]
+Refresh = Annotated[
+    bool | None, Option("--refresh", help="Search the whole period again, and add what is new.", rich_help_panel=_WHAT)
+]
+SplitsLike = Annotated[str | None, _option(_WHAT, "Give every place the split that it has there.", metavar="DATASET")]
 Catalog = Annotated[str | None, _option(_WHAT, "A profile's name or TOML file.", "planetary-computer", "NAME")]
 RadarCatalog = Annotated[str | None, _option(_WHAT, "Take radar from another profile.", metavar="NAME")]
 

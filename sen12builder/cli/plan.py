@@ -15,6 +15,8 @@ def plan(
     sites: options.Sites = None,
     limit: options.Limit = None,
     config: options.Config = None,
+    refresh: options.Refresh = None,
+    splits_like: options.SplitsLike = None,
     start: options.Start = None,
     end: options.End = None,
     size: options.Size = None,

@@ -11,7 +11,7 @@ from sen12builder.cli.output import finish, say
 def verify(
     dataset: options.DatasetPath = "dataset",
     repair: Annotated[
-        bool, typer.Option("--repair", help="Remove damaged sites, for the next build to make anew.")
+        bool, typer.Option("--repair", help="Set damaged sites aside, for the next build to restore.")
     ] = False,
 ) -> None:
     """Check every checksum of a dataset, and its indexes."""

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -13,13 +13,15 @@ from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
 from sen12builder.export import stac
 from sen12builder.export.job import PLACE, WHOLE_PERIOD, ExportJob, ExportTask, Receipt
-from sen12builder.export.triplets import pick_triplets, write_split_lists
+from sen12builder.export.series import remove_stale_series
+from sen12builder.export.triplets import pick_triplets, remove_stale_triplets, write_split_lists
 from sen12builder.export.worker import export_site
 from sen12builder.recipe import EARLIEST_DAY, LATEST_DAY, Recipe
 from sen12builder.samples.sites import choose_sites
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
 from sen12builder.store.dataset import Dataset
+from sen12builder.store.unbuilt import Kind, read_note
 from sen12builder.support.progress import Progress
 from sen12builder.support.wording import counted, unknown
 
@@ -43,10 +45,10 @@ def export(
     scheduler: str | None = None,
     quiet: bool = False,
 ) -> str:
-    """Write GeoTIFFs of the chosen `sites`, `split` and days. Sites that are there already are skipped.
+    """Write GeoTIFFs of the chosen `sites`, `split` and days. Sites that are there, and unchanged, are skipped.
 
     `series` keeps each date whole. `triplets` writes radar, cloudy and clear patches with split lists.
-    Returns a line that says what was done.
+    Files that the dataset no longer stands behind are removed. Returns a line that says what was done.
     """
     if layout not in LAYOUTS:
         raise InputError(unknown("layout", layout, LAYOUTS))
@@ -55,36 +57,65 @@ def export(
     source = Dataset(dataset)
     chosen = _chosen(source, sites, split)
     period = _period(source.recipe, start, end)
+    wanted = set(itertools.compress(source.site_ids, chosen))
+    picks = None
     if layout == "triplets":
         picks, patch = pick_triplets(source, chosen, period, patch)
-        tasks = [ExportTask(site, own) for site, own in picks.items()]
-    else:
-        tasks = [ExportTask(site) for site in itertools.compress(source.site_ids, chosen)]
+        wanted = set(picks)
 
     job = ExportJob(source.location, locate(out), source.recipe.bands, period, patch)
     rows = source.index.sites.select(["site", "digest", *PLACE]).to_pylist()
     due = {row["site"]: Receipt.of(row, row["digest"]) for row in rows}
     with explained(job.out):
         job.claim()
-        before = job.receipts()
-        if strays := [site for site, old in before.items() if site not in due or old.place != due[site].place]:
-            raise InputError(f"{job.out} holds an export of another dataset, with its own {strays[0]}. Change `out`.")
-        todo = [task for task in tasks if before.get(task.id) != due[task.id]]
-        progress = Progress(quiet=quiet)
-        for_each_site(export_site, job, todo, client=client, scheduler=scheduler, progress=progress, verb="Exporting")
+        before = _without_removed_sites(job, source, due)
+        # The sites of earlier runs are kept up to date too, because the lists name them all.
+        earlier = (before.keys() & due.keys()) - wanted
+        wanted |= earlier
+        if picks is not None and earlier:
+            picks, _ = pick_triplets(source, np.isin(source.site_ids, list(wanted)), period, patch)
+        outdated = sorted(site for site in wanted if before.get(site) != due[site])
 
-        # The lists also name the sites that earlier runs chose.
-        exported = {task.id for task in todo} | {site for site, old in before.items() if old.digest}
-        if layout == "series":
-            job.out.write(stac.CATALOG, stac.root_catalog(sorted(exported)))
+        if picks is None:
+            tasks = [ExportTask(site) for site in outdated]
         else:
-            if exported != picks.keys():
-                picks, _ = pick_triplets(source, np.isin(source.site_ids, list(exported)), period, patch)
+            tasks = [ExportTask(site, picks.get(site, []), due[site].digest) for site in outdated]
+            remove_stale_triplets(job.out, {site: picks.get(site, []) for site in outdated if site in before})
+        progress = Progress(quiet=quiet)
+        for_each_site(export_site, job, tasks, client=client, scheduler=scheduler, progress=progress, verb="Exporting")
+        if picks is None:
+            finished = {site for site, receipt in before.items() if receipt.digest}
+            job.out.write(stac.CATALOG, stac.root_catalog(sorted(wanted | finished)))
+        else:
             write_split_lists(source, job.out, picks)
-    counts = f"{counted(len(todo), 'site')} exported"
-    if len(tasks) > len(todo):
-        counts += f", {len(tasks) - len(todo):,} done before"
+    counts = f"{counted(len(tasks), 'site')} exported"
+    if len(wanted) > len(tasks):
+        counts += f", {len(wanted) - len(tasks):,} done before"
     return f"{job.out}: {counts}."
+
+
+def _without_removed_sites(job: ExportJob, source: Dataset, due: Mapping[str, Receipt]) -> dict[str, Receipt]:
+    """The receipts of earlier runs, after dropping the files of sites that were taken out of the dataset."""
+    receipts = job.receipts()
+    unserved = {site: old.place for site, old in receipts.items() if site not in due or old.place != due[site].place}
+
+    def is_noted(site: str, *kinds: Kind) -> bool:
+        notes = (read_note(source.location, kind, site) for kind in kinds)
+        return any(note and Receipt.of(note.site.to_json(), "").place == unserved[site] for note in notes)
+
+    # A site that is damaged or missing from this copy will be back, and its files may be all that is left of it.
+    absent = {site.id for site in source.index.absent}
+    gone = [site for site in unserved if site not in absent and not is_noted(site, "damaged", "failed")]
+    if strays := [site for site in gone if not is_noted(site, "removed")]:
+        raise InputError(f"{job.out} holds an export of another dataset, with its own {strays[0]}. Change `out`.")
+    if job.patch:
+        remove_stale_triplets(job.out, {site: [] for site in gone})
+    for site in gone:
+        if not job.patch:
+            remove_stale_series(job.out, site)
+        job.remove_receipt(site)
+        del receipts[site]
+    return receipts
 
 
 def _chosen(source: Dataset, sites: Sequence[str], split: str) -> Array:
@@ -99,12 +130,11 @@ def _chosen(source: Dataset, sites: Sequence[str], split: str) -> Array:
 
 
 def _period(recipe: Recipe, start: str | date | None, end: str | date | None) -> tuple[float, float]:
-    """The days that were asked for, within the dataset's, in POSIX seconds."""
+    """The days that were asked for, in POSIX seconds."""
     if start is None and end is None:
         return WHOLE_PERIOD
     asked = Recipe.checked({"start": start or EARLIEST_DAY, "end": end or LATEST_DAY})
-    first = max(asked.period[0], recipe.period[0])
-    stop = min(asked.period[1], recipe.period[1])
-    if stop <= first:
+    if asked.end < recipe.start or asked.start > recipe.end:
         raise InputError(f"The dataset runs from {recipe.start} to {recipe.end}. Give dates in that span.")
+    first, stop = asked.period
     return first.timestamp(), stop.timestamp()

@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from sen12builder.errors import InputError
+from sen12builder.recipe import Recipe
 from sen12builder.samples.sampler import Pick
 from sen12builder.sites.site import is_safe_id
 from sen12builder.storage.location import Location, contents, in_threads
@@ -40,10 +43,11 @@ class Receipt(NamedTuple):
 
 @dataclass(frozen=True)
 class ExportTask:
-    """A site, with its triplets' frames; or with None, for its whole series."""
+    """A site's whole series; or the triplets that were picked from the site with this `digest`."""
 
     id: str
     picks: Sequence[Pick] | None = None
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,17 +61,19 @@ class ExportJob:
     patch: int | None = None
 
     def claim(self) -> None:
-        """Begin or continue this export. A folder with anything else is refused."""
+        """Begin or continue this export, also after its dataset has grown. A folder with anything else is refused."""
         recipe = read_manifest(self.dataset).recipe.model_dump(mode="json", exclude={"masker"})
-        period = [str(seconds) for seconds in self.period]
-        marker = json.dumps({"recipe": recipe, "triplet_px": self.patch, "period": period}).encode()
+        marker = {"recipe": recipe, "triplet_px": self.patch, "period": [str(seconds) for seconds in self.period]}
+        data = json.dumps(marker).encode()
         names = contents(self.out)
         if names and MARKER not in names:
             raise InputError(f"{self.out} holds something else. Give a new or empty `out`.")
-        if not self.out.write(MARKER, marker, replace=False) and self.out.read(MARKER) != marker:
-            raise InputError(
-                f"{self.out} holds an export of another dataset, or with another layout or dates. Change `out`."
-            )
+        if not self.out.write(MARKER, data, replace=False) and (earlier := self.out.read(MARKER)) != data:
+            if not _continues(marker, earlier):
+                raise InputError(
+                    f"{self.out} holds an export of another dataset, or with another layout or dates. Change `out`."
+                )
+            self.out.write(MARKER, data)
         sweep(self.out)
 
     def receipts(self) -> dict[str, Receipt]:
@@ -83,3 +89,20 @@ class ExportJob:
     def save_receipt(self, site: str, receipt: Receipt) -> None:
         """Note how far a site is."""
         self.out.write(f"{RECEIPTS}/{site}", "\n".join(receipt).encode())
+
+    def remove_receipt(self, site: str) -> None:
+        """For a site whose files are gone."""
+        self.out.remove(f"{RECEIPTS}/{site}")
+
+
+def _continues(marker: Mapping[str, Any], earlier_data: bytes) -> bool:
+    """Whether an export asks for the same as an earlier one, as far as the dataset went then."""
+    try:
+        earlier = json.loads(earlier_data)
+        recipe_then = Recipe.checked(earlier["recipe"])
+        Recipe.checked(marker["recipe"]).continuing(recipe_then, "")
+        first, stop = (time.timestamp() for time in recipe_then.period)
+        days, days_then = (np.clip(np.array(one["period"], float), first, stop) for one in (marker, earlier))
+        return bool(marker["triplet_px"] == earlier["triplet_px"] and np.array_equal(days, days_then))
+    except (KeyError, TypeError, ValueError):
+        return False

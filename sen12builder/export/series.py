@@ -1,7 +1,8 @@
 """The layout `series`: a file for each frame and layer, and a STAC item for each frame."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sen12builder.bands import CLOUD_CLASSES
@@ -9,6 +10,7 @@ from sen12builder.export import stac
 from sen12builder.export.cog import layer_cog
 from sen12builder.export.job import ExportJob, File
 from sen12builder.samples.names import stamp
+from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.layers import SERVED_LAYERS, Axis, Layer
 from sen12builder.store.reader import SiteReader
@@ -73,3 +75,12 @@ def _name(site: str, time: int, layer: str) -> str:
 def _cloud_percent(stored: SiteReader, date: int) -> float:
     cloudy_pixels = sum(sum(stored.record.frames[f"cells_{kind.name}"][date]) for kind in CLOUD_CLASSES)
     return round(float(100 * cloudy_pixels / stored.site.grid.width**2), 2)
+
+
+def remove_stale_series(out: Location, site: str, wanted: Collection[str] = ()) -> None:
+    """Remove the files that an export wrote for a site, but for the `wanted` keys. A user's own files stay."""
+    ours = re.compile(rf"{re.escape(site)}_\d{{8}}T\d{{6}}_\w+\.(tif|json)|{re.escape(stac.CATALOG)}")
+    keys = [f"{site}/{name}" for name in out.names(site) if ours.fullmatch(name)]
+    in_threads(out, out.remove, [key for key in keys if key not in wanted])
+    if not wanted and not out.names(site):
+        out.remove_folder(site)

@@ -1,6 +1,7 @@
 """The layout `triplets`: radar, cloudy and clear patches with split lists, as the single-date models read them."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -15,12 +16,13 @@ from sen12builder.samples.names import sample_name
 from sen12builder.samples.sampler import Pick, Sampler
 from sen12builder.samples.selection import Selection
 from sen12builder.sites.site import SPLITS
-from sen12builder.storage.location import Location
+from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.layers import LAYERS
 from sen12builder.store.reader import SiteReader
 
 LISTED_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
+_FILE_NAME = re.compile(r"(?P<site>.+)_\d+_\d+_\d{8}T\d{6}\.tif")
 # GLF-CR reads the first, and DSen2-CR the second.
 LIST_SEPARATORS = {"data.csv": ",", "datasetfilelist.csv": "\t"}
 
@@ -69,6 +71,14 @@ def write_split_lists(dataset: Dataset, out: Location, picks: Mapping[str, Seque
     ]
     for name, separator in LIST_SEPARATORS.items():
         out.write(name, "".join(f"{separator.join(row)}\n" for row in rows).encode())
+
+
+def remove_stale_triplets(out: Location, picks: Mapping[str, Sequence[Pick]]) -> None:
+    """Remove the triplets of these sites that are not among their `picks`. A user's own files stay."""
+    wanted = {_file_name(site, pick) for site, own in picks.items() for pick in own}
+    for folder in (*LISTED_FOLDERS, "mask") if picks else ():
+        named = (_FILE_NAME.fullmatch(name) for name in out.names(folder) if name not in wanted)
+        in_threads(out, out.remove, [f"{folder}/{found[0]}" for found in named if found and found["site"] in picks])
 
 
 def _patch_cog(job: ExportJob, stored: SiteReader, layer: str, frame: int, row: int, column: int) -> bytes:

@@ -25,6 +25,7 @@ RIVAL_SHARE = 0.7
 # Weaker edges than these, as a share of the brightness, are noise.
 OPTICAL_NOISE = 0.01
 RADAR_NOISE = 0.03
+SHIFT_DECIMALS = 3
 
 
 class Shift(NamedTuple):
@@ -37,7 +38,7 @@ class Shift(NamedTuple):
     @property
     def length(self) -> float | None:
         """In pixels, or None if unknown."""
-        return round(float(np.hypot(self.east, self.north)), 3) if self.confidence else None
+        return round(float(np.hypot(self.east, self.north)), SHIFT_DECIMALS) if self.confidence else None
 
 
 class SiteShifts(NamedTuple):
@@ -127,7 +128,7 @@ def measure(edges: Array, reference: Array) -> Shift:
     east = column + _vertex(summit[1, :]) - reach
     north = reach - row - _vertex(summit[:, 1])
     confidence = min(float(prominence) / SURE_PROMINENCE, 1)
-    return Shift(round(east, 3), round(north, 3), round(confidence, 3))
+    return Shift(round(east, SHIFT_DECIMALS), round(north, SHIFT_DECIMALS), round(confidence, SHIFT_DECIMALS))
 
 
 def _highest(near: Array) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
 from sen12builder.errors import InputError
 from sen12builder.imaging.filters import enlarge, shrink, without_gaps
 from sen12builder.masks.detector import Detector, named_detector
-from sen12builder.masks.reference import GROUND_BANDS, NEEDED_GROUND_BANDS, Look
+from sen12builder.masks.reference import GROUND_BANDS, NEEDED_GROUND_BANDS, OLDEST_DAYS, Look
 from sen12builder.masks.temporal import RULES_VERSION, judge_series
 
 MaskerLike: TypeAlias = str | Detector
@@ -89,6 +89,11 @@ class Masker:
     def needs_l1c(self) -> bool:
         """Whether the detector reads the cirrus band, which L2A lacks."""
         return self.detector is not None and "B10" in self.detector.bands
+
+    @property
+    def reach_days(self) -> float:
+        """How far one date bears on the masks of others. Beyond this it weighs under 1/20,000 of any that counts."""
+        return 3 * OLDEST_DAYS if self.detector else 0
 
     def require_bands(self, bands: Collection[str]) -> None:
         """Refuse images that lack a band which the masker cannot do without."""

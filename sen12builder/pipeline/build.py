@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -16,6 +16,8 @@ from sen12builder.export import export
 from sen12builder.export.job import ExportJob
 from sen12builder.pipeline.options import BuildKeywords, PathLike, read_arguments
 from sen12builder.pipeline.request import Request, resolve
+from sen12builder.pipeline.summary import Summary
+from sen12builder.pipeline.tidying import tidy
 from sen12builder.pipeline.update import BuildJob, Outcome, update_site
 from sen12builder.sites.regions import RegionsLike
 from sen12builder.sites.site import Site
@@ -25,14 +27,13 @@ from sen12builder.sources.stac.search import try_catalogs
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, explained
 from sen12builder.storage.scratch import sweep
-from sen12builder.store.card import write_card
-from sen12builder.store.dataset import Dataset
+from sen12builder.store import gaps
 from sen12builder.store.index import refresh
-from sen12builder.store.manifest import KEY, read_manifest
-from sen12builder.store.unbuilt import Unbuilt, noted
+from sen12builder.store.manifest import KEY, Manifest, read_manifest, update_manifest
+from sen12builder.store.unbuilt import Unbuilt, save_plan
 from sen12builder.support.progress import Progress
 from sen12builder.support.quota import Quota
-from sen12builder.support.wording import amount, counted, tally
+from sen12builder.support.wording import amount, counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -44,39 +45,6 @@ INDEX_EVERY_S = 120
 MAX_SHARE_OF_TIME_INDEXING = 0.02
 
 
-@dataclass
-class Summary:
-    """What a build did. `failed` maps a site to why, and `stopped` says why it ended early, if it did."""
-
-    out: str
-    built: int = 0
-    empty: int = 0
-    skipped: int = 0
-    frames_lost: int = 0
-    failed: dict[str, str] = field(default_factory=dict)
-    stopped: str | None = None
-
-    @property
-    def ok(self) -> bool:
-        """Whether every site is settled."""
-        return not self.failed and not self.stopped
-
-    def __str__(self) -> str:
-        counts = f"{counted(self.built, 'site')} built"
-        if others := tally(
-            {"with no acquisitions": self.empty, "done before": self.skipped, "failed": len(self.failed)}
-        ):
-            counts += f", {others}"
-        lines = [f"{self.out}: {counts}."]
-        if self.frames_lost:
-            lines.append(f"{counted(self.frames_lost, 'frame')} dropped, because a file is gone or corrupt.")
-        if self.stopped:
-            lines.append(f"Stopped early: {self.stopped}")
-        if not self.ok:
-            lines.append("Run the same command again to build what is missing.")
-        return "\n".join(lines)
-
-
 def build(
     regions: RegionsLike | None = None,
     out: PathLike | None = None,
@@ -86,12 +54,12 @@ def build(
     confirm: Callable[[Estimate], None] | None = None,
     **settings: Unpack[BuildKeywords],
 ) -> Summary:
-    """Build the sites of `regions` that the dataset at `out` does not have yet.
+    """Bring the dataset at `out` towards what is asked: build new sites, and extend and heal those that it has.
 
-    `regions` is a vector file, `"world"` or a GeoDataFrame. `settings` are the options of
-    `sen12builder build` with underscores, such as `start="2023-01-01"` or `masker="scl"`; `masker` may also
-    be a `masks.Detector`. Without a Dask `client`, it runs on this machine's cores. `confirm` is called
-    before a download of over 20 GB, and may raise to stop it.
+    `regions` is a vector file, `"world"` or a GeoDataFrame, and may be left out once the dataset exists.
+    `settings` are the options of `sen12builder build` with underscores, such as `start="2023-01-01"` or
+    `masker="scl"`; `masker` may also be a `masks.Detector`. Without a Dask `client`, it runs on this machine's
+    cores. `confirm` is called before a download of over 20 GB, and may raise to stop it.
 
     Bad input raises `InputError`. A site that fails raises nothing: look at the summary's `ok`.
     """
@@ -119,29 +87,35 @@ class _Build:
             )
 
     def run(self, confirm: Callable[[Estimate], None] | None) -> Summary:
-        groups = self._groups_to_build()
-        if groups:
-            self._announce(quick_estimate(self._request.source, groups), confirm)
-            try_catalogs(self._request.source, groups[0][0], self._quota)
-            with connected(self._client, self._request.options.scheduler) as client, explained(self._location):
+        request = self._request
+        own = [site for site in request.sites if part_of(site, self._parts) == self._part]
+        todo = [site for site in own if request.needs_work(site)]
+        self._summary.skipped = len(own) - len(todo)
+        if todo:
+            groups = self._in_groups(todo)
+            days = {site.id: request.days_to_fetch(site) for site in todo}
+            self._announce(quick_estimate(request.source, groups, days), confirm)
+            try_catalogs(request.source, groups[0][0], self._quota, request.days_to_try)
+            with connected(self._client, request.options.scheduler) as client, explained(self._location):
                 self._begin(client)
+                self._save_plan(todo)
                 self._update_sites(groups, client)
-        if groups or not self._request.is_new:
+        if todo or not request.is_new:
             self._finish()
         return self._summary
 
-    def _groups_to_build(self) -> list[list[SiteSearch]]:
-        settled = self._request.settled
-        own = [site for site in self._request.sites if part_of(site, self._parts) == self._part]
-        todo = [site for site in own if site.id not in settled]
-        self._summary.skipped = len(own) - len(todo)
-        if empty := sum(site.id in settled.empty and site.id not in settled.built for site in own):
-            self._progress.note(f"{counted(empty, 'site')} had no acquisitions before; sen12builder info says why.")
-        # Those that failed before go last, so that they cannot stop the others again.
-        failed = set(noted(self._location, "failed"))
-        untried = [site for site in todo if site.id not in failed]
-        tried = [site for site in todo if site.id in failed]
+    def _in_groups(self, sites: Sequence[Site]) -> list[list[SiteSearch]]:
+        """Those that failed before go last, so that they cannot stop the others again."""
+        failed = self._request.holdings.failed
+        untried = [site for site in sites if site.id not in failed]
+        tried = [site for site in sites if site.id in failed]
         return neighbourhoods(untried) + neighbourhoods(tried)
+
+    def _save_plan(self, todo: Sequence[Site]) -> None:
+        """It replaces that of an earlier run which was stopped, unless this run only goes on with that."""
+        if self._request.names_sites:
+            unstored = [site for site in todo if site.id not in self._request.holdings.built]
+            save_plan(self._location, f"{self._part}-of-{self._parts}", unstored)
 
     def _announce(self, estimate: Estimate, confirm: Callable[[Estimate], None] | None) -> None:
         self._progress.note(str(estimate))
@@ -150,15 +124,12 @@ class _Build:
             confirm(estimate)
 
     def _begin(self, client: "Client") -> None:
-        """Create the dataset, unless the workers cannot see it."""
+        """Create the dataset or widen its period, unless the workers cannot see it."""
         location = self._location
         manifest = self._request.manifest
         created = self._request.is_new and manifest.save(location, replace=False)
         if self._request.is_new and not created and read_manifest(location) != manifest:
             raise InputError(f"Another build has just begun {location} with other regions or settings. Run this again.")
-        sweep(location)
-        if not created:
-            refresh(location)
         for worker, fault in client.run(_why_unreachable, location).items():
             if fault:
                 if created:
@@ -167,8 +138,19 @@ class _Build:
                     f"The worker at {worker} cannot reach the output ({fault}) "
                     "Give an `out` on a shared file system or in a bucket, and the workers its credentials."
                 )
+        sweep(location)
+        if not created:
+            update_manifest(location, self._with_period)
+            refresh(location)
         if self._export:
             self._export.claim()
+
+    def _with_period(self, current: Manifest) -> Manifest:
+        """Another build may have widened it since this one began."""
+        ours = self._request.source.recipe
+        period = {"start": min(ours.start, current.recipe.start), "end": max(ours.end, current.recipe.end)}
+        widened = current.recipe.model_copy(update=period).continuing(current.recipe, str(self._location))
+        return replace(current, recipe=widened)
 
     def _update_sites(self, groups: Sequence[Sequence[SiteSearch]], client: "Client") -> None:
         source = self._request.source
@@ -187,19 +169,25 @@ class _Build:
                 if isinstance(result, Failure):
                     self._count_failure(search.site, result)
                 else:
-                    self._count(result)
+                    self._count(search.site, result)
                 if self._summary.stopped:
                     break
                 if time.monotonic() > index_due:
                     index_due = _refresh_indexes(self._location)
 
-    def _count(self, outcome: Outcome) -> None:
+    def _count(self, site: Site, outcome: Outcome) -> None:
+        summary = self._summary
         self._outages_in_a_row = 0
-        self._summary.frames_lost += outcome.frames_lost
-        if outcome.status == "built":
-            self._summary.built += 1
+        summary.frames_lost += outcome.frames_lost
+        if outcome.status == "empty":
+            summary.empty += 1
+        elif site.id not in self._request.holdings.built:
+            # Also if a worker died just after publishing it, and the next found nothing left to do.
+            summary.built += 1
+        elif outcome.status == "unchanged":
+            summary.skipped += 1
         else:
-            self._summary.empty += 1
+            summary.updated += 1
 
     def _count_failure(self, site: Site, failure: Failure) -> None:
         self._summary.failed[site.id] = failure.reason
@@ -215,14 +203,18 @@ class _Build:
         """Bring the indexes, the card and any GeoTIFFs up to date with the sites."""
         try:
             with explained(self._location):
-                refresh(self._location)
-                dataset = Dataset(str(self._location))
-                write_card(dataset)
+                if not self._summary.stopped:
+                    self._save_plan([])
+                dataset, figures = tidy(self._location)
         except (InputError, StorageError) as error:
             self._summary.stopped = self._summary.stopped or str(error)
             return
+        self._summary.gaps = {key: figures[key] for key in gaps.LABELS}
+        # What the other parts of a job array have found counts too.
+        asked_for = self._request.sites[: self._request.named]
+        self._summary.found_nothing = bool(asked_for) and all(site.id in figures["empty"] for site in asked_for)
         # The parts of a job array would each export what the others are still exporting.
-        others_may_run = self._parts > 1 and self._summary.built > 0
+        others_may_run = self._parts > 1 and (self._summary.built or self._summary.updated)
         if self._export and len(dataset) and not others_may_run:
             out = str(self._export.out)
             export(dataset, out, client=self._client, scheduler=self._request.options.scheduler, quiet=True)

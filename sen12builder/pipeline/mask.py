@@ -1,45 +1,45 @@
-"""`mask`, which is `remask` in Python: new masks from the stored pixels."""
+"""`mask`, which is `remask` in Python: new masks from the stored pixels.
+
+All are staged beside the dataset first, which goes on serving the old ones. Only then are they moved in,
+and while that lasts the dataset refuses to open, so that nobody gets a mix.
+"""
 
 import asyncio
+import hashlib
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
-from sen12builder.masks.context import SiteMasker
 from sen12builder.masks.detector import stored_masker
-from sen12builder.masks.masker import Masker, MaskerLike, Observation
-from sen12builder.sources.assembly import date_to_mask
+from sen12builder.masks.masker import Masker, MaskerLike
+from sen12builder.pipeline.tidying import tidy
+from sen12builder.sources.assembly import assembling
 from sen12builder.sources.stac.source import needs_l1c_twins
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, explained, in_threads
-from sen12builder.storage.scratch import workspace
-from sen12builder.store import new_masks
-from sen12builder.store.card import write_card
-from sen12builder.store.dataset import Dataset
-from sen12builder.store.index import site_table
-from sen12builder.store.keys import listed_sites
-from sen12builder.store.manifest import read_manifest
+from sen12builder.store import changes, format_1
+from sen12builder.store.changes import Change
+from sen12builder.store.index import Index, SiteIndex, refresh
+from sen12builder.store.manifest import Manifest, read_manifest, update_manifest
 from sen12builder.store.reader import SiteReader
-from sen12builder.store.record import read_record
+from sen12builder.store.tables import site_row
 from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
 from sen12builder.support.quota import Quota
-from sen12builder.support.spool import Spool
 from sen12builder.support.wording import counted
 
 if TYPE_CHECKING:
     from distributed import Client
 
-MAX_PIXELS_AT_ONCE = 2048**2
-
 
 @dataclass(frozen=True)
 class _MaskJob:
     location: Location
+    manifest: Manifest
     masker: Masker
-    bands: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -61,31 +61,29 @@ def remask(
     """
     location = locate(dataset)
     with explained(location):
-        manifest = new_masks.switch_masks(location, read_manifest(location))
-        recipe = manifest.recipe
-        chosen = Masker.of(masker or stored_masker(recipe.masker), recipe.bands)
+        manifest = _switch(location, read_manifest(location))
+        chosen = Masker.of(masker or stored_masker(manifest.recipe.masker), manifest.recipe.bands)
         outdated = _outdated_sites(location, chosen.version)
         if not outdated and manifest.mask_version == chosen.version:
             return f"{location} already has the masks {chosen.version!r}."
-        if needs_l1c_twins(chosen, recipe):
+        if needs_l1c_twins(chosen, manifest.recipe):
             raise InputError(
                 f"The masker {chosen.name} reads L1C, and {location} stores L2A. "
                 f"Build anew with `masker={chosen.name!r}`, or choose another masker."
             )
 
-        staged = in_threads(location, lambda site: new_masks.keep_if_staged(location, chosen.version, site), outdated)
-        tasks = [_MaskTask(site) for site, is_staged in zip(outdated, staged, strict=True) if not is_staged]
-        job = _MaskJob(location, chosen, recipe.bands)
+        def switching(current: Manifest) -> Manifest:
+            recipe = current.recipe.model_copy(update={"masker": chosen.name})
+            return replace(current, recipe=recipe, mask_version=chosen.version, switching_masks=True)
+
+        job = _MaskJob(location, update_manifest(location), chosen)
+        tasks = [_MaskTask(site) for site in outdated]
         progress = Progress(quiet=quiet)
         for_each_site(_stage_masks, job, tasks, client=client, scheduler=scheduler, progress=progress, verb="Masking")
-
-        renamed = recipe.model_copy(update={"masker": chosen.name})
-        manifest = replace(manifest, recipe=renamed, mask_version=chosen.version, switching_masks=True)
-        manifest.save(location)
-        new_masks.switch_masks(location, manifest)
-        # A build that was running may have added a site meanwhile.
+        _switch(location, update_manifest(location, switching))
+        # A build that was running may have added or extended a site meanwhile.
         remask(dataset, chosen.detector or chosen.name, client=client, scheduler=scheduler, quiet=quiet)
-        write_card(Dataset(dataset))
+        tidy(location)
         stale = [name for name in ("report", "geotiff") if location.names(name)]
     done = f"{location}: {counted(len(outdated), 'site')} masked again with {chosen.version!r}."
     if stale:
@@ -94,31 +92,45 @@ def remask(
 
 
 def _outdated_sites(location: Location, mask_version: str) -> list[str]:
-    rows = site_table(location, listed_sites(location)).select(["site", "mask_version"]).to_pylist()
+    rows = SiteIndex(location).sites.select(["site", "mask_version"]).to_pylist()
     return [row["site"] for row in rows if row["mask_version"] != mask_version]
 
 
+def _tag(mask_version: str) -> str:
+    """The same for every run that makes these masks, so that one finds what another has staged."""
+    return hashlib.sha256(mask_version.encode()).hexdigest()[:12]
+
+
 async def _stage_masks(job: _MaskJob, task: _MaskTask, _: Quota) -> None:
-    record = await asyncio.to_thread(read_record, job.location, task.id)
-    if record is None:
+    stored = await asyncio.to_thread(SiteReader.find, job.location, task.id)
+    if stored is None:
         return
-    stored = SiteReader(job.location, record)
-    size = stored.site.grid.width
-    masker = SiteMasker(job.masker, size)
+    change = Change(task.id, stored.record.digest, _tag(job.masker.version))
+    if await asyncio.to_thread(change.is_staged, job.location):
+        return
+    state = job.manifest.state_of(site_row(stored.record))
+    with ExitStack() as stack:
+        opening = assembling(job.location, stored.site, job.manifest.recipe, job.masker, stored)
+        assembler = await runtime.uninterrupted(stack.enter_context, opening)
+        await assembler.revisit(stored.timeline)
+        await runtime.compute(assembler.finish, stored.timeline, state, left_out=stored.record.left_out)
+        await runtime.uninterrupted(assembler.writer.stage, change)
 
-    def observe(number: int) -> Observation:
-        frame = stored.optical(number)
-        return masker.observe(date_to_mask(frame, job.bands), frame.context)
 
-    dates = range(len(await asyncio.to_thread(stored.acquisitions, "time")))
-    at_once = max(min(runtime.cores(), MAX_PIXELS_AT_ONCE // size**2), 1)
-    version = job.masker.version
-    with workspace(job.location) as folder, Spool[Observation]() as observations:
-        for first in dates[::at_once]:
-            some = dates[first : first + at_once]
-            for observation in await runtime.together(runtime.compute(observe, number) for number in some):
-                observations.append(observation)
-        prepared = folder / "site"
-        record = await runtime.compute(new_masks.write_masks, stored, masker.finish(observations), version, prepared)
-        staging = new_masks.staging_folder(version, task.id)
-        await runtime.uninterrupted(job.location.publish, prepared, staging, record.digest)
+def _switch(location: Location, manifest: Manifest) -> Manifest:
+    """Move the staged masks in, if the manifest says that it is due. Each step can be done again after a crash."""
+    changes.finish_all(location)
+    if not manifest.switching_masks:
+        return manifest
+    if manifest.format_version == 1:
+        format_1.move_in_new_masks(location, manifest.mask_version)
+        Index(location, rebuild=True).save()
+
+    def commit(change: Change) -> None:
+        if change.tag == _tag(manifest.mask_version) and change.is_staged(location):
+            change.commit(location)
+
+    in_threads(location, commit, changes.staged(location))
+    refresh(location)
+    location.remove_folder(format_1.NEW_MASKS)
+    return update_manifest(location, lambda current: replace(current, switching_masks=False))

@@ -19,7 +19,7 @@ from sen12builder.support.wording import unknown
 PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMATS = ("zarr", "geotiff")
-_PATH_KEYS = ("regions", "catalog", "radar_catalog", "out", "frozen", "geoid")
+_PATH_KEYS = ("regions", "catalog", "radar_catalog", "out", "frozen", "splits_like", "geoid")
 
 
 class BuildKeywords(TypedDict, total=False):
@@ -27,6 +27,7 @@ class BuildKeywords(TypedDict, total=False):
 
     start: str | date | None
     end: str | date | None
+    anchor: str | date | None
     size: int | None
     every: str | int | None
     product: Literal["l2a", "l1c"] | None
@@ -42,6 +43,8 @@ class BuildKeywords(TypedDict, total=False):
 
     config: PathLike | None
     frozen: PathLike | None
+    splits_like: PathLike | None
+    refresh: bool | None
     catalog: PathLike | None
     radar_catalog: PathLike | None
     geoid: PathLike | None
@@ -59,6 +62,8 @@ class Options(Settings):
 
     out: str = "dataset"
     frozen: str | None = None
+    splits_like: str | None = None
+    refresh: bool = False
     catalog: str = DEFAULT_CATALOG
     radar_catalog: str | None = None
     geoid: str | None = None
@@ -127,8 +132,12 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _check(regions: RegionsLike | None, options: Options) -> None:
-    if (regions is None) == (options.frozen is None):
+    if options.frozen and regions is not None:
         raise InputError("Give either `regions`, with a file or 'world', or `frozen`, with a dataset to make again.")
+    if options.frozen and options.refresh:
+        raise InputError("`refresh` searches again, and `frozen` never searches. Leave one out.")
+    if options.sites and regions is None and not options.frozen:
+        raise InputError("`sites` draws from `regions`. Give those too, or take the first sites with `limit`.")
     if any(number is not None and number < 1 for number in (options.sites, options.limit)):
         raise InputError("`sites` and `limit` count sites, so give 1 or more.")
     if options.format not in FORMATS:

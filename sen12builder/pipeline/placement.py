@@ -1,88 +1,116 @@
 """Places a build's sites beside those that its dataset has, and says what a user would not expect of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from sen12builder.pipeline.options import Arguments
+from sen12builder.errors import InputError
+from sen12builder.grid import Grid
 from sen12builder.recipe import Recipe
 from sen12builder.sites.placing import place_sites
-from sen12builder.sites.regions import Feature, RegionsLike, means_bundled_world, read_regions
-from sen12builder.sites.site import Site, with_distinct_ids
-from sen12builder.sites.splits import Blocks, assign_splits, leaks, missing_splits, missing_splits_note
+from sen12builder.sites.regions import Feature
+from sen12builder.sites.site import Site, whereabouts, with_distinct_ids
+from sen12builder.sites.splits import leaks, missing_splits, missing_splits_note
+from sen12builder.store.holdings import Holdings
 from sen12builder.support.progress import Progress
-from sen12builder.support.wording import counted
+from sen12builder.support.wording import call, counted
 
 
-def read_features(regions: RegionsLike, progress: Progress) -> list[Feature]:
-    """The features of the regions."""
-    features = read_regions(regions)
-    if means_bundled_world(regions):
-        progress.note("Using the world.geojson that ships with sen12builder.")
-    return features
+@dataclass(frozen=True)
+class Placer:
+    """For the dataset at `out`, which has these `holdings`."""
 
+    out: str
+    recipe: Recipe
+    holdings: Holdings
+    progress: Progress
 
-def place_features(
-    features: Sequence[Feature], recipe: Recipe, arguments: Arguments, known: Sequence[Site], progress: Progress
-) -> list[Site]:
-    """The sites of `features` under their ids, with a word on edits that cannot reach a `known` site."""
-    placed = place_sites(features, recipe.size, draw=arguments.options.sites, seed=recipe.seed)
-    sites = with_distinct_ids(placed, known)
-    _warn_of_kept_splits(placed, sites, known, progress)
-    _warn_of_renamed_sites(sites, known, progress)
-    other_size = sum(feature.grid is not None and feature.grid.width != recipe.size for feature in features)
-    if other_size and "size" in arguments.recipe_settings:
-        progress.note(f"{counted(other_size, 'feature')} with a size of their own will not be {recipe.size} px wide.")
-    return sites
+    def place(self, features: Sequence[Feature], draw: int | None) -> list[Site]:
+        """The sites of `features` under their ids. A site that the dataset knows keeps its id."""
+        stored = list(self.holdings.stored.values())
+        known = list(self.holdings.known.values())
+        placed = place_sites(features, self.recipe.size, draw=draw, seed=self.recipe.seed, drawn_before=known)
+        moved = _moved(known, placed)
+        for old in stored:
+            if old.id in moved:
+                raise self._moved_error(old, moved[old.id])
+        # A site without pixels follows its feature: to another place, and into another split.
+        unstored = [replace(site, split="") for site in known[len(stored) :] if site.id not in moved]
+        sites = with_distinct_ids(placed, [*stored, *unstored])
+        self._warn_of_kept_splits(placed, sites)
+        self._warn_of_unnamed_sites(sites)
+        return sites
 
+    def warn_of_leaks(self, sites: Sequence[Site], others: Sequence[Site] = ()) -> None:
+        """Of splits that come too near, among the dataset's sites with these, and the `others` of another dataset."""
+        everything = self._with_stored(sites)
+        if leaking := leaks([*everything, *others], self.recipe.split_distance_km):
+            self.progress.note(
+                f"Warning: {counted(len(leaking), 'site')}, such as {leaking[0].id}, lie within about "
+                f"{self.recipe.split_distance_km:g} km of another split, because features name their own split."
+            )
 
-def with_splits(
-    sites: Sequence[Site],
-    blocks: Blocks,
-    recipe: Recipe,
-    known: Sequence[Site],
-    limit: int | None,
-    progress: Progress,
-    features: Sequence[Feature],
-) -> list[Site]:
-    """Give each site its split, with a word on splits that leak or stay empty."""
-    sites = assign_splits(sites, blocks, recipe)
-    everything = list({site.id: site for site in (*sites, *known)}.values())
-    # Blocks keep splits apart, so only a split that a feature states, or once stated, can leak.
-    may_leak = bool(known) or any(feature.split for feature in features)
-    if may_leak and len(everything) > len(known):
-        _warn_of_leaks(everything, recipe, progress)
-    if note := missing_splits_note(everything, recipe):
-        progress.note(note)
-    elif lacking := missing_splits([*sites[:limit], *known], recipe):
-        progress.note(f"With `limit={limit}`, no site is in {' or '.join(lacking)} yet.")
-    return sites
+    def warn_of_empty_splits(self, sites: Sequence[Site], limit: int | None) -> None:
+        """Of splits that will have no site, at all or under the `limit`."""
+        if note := missing_splits_note(self._with_stored(sites), self.recipe):
+            self.progress.note(note)
+        elif lacking := missing_splits(self._with_stored(sites[:limit]), self.recipe):
+            self.progress.note(f"With `limit={limit}`, no site is in {' or '.join(lacking)} yet.")
 
+    def _with_stored(self, sites: Sequence[Site]) -> list[Site]:
+        return list(({site.id: site for site in sites} | self.holdings.stored).values())
 
-def _warn_of_kept_splits(
-    placed: Sequence[Site], sites: Sequence[Site], known: Sequence[Site], progress: Progress
-) -> None:
-    stated = {site.grid: site.split for site in placed if site.split}
-    known_ids = {site.id for site in known}
-    if kept := [site for site in sites if site.id in known_ids and stated.get(site.grid, site.split) != site.split]:
-        progress.note(
-            f"Warning: a built site keeps its split, so that of {counted(len(kept), 'feature')} is not used: "
-            f"{kept[0].id} stays in {kept[0].split}. To change splits, build into another `out`."
+    def _moved_error(self, old: Site, new: Grid) -> InputError:
+        return InputError(
+            f"{old.name!r} is at {whereabouts(old.grid)} in {self.out}, but at {whereabouts(new)} in the regions. "
+            f"To keep both, give the new place another name. To move it, first run: {call('remove', self.out, old.id)}"
         )
 
+    def _warn_of_kept_splits(self, placed: Sequence[Site], sites: Sequence[Site]) -> None:
+        stated = {site.grid: site.split for site in placed if site.split}
+        stored = self.holdings.stored
+        overruled = [
+            site for site in sites if site.id in stored and site.grid in stated and stated[site.grid] != site.split
+        ]
+        if overruled:
+            self.progress.note(
+                f"Warning: a built site keeps its split, so that of {counted(len(overruled), 'feature')} is not used: "
+                f"{overruled[0].id} stays in {overruled[0].split}. To change splits, build into another `out`."
+            )
 
-def _warn_of_renamed_sites(sites: Sequence[Site], known: Sequence[Site], progress: Progress) -> None:
-    asked_ids = {site.id for site in sites}
-    known_ids = {site.id for site in known}
-    former_ids = {site.grid: site.id for site in known if site.id not in asked_ids}
-    if renamed := [site for site in sites if site.id not in known_ids and site.grid in former_ids]:
-        progress.note(
-            f"Warning: {counted(len(renamed), 'place')} will be stored twice, under an old and a new name: "
-            f"{renamed[0].id} is where {former_ids[renamed[0].grid]} is. To avoid that, restore the old names."
+    def _warn_of_unnamed_sites(self, sites: Sequence[Site]) -> None:
+        stored = self.holdings.stored
+        named_ids = {site.id for site in sites}
+        unnamed = [site for site in stored.values() if site.id not in named_ids]
+        if not unnamed:
+            return
+        self.progress.note(
+            f"The regions no longer name {counted(len(unnamed), 'built site')}, such as {unnamed[0].id}. "
+            "They stay, and grow with the rest, until sen12builder remove takes them out."
         )
+        former_ids = {site.grid: site.id for site in unnamed}
+        if renamed := [site for site in sites if site.id not in stored and site.grid in former_ids]:
+            self.progress.note(
+                f"Warning: {counted(len(renamed), 'place')} will be stored twice, under an old and a new name: "
+                f"{renamed[0].id} is where {former_ids[renamed[0].grid]} is. To avoid that, restore the old names."
+            )
 
 
-def _warn_of_leaks(sites: Sequence[Site], recipe: Recipe, progress: Progress) -> None:
-    if leaking := leaks(sites, recipe.split_distance_km):
-        progress.note(
-            f"Warning: {counted(len(leaking), 'site')}, such as {leaking[0].id}, lie within about "
-            f"{recipe.split_distance_km:g} km of another split, because features name their own split."
-        )
+def _moved(known: Sequence[Site], placed: Sequence[Site]) -> dict[str, Grid]:
+    """The known sites whose name now stands for another place, each with that place.
+
+    A name may stand for several places. A shape's sites are named after their cells, and so never move.
+    """
+    places_now: dict[str, list[Grid]] = defaultdict(list)
+    for site in placed:
+        if site.id == site.name:
+            places_now[site.name].append(site.grid)
+    named_now = {(site.name, site.grid) for site in placed}
+    named_before = {(site.name, site.grid) for site in known}
+    moved = {}
+    for old in known:
+        if (old.name, old.grid) not in named_now:
+            new_places = (grid for grid in places_now.get(old.name, ()) if (old.name, grid) not in named_before)
+            if new_place := next(new_places, None):
+                moved[old.id] = new_place
+    return moved

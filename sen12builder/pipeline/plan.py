@@ -1,5 +1,6 @@
 """`plan`, which is `survey` in Python: what a build would hold and cost, without reading a pixel."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,9 +17,12 @@ from sen12builder.sites.regions import RegionsLike
 from sen12builder.sites.site import Site
 from sen12builder.sources.stac.estimates import optical_bytes, radar_bytes, stored_bytes
 from sen12builder.sources.stac.forecast import Forecast, forecast_site
-from sen12builder.sources.stac.neighbours import neighbourhoods
+from sen12builder.sources.stac.history import History
+from sen12builder.sources.stac.neighbours import SiteSearch, neighbourhoods
 from sen12builder.sources.stac.search import try_catalogs
 from sen12builder.sources.stac.source import StacSource
+from sen12builder.storage.location import Location
+from sen12builder.store.manifest import Manifest
 from sen12builder.support.progress import Progress
 from sen12builder.support.quota import Quota
 from sen12builder.support.wording import amount, counted, first_reasons, labelled_rows, tally
@@ -31,7 +35,7 @@ SITES_LISTED = 10
 
 @dataclass
 class Survey:
-    """What a build would make. With a window, the dates include the usual share of added clear ones."""
+    """What a build would add. With a window, the dates include the usual share of added clear ones."""
 
     sites: int = 0
     done_before: int = 0
@@ -48,7 +52,7 @@ class Survey:
     failed: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        sites = f"{self.sites:,} to build"
+        sites = f"{self.sites:,} to build or extend"
         if self.splits:
             sites += f": {tally(self.splits)}"
         if self.done_before:
@@ -73,6 +77,13 @@ class Survey:
         )
 
 
+@dataclass(frozen=True)
+class _PlanJob:
+    source: StacSource
+    location: Location
+    manifest: Manifest | None
+
+
 def survey(
     regions: RegionsLike | None = None,
     out: PathLike | None = None,
@@ -85,20 +96,20 @@ def survey(
     progress = Progress(quiet=quiet)
     request = resolve(read_arguments(regions, out, settings), progress)
     source = request.source
-    sites = [site for site in request.sites if site.id not in request.settled]
+    sites = [site for site in request.sites if request.needs_work(site)]
     result = Survey(len(sites), len(request.sites) - len(sites), dict(Counter(site.split for site in sites)))
     if not sites:
         return result
 
     groups = neighbourhoods(sites)
     quota = Quota()
-    try_catalogs(source, groups[0][0], quota)
+    try_catalogs(source, groups[0][0], quota, request.days_to_try)
     forecasts = {}
     with (
         connected(client, request.options.scheduler) as client,
         map_sites(
-            forecast_site,
-            source,
+            _forecast,
+            _PlanJob(source, request.location, None if request.is_new else request.manifest),
             groups,
             client=client,
             progress=progress,
@@ -121,6 +132,13 @@ def survey(
     result.left_out = dict(sum((forecast.left_out for forecast in forecasts.values()), Counter[str]()))
     result.empty = {site: forecast.empty for site, forecast in sorted(forecasts.items()) if forecast.empty}
     return result
+
+
+async def _forecast(job: _PlanJob, search: SiteSearch, quota: Quota) -> Forecast:
+    history = History()
+    if job.manifest:
+        history = await asyncio.to_thread(History.read, job.location, job.manifest, search.id)
+    return await forecast_site(job.source, search, history, quota)
 
 
 def _add_sizes(

@@ -1,7 +1,7 @@
 """Turns what a user asks for into a source and its sites, refusing what cannot work before anything is written."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sen12builder.bands import L1C_BANDS
@@ -12,49 +12,63 @@ from sen12builder.grd.geoid import find_geoid, geoid_name
 from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Masker
 from sen12builder.pipeline.options import Arguments, Options
-from sen12builder.pipeline.placement import place_features, read_features, with_splits
+from sen12builder.pipeline.placement import Placer
 from sen12builder.recipe import Recipe
+from sen12builder.sites.placing import place_sites
+from sen12builder.sites.regions import Feature, RegionsLike, means_bundled_world, read_regions
 from sen12builder.sites.site import Site
-from sen12builder.sites.splits import fit_blocks
+from sen12builder.sites.splits import Blocks, assign_splits, fit_blocks
 from sen12builder.sources.stac.frozen import frozen_sites
 from sen12builder.sources.stac.source import StacSource, needs_l1c_twins
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, explained
-from sen12builder.store.index import site_table
-from sen12builder.store.keys import listed_sites
+from sen12builder.store.holdings import Holdings
+from sen12builder.store.index import SiteIndex
 from sen12builder.store.manifest import Manifest, find_manifest, read_manifest, require_settled_masks
-from sen12builder.store.unbuilt import read_unbuilt
+from sen12builder.store.state import Days
+from sen12builder.store.tables import SITE_COLUMNS, site_of
 from sen12builder.store.verification import refuse_sources_alone
 from sen12builder.support.progress import Progress
-
-
-@dataclass(frozen=True)
-class Settled:
-    """The sites of a dataset that need no more work, by id."""
-
-    built: Mapping[str, Site]
-    empty: Mapping[str, Site]
-
-    def __contains__(self, site: str) -> bool:
-        return site in self.built or site in self.empty
-
-    @property
-    def sites(self) -> list[Site]:
-        """All of them."""
-        return list({**self.empty, **self.built}.values())
+from sen12builder.support.wording import counted
 
 
 @dataclass(frozen=True)
 class Request:
-    """A checked request. `sites` are all that were asked for, `settled` or not."""
+    """A checked request. `sites` are those that were asked for, and then the other stored ones.
+
+    The first `named` of them were asked for: by regions or a frozen dataset if it `names_sites`, and else because
+    the dataset knows them. `manifest` is the dataset's as it will be.
+    """
 
     source: StacSource
     options: Options
     location: Location
     manifest: Manifest
     is_new: bool
+    holdings: Holdings
     sites: list[Site]
-    settled: Settled
+    named: int
+    names_sites: bool
+
+    def needs_work(self, site: Site) -> bool:
+        """Whether a site differs from what is wanted, or might."""
+        state = self.holdings.states.get(site.id)
+        if state is None or self.options.refresh or site.id in self.holdings.failed:
+            return True
+        return not state.is_complete(self.source.recipe) or site != self.holdings.built[site.id]
+
+    def days_to_fetch(self, site: Site) -> int:
+        """For estimates. A site that was empty will most likely stay so."""
+        asked = Days.asked_by(self.source.recipe)
+        if site.id in self.holdings.states:
+            return asked.outside(self.holdings.states[site.id].searched)
+        return 0 if site.id in self.holdings.empty else len(asked)
+
+    @property
+    def days_to_try(self) -> Days:
+        """For a trial search. That of a new dataset serves its first site too."""
+        asked = Days.asked_by(self.source.recipe)
+        return asked if self.is_new else Days(asked.last, asked.last)
 
 
 def resolve(arguments: Arguments, progress: Progress) -> Request:
@@ -63,23 +77,115 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
     location = locate(options.out)
     stored = find_manifest(location)
     frozen = locate(options.frozen) if options.frozen else None
-    original = read_manifest(frozen) if frozen else None
-    model = stored or original
-    features = [] if arguments.regions is None else read_features(arguments.regions, progress)
+    if arguments.regions is None and not (stored or frozen):
+        raise InputError(f"There is no dataset at {location} yet. Give `regions` to build one: a file, or 'world'.")
+    features = _features(arguments.regions, progress)
+    like = locate(options.splits_like) if options.splits_like else None
 
-    source = _source(options, arguments.recipe_settings, model, frozen)
+    # The manifest whose recipe and blocks this build goes on with, if there is one.
+    model = stored or (read_manifest(frozen) if frozen else None)
+    source = _source(options, _settings(arguments, like), model, frozen)
+    holdings = Holdings()
+    if stored:
+        source, holdings = _continuing(location, stored, source)
     recipe = source.recipe
-    if original:
-        # Other masks may be made from the same scenes.
-        recipe.require_same_as(original.recipe.model_copy(update={"masker": recipe.masker}), str(frozen))
-    settled = _settled(location, stored, source) if stored else Settled({}, {})
+    if frozen:
+        _require_same_scenes(recipe, frozen)
 
-    known = settled.sites
-    sites = frozen_sites(frozen) if frozen else place_features(features, recipe, arguments, known, progress)
-    blocks = model.blocks if model else fit_blocks(sites, recipe)
-    sites = with_splits(sites, blocks, recipe, known, options.limit, progress, features)
-    manifest = stored or Manifest(recipe, blocks, source.masker.version, source.credits)
-    return Request(source, options, location, manifest, stored is None, sites[: options.limit], settled)
+    placer = Placer(str(location), recipe, holdings, progress)
+    if features:
+        sites = placer.place(features, options.sites)
+        _warn_of_own_sizes(features, arguments, progress)
+    else:
+        sites = frozen_sites(frozen) if frozen else list(holdings.known.values())
+    blocks = _blocks(arguments, model, like, recipe, features, sites)
+    sites = assign_splits(sites, blocks, recipe)
+    has_new_sites = any(site.id not in holdings.stored for site in sites)
+    # Blocks keep splits apart, so only a split that a feature states, or once stated, can leak.
+    can_leak = like or holdings.stored or any(feature.split for feature in features)
+    if has_new_sites and can_leak:
+        placer.warn_of_leaks(sites, _built_sites(like) if like else ())
+    placer.warn_of_empty_splits(sites, options.limit)
+
+    named_ids = {site.id for site in sites}
+    wanted = sites + [site for site in holdings.stored.values() if site.id not in named_ids]
+    manifest = (
+        replace(stored, recipe=recipe) if stored else Manifest(recipe, blocks, source.masker.version, source.credits)
+    )
+    return Request(
+        source,
+        options,
+        location,
+        manifest,
+        stored is None,
+        holdings,
+        wanted[: options.limit],
+        len(sites),
+        bool(features or frozen),
+    )
+
+
+def _features(regions: RegionsLike | None, progress: Progress) -> list[Feature]:
+    if regions is None:
+        return []
+    features = read_regions(regions)
+    if means_bundled_world(regions):
+        progress.note("Using the world.geojson that ships with sen12builder.")
+    return features
+
+
+def _warn_of_own_sizes(features: Sequence[Feature], arguments: Arguments, progress: Progress) -> None:
+    if size := arguments.recipe_settings.get("size"):
+        others = sum(feature.grid is not None and feature.grid.width != int(size) for feature in features)
+        if others:
+            progress.note(f"{counted(others, 'feature')} with a size of their own will not be {size} px wide.")
+
+
+def _settings(arguments: Arguments, like: Location | None) -> dict[str, Any]:
+    """Blocks mean the same splits only under the same shares."""
+    if like is None:
+        return arguments.recipe_settings
+    theirs = read_manifest(like).recipe
+    return {
+        "split_shares": theirs.split_shares,
+        "split_distance_km": theirs.split_distance_km,
+    } | arguments.recipe_settings
+
+
+def _blocks(
+    arguments: Arguments,
+    model: Manifest | None,
+    like: Location | None,
+    recipe: Recipe,
+    features: Sequence[Feature],
+    sites: Sequence[Site],
+) -> Blocks:
+    """How the dataset shares out the globe."""
+    if like:
+        theirs = read_manifest(like)
+        blocks = theirs.blocks.with_seed(theirs.recipe.seed)
+        if recipe.split_shares != theirs.recipe.split_shares:
+            raise InputError(f"{like} has other split shares. Leave out `splits_like` or `split_shares`.")
+        if model and model.blocks.with_seed(recipe.seed) != blocks:
+            raise InputError(f"This dataset has other splits than {like}, and keeps them. Build into another `out`.")
+        return blocks
+    if model:
+        return model.blocks
+    if arguments.regions is not None and means_bundled_world(arguments.regions):
+        # All of it, so that everyone who builds a part has the same splits.
+        return fit_blocks(place_sites(features, recipe.size), recipe)
+    return fit_blocks(sites, recipe)
+
+
+def _built_sites(dataset: Location) -> list[Site]:
+    with explained(dataset):
+        return [site_of(row) for row in SiteIndex(dataset).sites.select(SITE_COLUMNS).to_pylist()]
+
+
+def _require_same_scenes(recipe: Recipe, frozen: Location) -> None:
+    """Other masks may be made from the same scenes."""
+    original = read_manifest(frozen).recipe
+    recipe.require_same_as(original.model_copy(update={"masker": recipe.masker}), str(frozen))
 
 
 def _source(
@@ -104,7 +210,7 @@ def _source(
     geoid = find_geoid(options.geoid) if recipe.radar == "grd" else None
     if geoid:
         stated["geoid"] = geoid_name(geoid)
-    return StacSource(recipe.model_copy(update={"sources": stated}), profiles, masker, frozen, geoid)
+    return StacSource(recipe.model_copy(update={"sources": stated}), profiles, masker, frozen, geoid, options.refresh)
 
 
 def _recipe(settings: Mapping[str, Any], model: Manifest | None, catalogs: Catalogs) -> Recipe:
@@ -117,25 +223,17 @@ def _recipe(settings: Mapping[str, Any], model: Manifest | None, catalogs: Catal
     return recipe.model_copy(update={"radar": catalogs.default_radar})
 
 
-def _settled(location: Location, stored: Manifest, source: StacSource) -> Settled:
-    """What a dataset has, if it can go on from `source`."""
+def _continuing(location: Location, stored: Manifest, source: StacSource) -> tuple[StacSource, Holdings]:
+    """The source for a dataset that exists, if that can go on from it, and what the dataset has."""
     require_settled_masks(stored, location)
     with explained(location):
-        listed_ids = listed_sites(location)
-        refuse_sources_alone(location, listed_ids)
-        _require_same_settings(location, stored, source, listed_ids)
-        rows = site_table(location, listed_ids).select(["site", "name", "split", "epsg", "x", "y", "size"]).to_pylist()
-        return Settled(
-            built={row["site"]: Site.from_json(row | {"properties": {}}) for row in rows},
-            empty={note.site.id: note.site for note in read_unbuilt(location, "empty")},
-        )
-
-
-def _require_same_settings(location: Location, stored: Manifest, source: StacSource, listed_ids: Sequence[str]) -> None:
+        index = SiteIndex(location)
+        refuse_sources_alone(location, index.listed_ids)
+        holdings = Holdings.of(location, stored, index)
     try:
-        source.recipe.require_same_as(stored.recipe, str(location))
+        recipe = source.recipe.continuing(stored.recipe, str(location))
     except InputError as error:
-        if listed_ids:
+        if index.listed_ids:
             raise
         raise InputError(f"{error} It has no pixels yet, so you can also delete it.") from None
     if stored.mask_version != source.masker.version:
@@ -143,3 +241,4 @@ def _require_same_settings(location: Location, stored: Manifest, source: StacSou
             f"{location} has masks of version {stored.mask_version!r}, and this sen12builder makes "
             f"{source.masker.version!r}. Update them first, with no download: sen12builder mask {location}"
         )
+    return replace(source, recipe=recipe), holdings

@@ -1,32 +1,45 @@
-"""Brings one site to the state that is wanted, on a worker: from its search to the moment when it appears."""
+"""Brings one site to the state that is wanted, on a worker.
+
+The work is what is wanted less what is stored. Building, extending, healing and restoring a damaged site
+are thus one path, which differs only in the site's history.
+"""
 
 import asyncio
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from sen12builder.errors import Sen12Error, StorageError
+from sen12builder.errors import ChangedError, Sen12Error, StorageError
 from sen12builder.export.job import ExportJob, ExportTask
 from sen12builder.export.worker import export_site
 from sen12builder.masks.context import context_margin
 from sen12builder.read.frames import Reader
 from sen12builder.read.opening import Neighbourhood
-from sen12builder.sites.site import Site
-from sen12builder.sources.assembly import assembling
+from sen12builder.sites.site import Site, whereabouts
+from sen12builder.sources.assembly import SiteAssembler, assembling
 from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.sources.stac.frozen import freeze
+from sen12builder.sources.stac.history import History
 from sen12builder.sources.stac.neighbours import SiteSearch
-from sen12builder.sources.stac.pairing import why_empty
-from sen12builder.sources.stac.search import find_candidates
-from sen12builder.sources.stac.series import SeriesReader
+from sen12builder.sources.stac.pairing import Plan, why_empty
+from sen12builder.sources.stac.prospect import Prospect
+from sen12builder.sources.stac.search import find_prospect
+from sen12builder.sources.stac.series import Series, SeriesReader
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.storage.location import Location, explained
-from sen12builder.store.manifest import KEY, find_manifest
-from sen12builder.store.record import Record, read_record
-from sen12builder.store.unbuilt import Unbuilt, note_key
-from sen12builder.store.writer import SiteWriter
+from sen12builder.store.manifest import KEY, Manifest, find_manifest
+from sen12builder.store.record import Record
+from sen12builder.store.state import SiteState
+from sen12builder.store.unbuilt import Unbuilt, remove_notes
 from sen12builder.support import runtime
 from sen12builder.support.quota import Quota
 from sen12builder.support.version import __version__
+from sen12builder.support.wording import call, counted
+
+# More than this is a fault of the provider's day, not of a few files.
+MAX_SHARE_LOST = 0.2
+# Another run may change the same site in the meantime.
+ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ class BuildJob:
 class Outcome:
     """How a site ended, if it did not fail."""
 
-    status: Literal["built", "empty"]
+    status: Literal["built", "updated", "unchanged", "empty"]
     detail: str = ""
     frames_lost: int = 0
 
@@ -52,56 +65,119 @@ class Outcome:
 
 
 async def update_site(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
-    """Build a site, or note that it is empty. Doing it twice, even at once, gives the same site."""
+    """Give a site all that it lacks, or note that it is empty. Doing it twice, even at once, gives the same site."""
     with explained(job.location):
-        await asyncio.to_thread(_require_same_dataset, job)
-        if await asyncio.to_thread(read_record, job.location, search.id):
-            return Outcome("built")
-        outcome = await _build(job, search, quota)
-        if job.export and outcome.status == "built":
+        outcome = await _update_amid_others(job, search, quota)
+        if outcome.status != "empty":
+            await asyncio.to_thread(remove_notes, job.location, search.id, "damaged", "failed", "empty")
+        if job.export and outcome.status in ("built", "updated"):
             await export_site(job.export, ExportTask(search.id), quota)
         return outcome
 
 
-async def _build(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
+async def _update_amid_others(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
+    for _ in range(ATTEMPTS - 1):
+        with suppress(ChangedError):
+            return await _update(job, search, quota)
+    return await _update(job, search, quota)
+
+
+async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
     source = job.source
+    manifest = await asyncio.to_thread(_current_manifest, job)
+    history = await asyncio.to_thread(History.read, job.location, manifest, search.id)
     site = search.site
+    if history.stored:
+        site = _as_stored(site, history.stored.site, job.location)
+        if site == history.stored.site and history.state.is_complete(source.recipe) and not source.refresh:
+            return Outcome("unchanged")
+
     providers = source.providers(quota)
-    found = await find_candidates(source, search, providers)
+    prospect = await find_prospect(source, search, providers, history)
     # A small site shares tiles with its own context.
     shares_tiles = search.has_neighbours or context_margin(site.grid.width) > 0
     reader = Reader(providers, quota.cache(Neighbourhood) if shares_tiles else None)
-    with assembling(job.location, site, source.recipe, source.masker) as assembler:
-        series = await SeriesReader(source, reader, assembler, found).read()
-        timeline = series.timeline
-        if timeline is None:
-            return await asyncio.to_thread(_note_empty, job, site, series.usable)
-        left_out = [entry.to_json() for entry in series.usable.left_out]
-        record = await runtime.compute(assembler.finish, timeline, left_out=left_out, sources=freeze(site, found))
-        await runtime.uninterrupted(_publish, job, assembler.writer, record)
-    return Outcome("built", f"{len(timeline.optical)} optical, {len(timeline.radar)} radar", len(series.usable.lost))
+    with ExitStack() as stack:
+        opening = assembling(job.location, site, source.recipe, source.masker, history.stored)
+        assembler = await runtime.uninterrupted(stack.enter_context, opening)
+        frames = SeriesReader(source, reader, assembler, prospect, history.wreck.reader if history.wreck else None)
+        series = await frames.read()
+        if series.plan is None:
+            return await asyncio.to_thread(_note_empty, job, site, series.usable, history)
+        _require_few_lost(series.plan, series.usable)
+        await frames.revisit(series.plan)
+        record = await runtime.compute(_finish, assembler, series, prospect, history)
+        await runtime.uninterrupted(_publish, job, assembler, record, history)
+    return _outcome(site, series.plan, history, len(series.usable.lost))
 
 
-def _publish(job: BuildJob, writer: SiteWriter, record: Record) -> None:
-    _require_same_dataset(job)
-    writer.publish(record)
-    job.location.remove(note_key("failed", writer.site.id))
+def _as_stored(wanted: Site, stored: Site, location: Location) -> Site:
+    """A stored site takes over new properties, but keeps its place and its split."""
+    if wanted.grid != stored.grid:
+        raise Sen12Error(
+            f"Another build has stored {whereabouts(stored.grid)} under this id, and here it is "
+            f"{whereabouts(wanted.grid)}. Give this place another name, or run: {call('remove', location, stored.id)}"
+        )
+    return replace(wanted, split=stored.split)
 
 
-def _note_empty(job: BuildJob, site: Site, usable: Candidates) -> Outcome:
+def _require_few_lost(plan: Plan, usable: Candidates) -> None:
+    lost = usable.lost
+    total = len(plan.optical) + len(plan.radar) + len(lost)
+    if len(lost) > MAX_SHARE_LOST * total:
+        raise Sen12Error(
+            f"{len(lost)} of its {total} frames were lost, which is over a fifth; the first: {lost[0].detail}. "
+            "Run the same command again later."
+        )
+
+
+def _finish(assembler: SiteAssembler, series: Series, prospect: Prospect, history: History) -> Record:
+    plan = series.plan
+    assert plan is not None
+    stored_keys = frozenset(overpass.key for overpass in (*plan.optical, *plan.radar))
+    found = replace(prospect.found, main_orbit=plan.main_orbit, kept=stored_keys)
+    return assembler.finish(
+        plan.timeline(series.slots),
+        SiteState(found.searched, len(series.usable.lost)),
+        left_out=[entry.to_json() for entry in sorted(series.usable.left_out)],
+        sources=freeze(assembler.writer.site, found),
+        replaced_times=history.wreck.times() if history.wreck else None,
+    )
+
+
+def _publish(job: BuildJob, assembler: SiteAssembler, record: Record, history: History) -> None:
+    _current_manifest(job)
+    assembler.writer.publish(record, replacing=history.wreck.digest if history.wreck else None)
+
+
+def _outcome(site: Site, plan: Plan, history: History, frames_lost: int) -> Outcome:
+    if history.stored is None:
+        return Outcome("built", f"{len(plan.optical)} optical, {len(plan.radar)} radar", frames_lost)
+    dates = len(plan.optical) - len(history.frames["time"])
+    passes = len(plan.radar) - len(history.frames["s1_time"])
+    if dates or passes:
+        return Outcome("updated", f"{dates} more optical, {passes} more radar", frames_lost)
+    if site != history.stored.site:
+        return Outcome("updated", "new properties", frames_lost)
+    return Outcome("unchanged", "nothing new", frames_lost)
+
+
+def _note_empty(job: BuildJob, site: Site, usable: Candidates, history: History) -> Outcome:
     """A wrong address or profile also leaves nothing, and must not be recorded as a place without data."""
     if lost := usable.lost:
-        raise Sen12Error(f"{len(lost)} frames were lost and no pair is left; the first: {lost[0].detail}.")
+        raise Sen12Error(f"{counted(len(lost), 'frame')} lost, and no pair is left; the first: {lost[0].detail}.")
     misread = [entry for entry in usable.left_out if entry.reason.may_be_the_profile]
     if misread and not (usable.optical and usable.radar):
         raise Sen12Error(f"No item is usable; {misread[0]}. Check the catalog's profile.")
     reason = why_empty(usable, job.source.recipe)
+    if history.wreck:
+        raise Sen12Error(f"It cannot be restored now: {reason}. Run the same command again later.")
     Unbuilt(site, reason, [entry.to_json() for entry in usable.left_out]).save(job.location, "empty")
-    job.location.remove(note_key("failed", site.id))
+    remove_notes(job.location, site.id, "failed")
     return Outcome("empty", reason)
 
 
-def _require_same_dataset(job: BuildJob) -> None:
+def _current_manifest(job: BuildJob) -> Manifest:
     """A worker may have joined since the build began, and the dataset's masks may have changed."""
     if job.software != __version__:
         raise StorageError(f"A worker has sen12builder {__version__}, not {job.software}. Install the same on all.")
@@ -114,3 +190,4 @@ def _require_same_dataset(job: BuildJob) -> None:
             f"The masks of {job.location} are now {manifest.mask_version!r}, but a worker makes "
             f"{mask_version!r}. Give all workers the same packages, and run the build again."
         )
+    return manifest

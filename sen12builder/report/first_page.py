@@ -16,7 +16,9 @@ def first_page(review: Review, with_timeline: Container[str]) -> bytes:
     """The HTML, with a link for each site that is `with_timeline`."""
     dataset = review.dataset
     summary = summarise(dataset)
-    unbuilt = [(site, kind, reason) for kind in ("failed", "empty") for site, reason in summary[kind].items()]
+    unbuilt = [
+        (site, kind, reason) for kind in ("failed", "damaged", "empty") for site, reason in summary[kind].items()
+    ]
     return render(
         "index.html",
         summary=summary,

@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from sen12builder.bands import DB_SCALE, Array, Mask
+from sen12builder.errors import DamagedError
 from sen12builder.samples.overlay import with_clouds
 from sen12builder.samples.sampler import Step
 from sen12builder.samples.scaling import Scaling
 from sen12builder.storage.location import Location
 from sen12builder.store.cache import ChunkCache
+from sen12builder.store.changes import require_unchanged
 from sen12builder.store.keys import site_folder
 from sen12builder.store.layers import LAYERS, SERVED_LAYERS, Axis, Layer
 from sen12builder.store.shards import Shard, ShardReader
@@ -115,6 +117,14 @@ class WindowReader:
         np.copyto(mask_out, own_mask, where=mask_out == Mask.CLEAR)
 
     def _read(self, layer: Layer, step: Step, frame: int, out: Array) -> None:
+        """An extension or new masks leave the old bytes in place, so only a site that was made anew fails a check."""
+        try:
+            self._read_window(layer, step, frame, out)
+        except DamagedError:
+            require_unchanged(self._location, self.site_id(step.site), self._digests[step.site].decode())
+            raise
+
+    def _read_window(self, layer: Layer, step: Step, frame: int, out: Array) -> None:
         reader = self._shard_reader(step.site, layer.name)
         shard = reader.shard
         bands = self._band_numbers if layer is OPTICAL else None

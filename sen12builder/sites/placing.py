@@ -25,8 +25,13 @@ ROW_KM_PER_OUTLINE_DEGREE = 25
 _SPLIT_PRECEDENCE = ("test", "val", NO_SPLIT, "train", "")
 
 
-def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = None, seed: int = 0) -> list[Site]:
-    """The sites of `features`, in their order, or `draw` of them. Ids may still collide."""
+def place_sites(
+    features: Sequence[Feature], size: int, *, draw: int | None = None, seed: int = 0, drawn_before: Sequence[Site] = ()
+) -> list[Site]:
+    """The sites of `features`, in their order, or `draw` of them. Ids may still collide.
+
+    Those that were `drawn_before` stay in the draw as long as the features have them, and count towards it.
+    """
     shaped = [feature for feature in features if feature.shape is not None]
     covering = sum(_estimated_cells(feature.shape, size) for feature in shaped)
     single = sum(len(feature.points) + bool(feature.grid) for feature in features)
@@ -38,7 +43,7 @@ def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = No
         )
     if draw and covering > MAX_SITES_TO_LIST and any(feature.shape.area for feature in shaped):
         without_shapes = [replace(feature, shape=None) for feature in features]
-        sites = _listed(without_shapes, size) + _drawn(shaped, size, draw, seed)
+        sites = _listed(without_shapes, size) + _drawn(shaped, size, draw, seed, drawn_before)
     else:
         sites = _listed(features, size)
     if not sites:
@@ -47,8 +52,11 @@ def place_sites(features: Sequence[Feature], size: int, *, draw: int | None = No
         return sites
     # Sorted first, so that the file's order does not matter.
     sites.sort(key=lambda site: (site.id, site.grid.epsg, site.grid.bounds))
-    shuffled = np.random.default_rng(seed).permutation(len(sites))
-    return [sites[number] for number in shuffled[:draw]]
+    shuffled = [sites[number] for number in np.random.default_rng(seed).permutation(len(sites))]
+    grids_before = {site.grid for site in drawn_before}
+    kept = [site for site in shuffled if site.grid in grids_before]
+    others = [site for site in shuffled if site.grid not in grids_before]
+    return kept + others[: max(draw - len(kept), 0)]
 
 
 def _estimated_cells(shape: Any, size: int) -> float:
@@ -92,19 +100,36 @@ def _id_from_corner(grid: Grid) -> str:
     return f"{tile.name}-{grid.left:.0f}-{grid.top:.0f}"
 
 
+def _cell_id(grid: Grid) -> str:
+    """The id of the lattice's site at a grid's top left corner."""
+    x, y = grid.left + PIXEL_METRES, grid.top - PIXEL_METRES
+    tile = tile_at(grid.epsg, x, y)
+    return tile.cell_id(*tile.cell_at(x, y, grid.width))
+
+
 def _precedence(owner: Site | Feature) -> tuple[int, str]:
     """Of several that share ground, the lowest owns it."""
     return _SPLIT_PRECEDENCE.index(owner.split), owner.name
 
 
-def _drawn(features: Sequence[Feature], size: int, count: int, seed: int) -> list[Site]:
+def _cells_on(shapes: Any, sites: Sequence[Site]) -> list[Site]:
+    """The sites of the lattice that meet a tree of shapes."""
+    cells = [site for site in sites if site.id == _cell_id(site.grid)]
+    outlines = [shapely.Polygon(site.grid.outline(points_per_side=1)) for site in cells]
+    meeting, _ = shapes.query(np.array(outlines, object), "intersects")
+    return [cells[number] for number in np.unique(meeting)]
+
+
+def _drawn(features: Sequence[Feature], size: int, count: int, seed: int, before: Sequence[Site]) -> list[Site]:
     """Sites at random on the shapes' land, each with the name and split of the nearest shape."""
     from sen12builder.sites.sampling import sample_sites
 
     features = sorted(features, key=_precedence)
     shapes = [feature.shape for feature in features]
     sites = sample_sites(count, seed=seed, size=size, balanced=False, min_distance_km=0, within=shapes)
-    site_numbers, nearest = shapely.STRtree(shapes).query_nearest(shapely.points(centres(sites)))
+    tree = shapely.STRtree(shapes)
+    sites = list({site.grid: site for site in (*sites, *_cells_on(tree, before))}.values())
+    site_numbers, nearest = tree.query_nearest(shapely.points(centres(sites)))
     # Of several shapes that are equally near, the first has precedence.
     owner_numbers = np.full(len(sites), len(features))
     np.minimum.at(owner_numbers, site_numbers, nearest)

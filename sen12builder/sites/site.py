@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from sen12builder.bands import Array
+from sen12builder.errors import InputError
 from sen12builder.grid import LONLAT, Grid, transformer
+from sen12builder.support.wording import unknown
 
 SPLITS = ("train", "val", "test")
 NO_SPLIT = "none"
@@ -68,6 +70,12 @@ def centres(sites: Sequence[Site]) -> Array:
     return lonlat
 
 
+def whereabouts(grid: Grid) -> str:
+    """A site's place for a message, such as `lon 9.2000, lat 47.3000 (512 px)`."""
+    lon, lat = centres([Site("", grid)])[0]
+    return f"lon {lon:.4f}, lat {lat:.4f} ({grid.width} px)"
+
+
 def on_sphere_km(lonlat: Array) -> Array:
     """Rows of Earth-centred coordinates, in which nearby places are as far apart as on the ground."""
     lon, lat = np.radians(lonlat).T
@@ -80,10 +88,22 @@ def is_safe_id(text: str) -> bool:
     return bool(_PLAIN_ID.fullmatch(text)) and not _RESERVED_ON_WINDOWS.fullmatch(text)
 
 
+def resolve_id(given: str, names: Mapping[str, str]) -> str:
+    """The id of the site with this id or name. `names` has the name of each id."""
+    if given in names:
+        return given
+    named = [site for site, name in names.items() if name == given]
+    if len(named) > 1:
+        raise InputError(f"{len(named)} sites are named {given!r}. Give an id, such as {named[0]!r}.")
+    if not named or not given:
+        raise InputError(unknown("site", given, names))
+    return named[0]
+
+
 def with_distinct_ids(sites: Iterable[Site], known: Iterable[Site] = ()) -> list[Site]:
     """Make each site's id safe and unique, whatever their order.
 
-    A site that is `known` to the dataset keeps its id and its split.
+    A site that is `known` to the dataset keeps its id, and its split if it has one.
     """
     unique = {(site.id, site.grid): site for site in sites}
     known_by_name = {(site.name or site.id, site.grid): site for site in known}
@@ -97,7 +117,7 @@ def with_distinct_ids(sites: Iterable[Site], known: Iterable[Site] = ()) -> list
         earlier = known_by_name.get(key) or known_by_id.get(key) or known_by_id.get((suffixed, site.grid))
         collides = uses[site.id.lower()] > 1
         if earlier:
-            result.append(replace(site, id=earlier.id, split=earlier.split))
+            result.append(replace(site, id=earlier.id, split=earlier.split or site.split))
         elif not collides and is_safe_id(site.id) and len(site.id) <= MAX_ID_LENGTH:
             result.append(site)
         else:

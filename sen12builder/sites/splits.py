@@ -23,10 +23,18 @@ _BLOCK_NUMBERS_PER_ROW = 65536
 
 @dataclass(frozen=True)
 class Blocks:
-    """How a dataset shares out the globe. It is chosen once, so that new regions move no site."""
+    """How a dataset shares out the globe. It is chosen once, so that new regions move no site.
+
+    `seed` is that of another dataset, whose blocks these are. By default the recipe's counts.
+    """
 
     side_km: int
     shuffle: int
+    seed: int | None = None
+
+    def with_seed(self, recipe_seed: int) -> "Blocks":
+        """The same blocks, apart from the recipe with this seed."""
+        return replace(self, seed=recipe_seed) if self.seed is None else self
 
 
 def fit_blocks(sites: Sequence[Site], recipe: Recipe) -> Blocks:
@@ -128,7 +136,8 @@ def _split_numbers(lonlat: Array, reach_km: Array, blocks: Blocks, recipe: Recip
 def _block_split(lon: Array, lat: Array, blocks: Blocks, recipe: Recipe) -> Array:
     """The number of the split that the block under each place belongs to."""
     state = _block_numbers(lon, lat, blocks.side_km)
-    for salt in (recipe.seed, blocks.shuffle):
+    seed = recipe.seed if blocks.seed is None else blocks.seed
+    for salt in (seed, blocks.shuffle):
         state = _splitmix64(state, salt)
     # The upper 53 bits are as many as a float holds.
     uniform = (state >> 11) / 2**53

@@ -14,9 +14,12 @@ from sen12builder.storage import relay
 from sen12builder.storage.claims import Claim
 from sen12builder.storage.clients import client
 from sen12builder.storage.location import LAST_FILE, in_threads
+from sen12builder.storage.scratch import workspace
 
 PART_BYTES = 16 << 20
 MAX_PARTS = 9000
+# S3 copies no larger object in one request.
+MAX_COPY_BYTES = 5 * 10**9
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,23 @@ class Bucket:
         paths = [*listed["common_prefixes"], *(entry["path"] for entry in listed["objects"])]
         return sorted(path.rpartition("/")[2] for path in paths if path and path != folder)
 
+    def keys(self, folder: str) -> list[str]:
+        """Every file under a folder."""
+        return [key.removeprefix(f"{folder}/") for key in self._ask("keys", folder)]
+
+    def download(self, key: str, path: Path) -> None:
+        """Fetch a file, part by part."""
+        size = self.size(key)
+        with path.open("wb") as file:
+            for start in range(0, size, PART_BYTES):
+                file.write(self.read(key, (start, min(start + PART_BYTES, size))))
+
+    def zarr_store(self, folder: str) -> Any:
+        """A store that is read through obstore."""
+        from zarr.storage import ObjectStore
+
+        return ObjectStore(relay.call(client, f"{self.url}/{folder}"), read_only=True)
+
     def write(self, key: str, data: bytes, *, replace: bool = True) -> bool:
         """Write a file whole or not at all."""
         try:
@@ -63,7 +83,13 @@ class Bucket:
 
     def move(self, source: str, target: str) -> None:
         """Put one file in another's place."""
-        self._ask("rename", source, target)
+        if self.size(source) <= MAX_COPY_BYTES:
+            self._ask("rename", source, target)
+            return
+        with workspace(self) as folder:
+            self.download(source, folder / "file")
+            self._upload(folder / "file", target)
+        self.remove(source)
 
     def scratch(self) -> Path:
         """Under `TMPDIR`."""
@@ -121,10 +147,3 @@ def _without_secrets(message: str) -> str:
         return code[1]
     before_answer = message.splitlines()[0].partition("<")[0]
     return re.sub(r"\?\S+", "", before_answer)
-
-
-def zarr_store(url: str) -> Any:
-    """What zarr-python reads the group at `url` through."""
-    from zarr.storage import ObjectStore
-
-    return ObjectStore(relay.call(client, url), read_only=True)

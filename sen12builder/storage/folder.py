@@ -1,6 +1,7 @@
 """A dataset on a file system."""
 
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,23 @@ class Folder:
             return sorted(os.listdir(self.root / folder))  # noqa: PTH208
         except FileNotFoundError:
             return []
+        except NotADirectoryError:
+            if not folder:
+                raise
+            return []
+
+    def keys(self, folder: str) -> list[str]:
+        """Every file under a folder."""
+        top = self.root / folder
+        return [Path(parent, name).relative_to(top).as_posix() for parent, _, names in os.walk(top) for name in names]
+
+    def download(self, key: str, path: Path) -> None:
+        """Copy a file."""
+        shutil.copyfile(self.root / key, path)
+
+    def zarr_store(self, folder: str) -> str:
+        """The folder's path."""
+        return str(self.root / folder)
 
     def write(self, key: str, data: bytes, *, replace: bool = True) -> bool:
         """Write a file whole or not at all."""
@@ -70,6 +88,7 @@ class Folder:
 
     def move(self, source: str, target: str) -> None:
         """Put one file in another's place."""
+        (self.root / target).parent.mkdir(parents=True, exist_ok=True)
         (self.root / source).replace(self.root / target)
 
     def scratch(self) -> Path:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from sen12builder.errors import InputError, StorageError
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 REQUESTS_AT_ONCE = 32
 SCRATCH = ".scratch"
@@ -37,6 +38,15 @@ class Location(Protocol):
     def names(self, folder: str) -> list[str]:
         """What lies directly in a folder, which need not exist."""
 
+    def keys(self, folder: str) -> list[str]:
+        """Every file under a folder, counted from there."""
+
+    def download(self, key: str, path: Path) -> None:
+        """Copy a file of any size to a local `path`."""
+
+    def zarr_store(self, folder: str) -> Any:
+        """What zarr-python and xarray read the group in a folder through."""
+
     def write(self, key: str, data: bytes, *, replace: bool = True) -> bool:
         """Write a file whole or not at all. Without `replace`, return False if it exists."""
 
@@ -47,7 +57,7 @@ class Location(Protocol):
         """Remove a folder, starting with what makes it visible."""
 
     def move(self, source: str, target: str) -> None:
-        """Put one file in another's place."""
+        """Put one file in another's place, in one step."""
 
     def scratch(self) -> Path:
         """A local folder in which to prepare what will be published."""
@@ -64,12 +74,12 @@ def contents(location: Location) -> set[str]:
         raise InputError(f"{location} is a file, not a folder. Give another path.") from None
 
 
-def in_threads(location: Location, read: Callable[[str], T], names: Sequence[str]) -> list[T]:
-    """Map `read` over `names`, many at once where each would wait for the network."""
-    if location.is_local or len(names) < 2:
-        return [read(name) for name in names]
+def in_threads(location: Location, work: Callable[[T], R], things: Sequence[T]) -> list[R]:
+    """Map `work` over `things`, many at once where each would wait for the network."""
+    if location.is_local or len(things) < 2:
+        return [work(thing) for thing in things]
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(read, names))
+        return list(pool.map(work, things))
 
 
 @contextmanager

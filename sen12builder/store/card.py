@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from sen12builder.store import gaps
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.summary import describe, summarise
+from sen12builder.store.summary import describe
 
 KEY = "README.md"
 END = "<!-- sen12builder rewrites all above this line, and keeps what you add below it. -->"
@@ -25,14 +26,14 @@ _MASKER_CREDITS = {
 }
 
 
-def write_card(dataset: Dataset) -> None:
-    """Bring the card up to date. A README of the user's own is left alone."""
+def write_card(dataset: Dataset, figures: dict[str, Any]) -> None:
+    """Bring the card up to date with the dataset's `figures`. A README of the user's own is left alone."""
     try:
         _, end, users_notes = dataset.location.read(KEY).decode(errors="replace").partition(END)
     except FileNotFoundError:
         end, users_notes = END, "\n"
     if end:
-        dataset.location.write(KEY, (_card(dataset, summarise(dataset)) + END + users_notes).encode())
+        dataset.location.write(KEY, (_card(dataset, figures) + END + users_notes).encode())
 
 
 def _credits(dataset: Dataset) -> list[str]:
@@ -54,9 +55,10 @@ def _size_category(frames: int) -> str:
 def _card(dataset: Dataset, figures: dict[str, Any]) -> str:
     recipe = dataset.recipe
     years = "-".join(str(year) for year in sorted({recipe.start.year, recipe.end.year}))
-    settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in figures["recipe"].items() if key != "sources")
-    # Paths and failures are this machine's business, not the reader's.
-    held = describe(figures | {"path": "Zarr v3", "failed": {}, "empty": {}})
+    stated = {key: value for key, value in figures["recipe"].items() if key != "sources" and value is not None}
+    settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in stated.items())
+    # Paths and gaps are the builder's business, not the reader's.
+    held = describe({key: value for key, value in figures.items() if key not in gaps.LABELS} | {"path": "Zarr v3"})
     credits = "".join(f"- {credit}\n" for credit in _credits(dataset))
     return f"""---
 pretty_name: Paired Sentinel-1 and Sentinel-2 series, {years}

@@ -3,20 +3,23 @@
 import functools
 import json
 import os
+import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from sen12builder.errors import InputError
+from sen12builder.errors import DatasetWarning, InputError
 from sen12builder.recipe import Recipe
+from sen12builder.sites.site import resolve_id
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
 from sen12builder.store.index import Index
 from sen12builder.store.keys import site_folder
 from sen12builder.store.manifest import read_manifest, require_settled_masks
+from sen12builder.store.reader import SiteReader
 from sen12builder.store.tables import FRAMES, STRATA
-from sen12builder.support.wording import unknown
+from sen12builder.support.wording import counted
 
 if TYPE_CHECKING:
     import xarray
@@ -25,12 +28,14 @@ if TYPE_CHECKING:
 class Dataset:
     """The sites that were whole when it was opened. Make one with `sen12builder.open`."""
 
-    def __init__(self, address: str | os.PathLike[str]) -> None:
+    def __init__(self, address: str | os.PathLike[str], *, warn: bool = True) -> None:
         self.location = locate(address)
         self.manifest = read_manifest(self.location)
         require_settled_masks(self.manifest, self.location)
         with explained(self.location):
             self.index = Index(self.location)
+        if warn:
+            self._warn_of_sites_left_out()
         mask_versions = self.index.sites["mask_version"].unique().to_pylist()
         if any(version != self.manifest.mask_version for version in mask_versions):
             raise InputError(
@@ -84,12 +89,11 @@ class Dataset:
         import rioxarray  # noqa: F401
         import xarray
 
-        folder = site_folder(self.resolve(site))
-        store: Any = f"{self.location}/{folder}"
-        if not self.location.is_local:
-            from sen12builder.storage.bucket import zarr_store
-
-            store = zarr_store(store)
+        site_id = self.resolve(site)
+        with explained(self.location):
+            # This finishes a change that is under way, in which the files would not fit together.
+            SiteReader.open(self.location, site_id)
+        store = self.location.zarr_store(site_folder(site_id))
         opened: xarray.Dataset = xarray.open_zarr(store, chunks=None, zarr_format=3)
         return opened
 
@@ -99,15 +103,23 @@ class Dataset:
 
     def resolve(self, site: str) -> str:
         """The id of the site with this id or name."""
-        if site in self.site_ids:
-            return site
-        names = self.index.sites["name"].to_pylist()
-        named = [own for own, name in zip(self.site_ids, names, strict=True) if name == site]
-        if len(named) > 1:
-            raise InputError(f"{len(named)} sites are named {site!r}. Give an id, such as {named[0]!r}.")
-        if not named:
-            raise InputError(unknown("site", site, self.site_ids))
-        return named[0]
+        return resolve_id(site, self._names)
+
+    @functools.cached_property
+    def _names(self) -> dict[str, str]:
+        return dict(zip(self.site_ids, self.index.sites["name"].to_pylist(), strict=True))
+
+    def _warn_of_sites_left_out(self) -> None:
+        index = self.index
+        absent = [site.id for site in index.absent]
+        for sites, why in (
+            (absent, "They are not in this copy. Copy or build them again, or run sen12builder remove."),
+            (index.damaged, "They are damaged, and the next build restores them."),
+            (index.unreadable, "They are damaged, or not sites at all; sen12builder verify says which."),
+        ):
+            if sites:
+                lacking = f"{self.location} is opened without {counted(len(sites), 'site')}, such as {min(sites)}."
+                warnings.warn(f"{lacking} {why}", DatasetWarning, stacklevel=4)
 
 
 def open(address: str | os.PathLike[str]) -> Dataset:

@@ -48,10 +48,13 @@ class EncodedImage:
 
 @dataclass(frozen=True)
 class FrameFacts:
-    """What the indexes need to know of a frame. `scl_cloud` is optical, and the last two are radar's."""
+    """What the indexes need to know of a frame. `scl_cloud` is optical, and the last two are radar's.
+
+    A stored frame has no `moments` of its own, because its site keeps only their sum.
+    """
 
     acquisition: Acquisition
-    moments: Array
+    moments: Array | None = None
     scl_cloud: float | None = None
     percentiles: Sequence[int] = ()
     absent_cells: Sequence[int] = ()
@@ -95,15 +98,18 @@ class RadarFrame:
     valid: Array
     terrain: Array | None = None
 
-    def encoded(self) -> EncodedFrame:
-        """Compress it, and sum it up."""
-        facts = FrameFacts(
+    def facts(self) -> FrameFacts:
+        """Sum it up."""
+        return FrameFacts(
             self.acquisition,
             statistics.radar_moments(self.pixels, self.valid),
             percentiles=statistics.radar_percentiles(self.pixels, self.valid),
             absent_cells=count_cells(~self.valid),
         )
-        return EncodedFrame("s1_time", facts, _encoded(s1=self.pixels, s1_terrain=self.terrain))
+
+    def encoded(self) -> EncodedFrame:
+        """Compress it, and sum it up."""
+        return EncodedFrame("s1_time", self.facts(), _encoded(s1=self.pixels, s1_terrain=self.terrain))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from sen12builder.store.keys import ROOT
 from sen12builder.store.layers import LAYERS
 from sen12builder.store.shards import CHECKSUM_BYTES, PLAIN_CODECS, Shard, checksum
 
+GRID_VARIABLES = ("x", "y", "spatial_ref")
 _TEXT_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
 _CONVENTIONS = [
     {"uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f", "name": "proj"},
@@ -32,15 +33,28 @@ class Variable:
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Additions:
+    """What a user has added to a site's group: the metadata of members by path, and attributes of the root."""
+
+    members: Mapping[str, Any] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
 def group_files(
-    grid: Grid, shards: Sequence[Shard], variables: Mapping[str, Variable], attributes: Mapping[str, Any]
+    grid: Grid,
+    shards: Sequence[Shard],
+    variables: Mapping[str, Variable],
+    attributes: Mapping[str, Any],
+    additions: Additions,
 ) -> dict[str, bytes]:
-    """Every file of the group but the shards. The root's holds all the metadata, so it opens in one read."""
+    """Every file of ours in the group but the shards. The root's holds all the metadata, so it opens in one read."""
     variables = _grid_variables(grid) | dict(variables)
     arrays = {shard.name: _image_metadata(shard, grid) for shard in shards}
     arrays |= {name: _variable_metadata(variable) for name, variable in variables.items()}
-    root = group({**attributes, **_georeferencing(grid)})
-    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": arrays}
+    root = group({**additions.attributes, **attributes, **_georeferencing(grid)})
+    members = {**additions.members, **arrays}
+    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": members}
 
     files = {chunk_key(name, variable.values.ndim): _encode(variable.values) for name, variable in variables.items()}
     files |= {f"{name}/{ROOT}": to_json(array) for name, array in arrays.items()}
@@ -72,7 +86,7 @@ def group(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_json(value: Any) -> bytes:
     """The same bytes for the same value."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def _encode(values: Array) -> bytes:

@@ -1,6 +1,8 @@
-"""Where a site's files lie in its dataset."""
+"""Where a site's files lie in its dataset, and the error for one that is not as it should be."""
 
+from sen12builder.errors import DamagedError
 from sen12builder.storage.location import LAST_FILE, Location
+from sen12builder.support.wording import call
 
 SITES = "sites"
 ROOT = LAST_FILE
@@ -24,3 +26,8 @@ def ids_in(location: Location, folder: str, suffix: str) -> list[str]:
     """The ids in a folder of one entry a site. Hidden files, such as macOS leaves, are none."""
     names = (name for name in location.names(folder) if not name.startswith("."))
     return [name.removesuffix(suffix) for name in names if name.endswith(suffix)]
+
+
+def damaged(location: Location, site: str, fault: str) -> DamagedError:
+    """The error for a fault in a stored site, with the way to mend it."""
+    return DamagedError(f"Site {site}: {fault}. Run: {call('verify', location, repair=True)}", fault)

@@ -17,6 +17,7 @@ from sen12builder.bands import (
 
 Axis = Literal["time", "s1_time"]
 """Optical dates, or radar passes."""
+AXES: tuple[Axis, ...] = ("time", "s1_time")
 
 
 @dataclass(frozen=True, kw_only=True)

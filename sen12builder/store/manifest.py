@@ -1,44 +1,76 @@
 """`recipe.json`: the format version, the recipe, and what was settled when the dataset began."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.sites.splits import Blocks
 from sen12builder.storage.location import Location, contents, explained
+from sen12builder.store import format_1
+from sen12builder.store.state import NO_DAYS, Days, SiteState
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "recipe.json"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """`mask_version` is that of every site. While `switching_masks`, new masks are being moved into place."""
+    """`mask_version` is that of every site. While `switching_masks`, new masks are being moved into place.
+
+    `format_1_searched` are the days that were searched for sites which were stored without a state.
+    `format_version` is that of the file as it was read; saving upgrades it.
+    """
 
     recipe: Recipe
     blocks: Blocks
     mask_version: str
     credits: tuple[str, ...] = ()
     switching_masks: bool = False
+    format_1_searched: Days = NO_DAYS
+    format_version: int = FORMAT_VERSION
 
     def save(self, location: Location, *, replace: bool = True) -> bool:
         """Write it. Without `replace`, return False if the dataset has one."""
-        values: dict[str, Any] = {"format": "sen12builder", "format_version": FORMAT_VERSION} | vars(self)
-        values |= {"recipe": self.recipe.model_dump(mode="json"), "blocks": asdict(self.blocks)}
+        values = {
+            "format": "sen12builder",
+            "format_version": FORMAT_VERSION,
+            "recipe": self.recipe.model_dump(mode="json"),
+            "blocks": asdict(self.blocks),
+            "mask_version": self.mask_version,
+            "credits": self.credits,
+            "switching_masks": self.switching_masks,
+        }
+        if self.format_1_searched:
+            values["format_1_searched"] = self.format_1_searched.to_json()
         return location.write(KEY, json.dumps(values, indent=2).encode() + b"\n", replace=replace)
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
-        """From the values in its file."""
+        """From the values in its file, of any released format."""
+        recipe = Recipe.checked(values["recipe"])
+        searched = NO_DAYS
+        if values["format_version"] == 1:
+            searched = format_1.searched_days(recipe)
+        elif "format_1_searched" in values:
+            searched = Days.from_json(values["format_1_searched"])
         return cls(
-            recipe=Recipe.checked(values["recipe"]),
+            recipe=recipe,
             blocks=Blocks(**values["blocks"]),
             mask_version=values["mask_version"],
             credits=tuple(values["credits"]),
             switching_masks=values["switching_masks"],
+            format_1_searched=searched,
+            format_version=values["format_version"],
         )
+
+    def state_of(self, row: Mapping[str, Any]) -> SiteState:
+        """The state of the site in a row of the site index."""
+        if row["searched_from"] is not None:
+            return SiteState(Days(row["searched_from"], row["searched_to"]), row["frames_lost"])
+        return SiteState(self.format_1_searched, row["frames_lost"])
 
 
 def find_manifest(location: Location) -> Manifest | None:
@@ -74,6 +106,15 @@ def read_manifest(location: Location) -> Manifest:
     if manifest is None:
         raise InputError(f"There is no dataset at {location}. Check the path, or make one with: sen12builder build")
     return manifest
+
+
+def update_manifest(location: Location, change: Callable[[Manifest], Manifest] = lambda same: same) -> Manifest:
+    """Change a dataset's manifest as it is now, and upgrade its format. Do this before any other write."""
+    before = read_manifest(location)
+    after = replace(change(before), format_version=FORMAT_VERSION)
+    if after != before:
+        after.save(location)
+    return after
 
 
 def require_settled_masks(manifest: Manifest, location: Location) -> None:

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from sen12builder.errors import DamagedError
 from sen12builder.storage.location import Location
 from sen12builder.store.hierarchy import group, to_json
-from sen12builder.store.keys import RECORD, ROOT, site_folder
+from sen12builder.store.keys import RECORD, ROOT, damaged, site_folder
 from sen12builder.store.shards import Shard
-from sen12builder.support.wording import call
 
 
 def fingerprint(data: bytes) -> str:
@@ -37,8 +35,12 @@ class Record:
     digest: str = ""
 
     def saved(self, folder: Path, files: Mapping[str, bytes]) -> Self:
-        """Write small `files` and this record, which then lists them, into a prepared folder."""
+        """Write small `files` and this record, which then lists them, into a prepared folder.
+
+        A file that it lists already, with the same bytes, is not written again. The root always is.
+        """
         fingerprints = {key: fingerprint(data) for key, data in files.items()}
+        files = {key: data for key, data in files.items() if key == ROOT or self.files.get(key) != fingerprints[key]}
         unsigned = replace(self, files=self.files | fingerprints, digest="")
         signed = replace(unsigned, digest=fingerprint(unsigned._to_bytes()))
         for key, data in {**files, RECORD: signed._to_bytes()}.items():
@@ -70,15 +72,15 @@ def read_record(location: Location, site: str) -> Record | None:
         location.size(f"{folder}/{ROOT}")
     except (FileNotFoundError, NotADirectoryError):
         return None
-    try:
-        record = Record.from_bytes(location.read(f"{folder}/{RECORD}"))
-    except FileNotFoundError:
-        record = None
+    record = record_in(location, folder)
     if record is None or record.site["site"] != site:
         raise damaged(location, site, "its record is missing, damaged or another site's")
     return record
 
 
-def damaged(location: Location, site: str, fault: str) -> DamagedError:
-    """The error for a fault in a stored site, with the way to mend it."""
-    return DamagedError(f"Site {site}: {fault}. Run: {call('verify', location, repair=True)}", fault)
+def record_in(location: Location, folder: str) -> Record | None:
+    """The record in a folder, if it is intact, whatever else is there."""
+    try:
+        return Record.from_bytes(location.read(f"{folder}/{RECORD}"))
+    except (FileNotFoundError, NotADirectoryError):
+        return None

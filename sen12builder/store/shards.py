@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -15,8 +16,8 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
 from sen12builder.storage.location import Location
+from sen12builder.store.keys import damaged
 from sen12builder.store.layers import Layer
-from sen12builder.support.wording import call
 
 CHUNK_PX = 256
 BLOSC_LEVEL = 5
@@ -159,6 +160,25 @@ class ShardWriter:
         self.fingerprint = 0
         """A number that depends on every byte that was added."""
 
+    def start_from(self, stored: "ShardReader", fingerprint: int) -> None:
+        """Begin with a stored shard's bytes, undecoded, so that its frames are the first slots.
+
+        No byte moves, not even of its index. Whoever opened the old shard reads on in the new file.
+        """
+        stored.download(self._path)
+        self._length = stored.shard.length
+        self._spans_by_slot = [stored.spans(frame) for frame in range(stored.shard.frame_count)]
+        self.fingerprint = fingerprint
+
+    def holds(self, slot: int, chunks: Sequence[Chunk]) -> bool:
+        """Whether the frame in a slot is made of these very chunks."""
+        with self._path.open("rb") as file:
+            for (start, length), (data, crc) in zip(self._spans_by_slot[slot], chunks, strict=True):
+                file.seek(start)
+                if file.read(length) != data + crc:
+                    return False
+        return True
+
     def add(self, chunks: Sequence[Chunk]) -> int:
         """Append an encoded frame, and return its slot."""
         spans = []
@@ -203,6 +223,17 @@ class ShardReader:
         self._key = f"{site_folder}/{shard.key}"
         self._cached = cached or (lambda _, fetch: fetch())
         self._index = self._read_index()
+
+    def spans(self, time: int) -> list[tuple[int, int]]:
+        """The offset and length of each chunk of a frame, row by row."""
+        return [(start, length) for start, length in self._index[time].reshape(-1, 2).tolist()]
+
+    def download(self, path: Path) -> None:
+        """Copy the shard as it was indexed, without what has been appended since."""
+        self._location.download(self._key, path)
+        if path.stat().st_size < self.shard.length:
+            raise self._damaged("is cut short")
+        os.truncate(path, self.shard.length)
 
     def packed(self, time: int, down: int, across: int) -> bytes:
         """One chunk as it is stored, after its checksum has passed."""
@@ -257,11 +288,7 @@ class ShardReader:
 
     def _damaged(self, fault: str) -> DamagedError:
         site = self._site_folder.rpartition("/")[2].removesuffix(".zarr")
-        return DamagedError(
-            f"Site {site}: {self.shard.name} {fault}. If the dataset was changed after it was opened, open it "
-            f"again. Otherwise run: {call('verify', self._location, repair=True)}",
-            f"{self.shard.name} {fault}",
-        )
+        return damaged(self._location, site, f"{self.shard.name} {fault}")
 
 
 def _overlaps(start: int, length: int, side: int) -> Iterator[tuple[int, slice, slice]]:

@@ -11,14 +11,11 @@ import pyarrow as pa
 from sen12builder.bands import FLAGGED_CLASSES, Array
 from sen12builder.sites.site import NO_SPLIT, SPLITS
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.manifest import FORMAT_VERSION
+from sen12builder.store.gaps import find_gaps, gap_rows
 from sen12builder.store.tables import FRAMES
-from sen12builder.store.unbuilt import Kind, read_unbuilt
-from sen12builder.support.wording import amount, counted, first_reasons, labelled_rows, tally
+from sen12builder.support.wording import amount, counted, labelled_rows, tally
 
 CLASSES = tuple(kind.name for kind in FLAGGED_CLASSES)
-SITES_LISTED = 5
-_SEE_JSON = "; see sen12builder info --json"
 
 
 def frame_columns(dataset: Dataset, names: list[str]) -> dict[str, Any]:
@@ -50,7 +47,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         left_out.update(json.loads(reasons))
     return {
         "path": str(dataset.location),
-        "format_version": FORMAT_VERSION,
+        "format_version": dataset.manifest.format_version,
         "recipe": recipe.model_dump(mode="json"),
         "mask_version": dataset.manifest.mask_version,
         "sites": len(sites),
@@ -68,8 +65,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             "between_sensors": _spread(sensor_shifts_px(sites)),
         },
         "left_out": dict(left_out.most_common()),
-        "empty": _unbuilt_reasons(dataset, "empty"),
-        "failed": _unbuilt_reasons(dataset, "failed"),
+        **find_gaps(dataset, np.isfinite(gaps)),
     }
 
 
@@ -92,15 +88,9 @@ def describe(figures: dict[str, Any]) -> str:
             "Masks": f"{cover} ({figures['mask_version']})",
             "Shifts": "; ".join(_shifts(name, spread) for name, spread in figures["shift_px"].items()),
             "Left out": tally(figures["left_out"]),
-            "Empty": first_reasons(figures["empty"], SITES_LISTED, _SEE_JSON),
-            "Failed": first_reasons(figures["failed"], SITES_LISTED, _SEE_JSON),
+            **gap_rows(figures),
         }
     )
-
-
-def _unbuilt_reasons(dataset: Dataset, kind: Kind) -> dict[str, str]:
-    built = set(dataset.site_ids)
-    return {note.site.id: note.reason for note in read_unbuilt(dataset.location, kind) if note.site.id not in built}
 
 
 def _spread(values: Array) -> dict[str, Any]:

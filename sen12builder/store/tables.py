@@ -2,15 +2,21 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
 
+from sen12builder.sites.site import Site
+from sen12builder.store import format_1
 from sen12builder.store.cells import COUNTED
 from sen12builder.store.layers import SERVED_LAYERS
 from sen12builder.store.record import Record
+from sen12builder.store.state import Days
 
 STRATA = ("climate", "land_cover")
+SITE_COLUMNS = ["site", "name", "split", "epsg", "x", "y", "size", "properties"]
+STATE_COLUMNS = ["searched_from", "searched_to", "frames_lost"]
 
 _TIME = pa.timestamp("ms", "UTC")
 _CELL_COUNTS = pa.list_(pa.uint16())
@@ -44,6 +50,9 @@ SITES = pa.schema(
         "mask_version": pa.string(),
         "digest": pa.string(),
         "geometry": pa.binary(),
+        "searched_from": pa.date32(),
+        "searched_to": pa.date32(),
+        "frames_lost": pa.int32(),
     },
     {"geo": json.dumps(_GEOPARQUET)},
 )
@@ -81,7 +90,20 @@ def site_row(record: Record) -> dict[str, Any]:
         "shards": [number for shard in served for number in (shard.length, shard.stamp)],
         "digest": record.digest,
         "geometry": bytes.fromhex(record.site["geometry"]),
+        **_state_columns(record),
     }
+
+
+def site_of(row: Mapping[str, Any]) -> Site:
+    """The site in a row of the site index that has the `SITE_COLUMNS`."""
+    return Site.from_json({**row, "properties": json.loads(row["properties"])})
+
+
+def _state_columns(record: Record) -> dict[str, Any]:
+    if "searched" not in record.site:
+        return {"searched_from": None, "searched_to": None, "frames_lost": format_1.frames_lost(record.left_out)}
+    searched = Days.from_json(record.site["searched"])
+    return {"searched_from": searched.first, "searched_to": searched.last, "frames_lost": record.site["frames_lost"]}
 
 
 def frame_table(record: Record) -> pa.Table:

@@ -5,7 +5,7 @@ in backticks. The command line shows the same text as flags and commands.
 """
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -64,7 +64,7 @@ def first_reasons(by_site: Mapping[str, str], most: int, hint: str = "") -> list
     return lines
 
 
-def labelled_rows(rows: Mapping[str, str | list[str]]) -> str:
+def labelled_rows(rows: Mapping[str, str | Sequence[str]]) -> str:
     """Two columns: each label beside its line or lines. A label with nothing to say is left out."""
     lines = []
     for label, text in rows.items():

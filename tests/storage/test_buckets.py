@@ -30,3 +30,11 @@ def test_a_bucket_without_credentials_or_existence_is_explained(bucket, monkeypa
     for url in ("s3://data/other", "gs://data/other", "az://data/other"):
         with pytest.raises(InputError, match="credentials"):
             sen12builder.open(url)
+
+
+def test_a_file_too_large_to_copy_in_a_bucket_is_still_moved(bucket, monkeypatch):
+    monkeypatch.setattr("sen12builder.storage.bucket.MAX_COPY_BYTES", 3)
+    location = locate(bucket)
+    location.write("old/shard", b"pixels")
+    location.move("old/shard", "new/shard")
+    assert (location.read("new/shard"), location.names("old")) == (b"pixels", [])

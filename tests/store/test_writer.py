@@ -12,6 +12,7 @@ from sen12builder.storage.addresses import locate
 from sen12builder.store.frames import NO_PARTNER, Timeline
 from sen12builder.store.layers import LAYERS, Layer
 from sen12builder.store.reader import SiteReader
+from sen12builder.store.state import NO_DAYS, SiteState
 from sen12builder.store.writer import writing
 from sen12builder.torch import Sen12Dataset
 from simulated import Bright, Place, five_places, store
@@ -58,10 +59,12 @@ def test_the_timeline_chooses_and_orders_frames_and_the_reader_gives_them_back(a
     with writing(locate(anywhere), Site("a", place.grid), RECIPE) as writer:
         late, early, _ = (writer.add(frame.encoded()) for frame in frames)
         radar = writer.add(place.radar_frame(2).encoded())
-        for _ in range(2):
-            writer.masks.add(np.zeros((64, 64), "uint8"), np.full((64, 64), 100, "uint8"))
+        for slot in (early, late):
+            writer.add_masks(slot, np.zeros((64, 64), "uint8"), np.full((64, 64), 100, "uint8"))
         shifts = SiteShifts([UNKNOWN] * 2, [UNKNOWN], UNKNOWN)
-        writer.publish(writer.finish(Timeline([early, late], [radar], [NO_PARTNER, 0]), shifts, "none"))
+        writer.publish(
+            writer.finish(Timeline([early, late], [radar], [NO_PARTNER, 0]), shifts, "none", SiteState(NO_DAYS))
+        )
 
     stored = SiteReader.open(locate(anywhere), "a")
     assert stored.partners == [NO_PARTNER, 0]

@@ -168,14 +168,14 @@ def test_a_window_keeps_the_best_paired_date_and_a_clear_one(provider, tmp_path)
     assert len({path for path, _ in provider.ranges("B02")}) == 3
 
 
-def test_no_acquisitions_is_an_outcome_and_a_rerun_asks_for_nothing(stocked, tmp_path):
+def test_no_acquisitions_is_an_outcome_and_a_rerun_only_searches_there(stocked, tmp_path):
     places = [stocked.places[0], Place("sea", -30, 40)]
     first = build(stocked, tmp_path, places)
     assert (first.built, first.empty, first.ok) == (1, 1, True)
     assert json.loads(run("info", tmp_path / "out", "--json"))["empty"] == {"sea": "no optical acquisitions"}
     stocked.reset()
-    assert build(stocked, tmp_path, places).skipped == 2
-    assert not stocked.log
+    again = build(stocked, tmp_path, places)
+    assert (again.skipped, again.empty, stocked.fetched_items()) == (1, 1, set())
 
 
 def test_adding_regions_builds_only_the_new_sites_and_keeps_the_dates(stocked, tmp_path):
@@ -187,7 +187,7 @@ def test_adding_regions_builds_only_the_new_sites_and_keeps_the_dates(stocked, t
     stocked.places[4].assert_stored_in(tmp_path / "out")
 
 
-@pytest.mark.parametrize("change", [{"size": 32}, {"every": "12d"}, {"end": "2023-08-01"}, {"masker": "ukis"}])
+@pytest.mark.parametrize("change", [{"size": 32}, {"every": "12d"}, {"seed": 1}, {"masker": "ukis"}])
 def test_a_changed_recipe_is_refused_by_name(stocked, tmp_path, change):
     build(stocked, tmp_path, stocked.places[:1])
     with pytest.raises(InputError, match=f"another recipe: {next(iter(change))} is"):

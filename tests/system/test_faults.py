@@ -14,6 +14,7 @@ from helpers import build, build_arguments, run
 from provider import TOKEN_SECRET, Provider
 from sen12builder.cluster import tasks
 from sen12builder.net.retry import seconds_until
+from sen12builder.pipeline import update
 from sen12builder.storage.folder import Folder
 from simulated import Place
 
@@ -91,6 +92,13 @@ def test_a_file_that_is_gone_or_corrupt_for_good_drops_its_frame(stocked, tmp_pa
     assert "1 file lost" in run("info", tmp_path / "out")
 
 
+@pytest.fixture
+def any_loss_allowed(monkeypatch):
+    """In a series of two dates, one frame is already over a fifth."""
+    monkeypatch.setattr(update, "MAX_SHARE_LOST", 1)
+
+
+@pytest.mark.usefixtures("any_loss_allowed")
 def test_a_lost_half_is_never_stored_as_no_data_and_a_lost_partner_is_replaced(provider, tmp_path):
     place = Place("a", 2, 45, dates=2, days_apart=1)
     first, second = place.series
@@ -183,6 +191,7 @@ def test_a_wrong_asset_name_is_no_empty_site(stocked, tmp_path):
     assert build(stocked, tmp_path, stocked.places[:1]).built == 1
 
 
+@pytest.mark.usefixtures("any_loss_allowed")
 def test_a_clear_date_stays_when_its_radar_is_lost(provider, tmp_path):
     place = Place("a", 2, 45, dates=2, days_apart=8, seed=1)
     for hours, date in enumerate(place.series):

@@ -1,7 +1,7 @@
 import pytest
 
 import sen12builder
-from helpers import assert_same_datasets, build, run
+from helpers import assert_same_sites, build, run
 from sen12builder.bands import L2A_BANDS
 from sen12builder.errors import InputError
 from sen12builder.masks import compute_masks, masker
@@ -29,7 +29,7 @@ def test_masking_again_equals_a_fresh_build_and_downloads_nothing(stocked, tmp_p
     stocked.reset()
     assert "2 sites masked again" in run("mask", anywhere, "--masker", "ukis")
     assert not stocked.log and "0 damaged" in run("verify", anywhere)
-    assert_same_datasets(anywhere, tmp_path / "out")
+    assert_same_sites(anywhere, tmp_path / "out")
     assert "already has" in remask(anywhere)
 
 

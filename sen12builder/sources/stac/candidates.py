@@ -11,6 +11,7 @@ from sen12builder.catalog.reasons import LeftOut, Reason
 from sen12builder.catalog.scene import Found, Overpass, Scene
 from sen12builder.grid import Grid
 from sen12builder.recipe import Recipe
+from sen12builder.store.state import NO_DAYS, Days
 from sen12builder.support import antimeridian
 
 # Footprints are coarse outlines, so a frame near the limit is judged by its pixels.
@@ -19,12 +20,19 @@ FOOTPRINT_SLACK = 0.05
 
 @dataclass(frozen=True)
 class Candidates:
-    """The overpasses that cover a site, in time order, and what was set aside."""
+    """The overpasses that cover a site, in time order, and what was set aside.
 
-    optical: tuple[Overpass, ...]
-    radar: tuple[Overpass, ...]
+    `searched` are the settled days that they were found in. A site that has been stored has a `main_orbit`, and
+    the keys of the overpasses that are `kept` whatever a new plan would choose.
+    """
+
+    optical: tuple[Overpass, ...] = ()
+    radar: tuple[Overpass, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     terrain: tuple[Scene, ...] = ()
+    searched: Days = NO_DAYS
+    main_orbit: int | None = None
+    kept: frozenset[str] = frozenset()
 
     def without(self, dropped: Mapping[Overpass, LeftOut]) -> Self:
         """These candidates, less those that turned out unusable."""
@@ -51,14 +59,14 @@ def candidates_among(found: Mapping[str, Found], grid: Grid, recipe: Recipe, *, 
     dates, partial_dates = covering(recipe.product)
     passes, partial_passes = covering(recipe.radar)
     other_level, _ = covering("l1c" if recipe.product == "l2a" else "l2a")
-    twins = {twin.first.overpass: twin.scenes for twin in other_level}
+    twins = {twin.key: twin.scenes for twin in other_level}
     left_out = [*_unusable_items(found.values(), area), *partial_dates, *partial_passes]
     optical = []
     for date in dates:
-        if need_twins and date.first.overpass not in twins:
+        if need_twins and date.key not in twins:
             left_out.append(LeftOut(date.first.id, Reason.NO_L1C_TWIN))
         else:
-            optical.append(replace(date, twins=twins.get(date.first.overpass, ())))
+            optical.append(replace(date, twins=twins.get(date.key, ())))
     terrain = sorted(found.get("dem", Found()).scenes, key=lambda scene: scene.id)
     return Candidates(tuple(optical), tuple(passes), tuple(sorted(left_out)), tuple(terrain))
 
@@ -99,4 +107,4 @@ def _overpasses(scenes: Iterable[Scene], area: Any, epsg: int) -> list[Overpass]
         if cut.footprint.area > 0:
             groups[cut.overpass].append(cut)
     overpasses = [Overpass(tuple(sorted(group, key=merit, reverse=True))) for group in groups.values()]
-    return sorted(overpasses, key=lambda overpass: (overpass.time, overpass.first.overpass))
+    return sorted(overpasses, key=lambda overpass: (overpass.time, overpass.key))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -40,21 +40,31 @@ class Estimate:
     end: date
 
     def __str__(self) -> str:
+        if not self.stored:
+            return f"{counted(self.sites, 'site')} to look at again, {self.start} to {self.end}."
         sizes = f"about {amount(self.download)} to download and {amount(self.stored)} on disk"
-        return f"{counted(self.sites, 'site')} to build, {self.start} to {self.end}. At the usual revisits: {sizes}."
+        job = f"{counted(self.sites, 'site')} to build or extend, {self.start} to {self.end}"
+        return f"{job}. At the usual revisits: {sizes}."
 
 
-def quick_estimate(source: StacSource, groups: Sequence[Sequence[SiteSearch]]) -> Estimate:
-    """For the usual number of acquisitions. `plan` counts the real ones."""
+def quick_estimate(source: StacSource, groups: Sequence[Sequence[SiteSearch]], days: Mapping[str, int]) -> Estimate:
+    """For the usual number of acquisitions in the `days` that each site lacks. `plan` counts the real ones."""
     recipe = source.recipe
-    dates, passes = _usual_frames(recipe)
+    dates_a_day, passes_a_day = _usual_frames_a_day(recipe)
+
+    def download_a_day(group: Sequence[SiteSearch]) -> float:
+        grids = [search.site.grid for search in group]
+        return dates_a_day * optical_bytes(source, grids) + passes_a_day * radar_bytes(source, grids)
+
+    days_by_size = Counter[int]()
+    for search in itertools.chain.from_iterable(groups):
+        days_by_size[search.site.grid.width] += days[search.id]
+    stored = sum(total * stored_bytes(size, dates_a_day, passes_a_day) for size, total in days_by_size.items())
+
     sites = sum(map(len, groups))
-    measured = [[search.site.grid for search in group] for group in groups[:: sites // MAX_SITES_TO_MEASURE + 1]]
-    download = sum(dates * optical_bytes(source, grids) + passes * radar_bytes(source, grids) for grids in measured)
-    download *= sites / max(sum(map(len, measured)), 1)
-    sites_by_size = Counter(search.site.grid.width for group in groups for search in group)
-    stored = sum(count * stored_bytes(size, dates, passes) for size, count in sites_by_size.items())
-    return Estimate(sites, download, stored, recipe.start, recipe.end)
+    measured = groups[:: sites // MAX_SITES_TO_MEASURE + 1]
+    bytes_a_site_and_day = sum(map(download_a_day, measured)) / sum(map(len, measured))
+    return Estimate(sites, bytes_a_site_and_day * days_by_size.total(), stored, recipe.start, recipe.end)
 
 
 def stored_bytes(size: int, dates: float, passes: float) -> float:
@@ -86,13 +96,12 @@ def radar_bytes(source: StacSource, grids: Sequence[Grid]) -> float:
     return pixels * SOURCE_BYTES[product] + (ANNOTATION_BYTES if product == "grd" else 0)
 
 
-def _usual_frames(recipe: Recipe) -> tuple[float, float]:
+def _usual_frames_a_day(recipe: Recipe) -> tuple[float, float]:
     """A site's optical dates, and its radar passes."""
-    days = (recipe.end - recipe.start).days + 1
-    dates = days / OPTICAL_REVISIT_DAYS
-    passes = days / RADAR_REVISIT_DAYS
+    dates = 1 / OPTICAL_REVISIT_DAYS
+    passes = 1 / RADAR_REVISIT_DAYS
     if recipe.window_days:
-        dates = min(dates, days / recipe.window_days * STEPS_PER_WINDOW)
+        dates = min(dates, STEPS_PER_WINDOW / recipe.window_days)
         passes = min(passes, dates)
     return dates, passes
 

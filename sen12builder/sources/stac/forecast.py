@@ -17,8 +17,9 @@ from sen12builder.read.frames import Reader
 from sen12builder.read.regrid import window_for
 from sen12builder.read.tiles import TiledRaster
 from sen12builder.sources.stac import estimates, pairing
+from sen12builder.sources.stac.history import History
 from sen12builder.sources.stac.neighbours import SiteSearch
-from sen12builder.sources.stac.search import find_candidates
+from sen12builder.sources.stac.search import find_prospect
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.support import runtime
 from sen12builder.support.quota import Quota
@@ -43,27 +44,33 @@ class Forecast:
         return "searched"
 
 
-async def forecast_site(source: StacSource, search: SiteSearch, quota: Quota) -> Forecast:
-    """Search as a build would."""
+async def forecast_site(source: StacSource, search: SiteSearch, history: History, quota: Quota) -> Forecast:
+    """Search as a build would, and count the frames that it would add."""
     recipe = source.recipe
     grid = search.site.grid
     providers = source.providers(quota)
-    found = await find_candidates(source, search, providers)
+    prospect = await find_prospect(source, search, providers, history)
+    found = prospect.open
     plan = pairing.choose(found, recipe, {})
     left_out = Counter(entry.reason.value for entry in found.left_out)
     if not plan.has_both_sensors:
         return Forecast(left_out, empty=pairing.why_empty(found, recipe))
 
-    dates = float(len(plan.optical))
-    passes = float(len(plan.radar))
-    if recipe.window_days:
-        with_clear_dates = min(estimates.STEPS_PER_WINDOW, len(found.optical) / dates)
+    def not_held(overpasses: Sequence[Overpass]) -> list[Overpass]:
+        return [overpass for overpass in overpasses if overpass not in prospect.held]
+
+    new_dates = not_held(plan.optical)
+    new_passes = not_held(plan.radar)
+    dates = float(len(new_dates))
+    passes = float(len(new_passes))
+    if recipe.window_days and new_dates:
+        with_clear_dates = min(estimates.STEPS_PER_WINDOW, len(not_held(found.optical)) / dates)
         dates *= with_clear_dates
-        passes = min(passes * with_clear_dates, len(found.radar))
+        passes = min(passes * with_clear_dates, len(not_held(found.radar)))
 
     # The files' own tile lists say nothing of twins or of raw GRD, which geometry has to estimate.
-    weighed_dates = () if source.reads_l1c_twins else plan.optical
-    weighed_passes = plan.radar if recipe.radar == "rtc" else ()
+    weighed_dates = () if source.reads_l1c_twins else new_dates
+    weighed_passes = new_passes if recipe.radar == "rtc" else ()
     reader = Reader(providers)
     date_bytes, pass_bytes = await runtime.together(
         [
@@ -75,7 +82,7 @@ async def forecast_site(source: StacSource, search: SiteSearch, quota: Quota) ->
         left_out,
         dates,
         passes,
-        gaps_days=[_gap_days(date, plan.partners.get(date)) for date in plan.optical],
+        gaps_days=[_gap_days(date, plan.partners.get(date)) for date in new_dates],
         optical_bytes=dates * (date_bytes or estimates.optical_bytes(source, [grid])),
         radar_bytes=passes * (pass_bytes or estimates.radar_bytes(source, [grid])),
     )

@@ -54,6 +54,12 @@ class FrameReader:
         frames = dict(zip(reads, await runtime.together(reads.values()), strict=True))
         return await runtime.compute(self._prepare_optical, overpass, frames)
 
+    async def twin(self, overpass: Overpass) -> Twin | None:
+        """What the masker needs beside a stored date."""
+        if not self._source.reads_l1c_twins:
+            return None
+        return self._as_twin(await self._reader.optical(overpass.twins, self._source.masker.bands, self._grid))
+
     async def radar(self, overpass: Overpass) -> PreparedFrame:
         """A pass, from ready-made RTC or from raw GRD."""
         if self._grd:
@@ -70,8 +76,7 @@ class FrameReader:
         if twin and (own.valid & ~twin.valid).mean() > MAX_SHARE_WITHOUT_TWIN:
             raise UnusableError(Reason.NO_L1C_TWIN, "the twin does not cover the frame")
         scl = self._scl(frames)
-        masker = self._source.masker
-        if scl is None and masker.detector is None:
+        if scl is None and self._source.masker.detector is None:
             raise UnusableError(Reason.NO_L2A_TWIN, "the masker scl needs one")
         frame = OpticalFrame(
             _acquisition(overpass, own),
@@ -80,10 +85,10 @@ class FrameReader:
             scl=scl,
             context=stored_context(context.pixels) if context else None,
         )
-        if twin is None:
-            return self._assembler.prepare_optical(frame)
-        twin_bands = dict(zip(masker.bands, twin.pixels, strict=True))
-        return self._assembler.prepare_optical(frame, Twin(twin_bands, twin.valid))
+        return self._assembler.prepare_optical(frame, self._as_twin(twin) if twin else None)
+
+    def _as_twin(self, frame: Frame) -> Twin:
+        return Twin(dict(zip(self._source.masker.bands, frame.pixels, strict=True)), frame.valid)
 
     def _scl(self, frames: Mapping[str, Frame]) -> Array | None:
         """L2A is read with its SCL as a last band. L1C has that of its twin, if any."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sen12builder.catalog.reasons import LeftOut
@@ -12,6 +13,8 @@ from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.hierarchy import group, to_json
 from sen12builder.store.keys import SOURCES, listed_sites, site_folder
+from sen12builder.store.manifest import read_manifest
+from sen12builder.store.state import NO_DAYS, Days
 
 _UNREADABLE = (FileNotFoundError, KeyError, TypeError, ValueError)
 
@@ -20,27 +23,40 @@ def freeze(site: Site, candidates: Candidates) -> bytes:
     """The file of a site's sources."""
     values = {
         "site": site.to_json(),
-        "optical": [_overpass_to_json(overpass) for overpass in candidates.optical],
-        "radar": [_overpass_to_json(overpass) for overpass in candidates.radar],
+        "optical": [_overpass_to_json(overpass) for overpass in candidates.optical if overpass.first.hrefs],
+        "radar": [_overpass_to_json(overpass) for overpass in candidates.radar if overpass.first.hrefs],
         "terrain": _scenes_to_json(candidates.terrain),
         "left_out": [entry.to_json() for entry in candidates.left_out],
+        "searched": candidates.searched.to_json(),
+        "main_orbit": candidates.main_orbit,
+        "kept": sorted(candidates.kept),
     }
     return to_json(group(values))
 
 
+def thaw(data: bytes) -> Candidates:
+    """The inverse of `freeze`. A file of format 1 ends after `left_out`."""
+    values = json.loads(data)["attributes"]
+    return Candidates(
+        optical=tuple(map(_overpass_from_json, values["optical"])),
+        radar=tuple(map(_overpass_from_json, values["radar"])),
+        left_out=tuple(map(LeftOut.from_json, values["left_out"])),
+        terrain=_scenes_from_json(values["terrain"]),
+        searched=Days.from_json(values["searched"]) if "searched" in values else NO_DAYS,
+        main_orbit=values.get("main_orbit"),
+        kept=frozenset(values.get("kept", ())),
+    )
+
+
 def frozen_candidates(dataset: Location, site: str) -> Candidates:
     """What was found for a site of `dataset`."""
+    key = f"{site_folder(site)}/{SOURCES}"
     try:
-        values = _read(dataset, site)
-        return Candidates(
-            optical=tuple(map(_overpass_from_json, values["optical"])),
-            radar=tuple(map(_overpass_from_json, values["radar"])),
-            left_out=tuple(map(LeftOut.from_json, values["left_out"])),
-            terrain=_scenes_from_json(values["terrain"]),
-        )
+        found = thaw(dataset.read(key))
     except _UNREADABLE as error:
-        path = f"{dataset}/{site_folder(site)}/{SOURCES}"
-        raise InputError(f"{path} is missing or damaged ({error!r}). Build from `regions`.") from None
+        raise InputError(f"{dataset}/{key} is missing or damaged ({error!r}). Build from `regions`.") from None
+    is_format_1 = found.main_orbit is None
+    return replace(found, searched=read_manifest(dataset).format_1_searched) if is_format_1 else found
 
 
 def frozen_sites(dataset: Location) -> list[Site]:
@@ -48,7 +64,7 @@ def frozen_sites(dataset: Location) -> list[Site]:
 
     def read(site: str) -> Site:
         try:
-            return Site.from_json(_read(dataset, site)["site"])
+            return Site.from_json(json.loads(dataset.read(f"{site_folder(site)}/{SOURCES}"))["attributes"]["site"])
         except _UNREADABLE:
             fault = f"The sources of site {site} in {dataset} are missing or damaged."
             raise InputError(f"{fault} Remove that site.") from None
@@ -57,10 +73,6 @@ def frozen_sites(dataset: Location) -> list[Site]:
     if not sites:
         raise InputError(f"{dataset} holds no sites to make again. Build from `regions`.")
     return sites
-
-
-def _read(dataset: Location, site: str) -> Any:
-    return json.loads(dataset.read(f"{site_folder(site)}/{SOURCES}"))["attributes"]
 
 
 def _overpass_to_json(overpass: Overpass) -> list[Any]:

@@ -11,6 +11,7 @@ from sen12builder.catalog.scene import Overpass
 from sen12builder.recipe import Recipe
 from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.store.frames import NO_PARTNER, Timeline
+from sen12builder.support.wording import tally
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Plan:
     optical: tuple[Overpass, ...]
     radar: tuple[Overpass, ...]
     partners: Mapping[Overpass, Overpass]
+    main_orbit: int
 
     @property
     def has_both_sensors(self) -> bool:
@@ -38,17 +40,18 @@ class Plan:
 
 def choose(candidates: Candidates, recipe: Recipe, cloud: Mapping[Overpass, float]) -> Plan:
     """The plan, given the share of the site that is hidden on each date where that is known."""
-    partners = pair(candidates, recipe, best_covered_orbit(candidates, recipe))
+    orbit = main_orbit(candidates, recipe)
     if recipe.window_days is None:
+        chosen = set(candidates.optical)
         start, stop = recipe.period
-        paired = set(partners.values())
-        radar = tuple(one for one in candidates.radar if start <= one.time < stop or one in paired)
-        return Plan(candidates.optical, radar, partners)
-    kept = [date for window in ranked_windows(candidates, recipe) for date in _kept_of(window, recipe, cloud)]
-    partners = {date: partners[date] for date in kept if date in partners}
-    paired = set(partners.values())
-    optical = tuple(sorted(kept, key=lambda date: date.time))
-    return Plan(optical, tuple(one for one in candidates.radar if one in paired), partners)
+        chosen.update(radar for radar in candidates.radar if start <= radar.time < stop)
+    else:
+        chosen = {date for window in ranked_windows(candidates, recipe) for date in _kept_of(window, recipe, cloud)}
+    chosen.update(overpass for overpass in (*candidates.optical, *candidates.radar) if overpass.key in candidates.kept)
+    partners = {date: radar for date, radar in pair(candidates, recipe, orbit).items() if date in chosen}
+    chosen.update(partners.values())
+    optical = tuple(date for date in candidates.optical if date in chosen)
+    return Plan(optical, tuple(radar for radar in candidates.radar if radar in chosen), partners, orbit)
 
 
 def _kept_of(window: Sequence[Overpass], recipe: Recipe, cloud: Mapping[Overpass, float]) -> list[Overpass]:
@@ -64,52 +67,56 @@ def why_empty(candidates: Candidates, recipe: Recipe) -> str:
     """Why a site's plan has no pair."""
     if candidates.optical and candidates.radar:
         return f"no radar within {recipe.max_gap_days:g} days of an optical date"
-    lack = f"no {'radar' if candidates.optical else 'optical'} acquisitions"
-    if any(entry.reason == Reason.LOW_COVERAGE for entry in candidates.left_out):
-        return f"{lack} that cover {recipe.min_coverage:.0%} of it; see `min_coverage` and `size`"
-    return lack
+    sensor = "radar" if candidates.optical else "optical"
+    reasons = Counter(entry.reason for entry in candidates.left_out if entry.reason.sensor in (sensor, None))
+    if not reasons:
+        return f"no {sensor} acquisitions"
+    why = f"no usable {sensor} scene; left out: {tally({reason.value: n for reason, n in reasons.most_common()})}"
+    if Reason.LOW_COVERAGE in reasons:
+        why += f". It takes frames that cover {recipe.min_coverage:.0%} of it; see `min_coverage` and `size`"
+    return why
 
 
 def ranked_windows(candidates: Candidates, recipe: Recipe) -> list[list[Overpass]]:
     """The optical overpasses of each window, those best paired with radar first."""
-    main_orbit = best_covered_orbit(candidates, recipe)
-    partners = pair(candidates, recipe, main_orbit)
-    start, _ = recipe.period
+    orbit = main_orbit(candidates, recipe)
+    partners = pair(candidates, recipe, orbit)
     windows = defaultdict(list)
     for overpass in candidates.optical:
-        days_in = (overpass.time - start).days
-        windows[days_in // (recipe.window_days or 1)].append(overpass)
+        windows[recipe.window_of(overpass.time)].append(overpass)
 
     def rank(overpass: Overpass) -> tuple[bool, timedelta]:
         partner = partners.get(overpass)
-        return _pairing_cost(overpass, partner, main_orbit) if partner else (True, timedelta.max)
+        return _pairing_cost(overpass, partner, orbit) if partner else (True, timedelta.max)
 
     return [sorted(window, key=rank) for window in windows.values()]
 
 
-def best_covered_orbit(candidates: Candidates, recipe: Recipe) -> int:
-    """The relative orbit that has a pass near the most optical dates; of equals, the one with more passes."""
+def main_orbit(candidates: Candidates, recipe: Recipe) -> int:
+    """A stored site's own. Else the relative orbit with a pass near the most dates, and of equals, with most passes."""
+    if candidates.main_orbit is not None:
+        return candidates.main_orbit
     passes = Counter(radar.first.relative_orbit for radar in candidates.radar)
     served = Counter[int]()
-    for _, near in _near(candidates, recipe):
+    for _, near in passes_near(candidates, recipe):
         served.update({radar.first.relative_orbit for radar in near})
     return max(passes, key=lambda orbit: (served[orbit], passes[orbit], -orbit), default=-1)
 
 
-def pair(candidates: Candidates, recipe: Recipe, main_orbit: int) -> dict[Overpass, Overpass]:
+def pair(candidates: Candidates, recipe: Recipe, orbit: int) -> dict[Overpass, Overpass]:
     """Each date's nearest pass of the main orbit, or of another where that has none within the gap."""
     return {
-        optical: min(near, key=lambda radar: _pairing_cost(optical, radar, main_orbit))
-        for optical, near in _near(candidates, recipe)
+        optical: min(near, key=lambda radar: _pairing_cost(optical, radar, orbit))
+        for optical, near in passes_near(candidates, recipe)
         if near
     }
 
 
-def _pairing_cost(optical: Overpass, radar: Overpass, main_orbit: int) -> tuple[bool, timedelta]:
-    return radar.first.relative_orbit != main_orbit, abs(radar.time - optical.time)
+def _pairing_cost(optical: Overpass, radar: Overpass, orbit: int) -> tuple[bool, timedelta]:
+    return radar.first.relative_orbit != orbit, abs(radar.time - optical.time)
 
 
-def _near(candidates: Candidates, recipe: Recipe) -> Iterator[tuple[Overpass, Sequence[Overpass]]]:
+def passes_near(candidates: Candidates, recipe: Recipe) -> Iterator[tuple[Overpass, Sequence[Overpass]]]:
     """Each date, with the radar passes within the gap."""
     times = [radar.time for radar in candidates.radar]
     gap = timedelta(days=recipe.max_gap_days)

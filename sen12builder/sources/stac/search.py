@@ -1,18 +1,24 @@
-"""Finds the overpasses that cover a site, by searching or from a frozen dataset."""
+"""Searches the days that a site lacks, or takes its scenes from a frozen dataset."""
 
 import asyncio
 import math
 from collections.abc import Mapping
-from datetime import timedelta
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from sen12builder.catalog.provider import Provider
 from sen12builder.catalog.scene import Found
-from sen12builder.errors import InputError, RefusedError
+from sen12builder.errors import InputError, RefusedError, UnavailableError
+from sen12builder.recipe import Recipe
 from sen12builder.sources.stac.candidates import Candidates, candidates_among
 from sen12builder.sources.stac.frozen import frozen_candidates
+from sen12builder.sources.stac.history import History
 from sen12builder.sources.stac.neighbours import SiteSearch
+from sen12builder.sources.stac.prospect import Prospect, joined
 from sen12builder.sources.stac.source import StacSource
+from sen12builder.store.frames import FrameFacts
+from sen12builder.store.state import NO_DAYS, Days
 from sen12builder.support import runtime
 from sen12builder.support.antimeridian import Box
 from sen12builder.support.quota import Quota
@@ -21,12 +27,72 @@ from sen12builder.support.quota import Quota
 TERRAIN_MARGIN_DEGREES = 0.05
 
 
-async def find_candidates(source: StacSource, search: SiteSearch, providers: Mapping[str, Provider]) -> Candidates:
-    """The overpasses that cover a site."""
-    if source.frozen:
-        return await asyncio.to_thread(frozen_candidates, source.frozen, search.id)
+async def find_prospect(
+    source: StacSource, search: SiteSearch, providers: Mapping[str, Provider], history: History
+) -> Prospect:
+    """What a site could hold, given its history."""
     recipe = source.recipe
-    start, stop = recipe.period
+    if source.frozen:
+        found = await asyncio.to_thread(frozen_candidates, source.frozen, search.id)
+        return await runtime.compute(joined, history, [found], NO_DAYS, recipe)
+
+    settled = history.state.searched
+    if settled and not history.state.frames_lost and not source.refresh:
+        answers = await runtime.together(_find(source, search, providers, days) for days in _ends(history, recipe))
+        if all(answer.optical and answer.radar for answer in answers):
+            return await runtime.compute(joined, history, answers, settled, recipe)
+
+    answer = await _find(source, search, providers, Days.asked_by(recipe))
+    if history.frames and not (answer.optical and answer.radar):
+        sensor = "radar" if answer.optical else "optical"
+        raise UnavailableError(
+            f"The catalog now has no {sensor} scene of this site, not even those that are stored. "
+            "It may be down, or not the `catalog` that they came from"
+        )
+    return await runtime.compute(joined, history, [answer], NO_DAYS, recipe)
+
+
+def try_catalogs(source: StacSource, search: SiteSearch, quota: Quota, days: Days) -> None:
+    """Search for one site, so that a wrong catalog is reported before anything is written."""
+    if source.frozen:
+        frozen_candidates(source.frozen, search.id)
+        return
+    try:
+        runtime.wait(_find(source, search, source.providers(quota), days))
+    except RefusedError as error:
+        reason = str(error).rstrip(".")
+        raise InputError(f"The catalog cannot be searched: {reason}. Check `catalog` and the network.") from None
+
+
+def _ends(history: History, recipe: Recipe) -> list[Days]:
+    """The days before and after those that are settled.
+
+    Each span reaches in to a stored frame of either sensor. An answer without both is thus a fault of the
+    catalog's, and does not pass for days on which nothing was taken. It also holds all of that frame's window.
+    """
+    asked = Days.asked_by(recipe)
+    settled = history.state.searched
+    overlap = timedelta(days=(recipe.window_days or 0) + math.ceil(recipe.max_gap_days) + 1)
+    spans = []
+    if asked.first < settled.first:
+        inner = max(settled.first, *(_day(frames[0]) for frames in history.frames.values()))
+        spans.append(Days(asked.first, min(inner + overlap, asked.last)))
+    if asked.last > settled.last:
+        inner = min(settled.last, *(_day(frames[-1]) for frames in history.frames.values()))
+        spans.append(Days(max(inner - overlap, asked.first), asked.last))
+    if len(spans) == 2 and spans[0].last + overlap >= spans[1].first:
+        return [asked]
+    return spans
+
+
+def _day(frame: FrameFacts) -> date:
+    return datetime.fromtimestamp(frame.acquisition.time, UTC).date()
+
+
+async def _find(source: StacSource, search: SiteSearch, providers: Mapping[str, Provider], days: Days) -> Candidates:
+    """The overpasses that cover a site on some days, with the radar that may partner them."""
+    recipe = source.recipe
+    start, stop = days.period
     gap = timedelta(days=recipe.max_gap_days)
 
     async def find(product: Any) -> Found:
@@ -37,16 +103,9 @@ async def find_candidates(source: StacSource, search: SiteSearch, providers: Map
 
     answers = await runtime.together(map(find, providers))
     found = dict(zip(providers, answers, strict=True))
-    return await runtime.compute(candidates_among, found, search.site.grid, recipe, need_twins=source.reads_l1c_twins)
-
-
-def try_catalogs(source: StacSource, search: SiteSearch, quota: Quota) -> None:
-    """Search for one site, so that a wrong catalog is reported before there is a dataset."""
-    try:
-        runtime.wait(find_candidates(source, search, source.providers(quota)))
-    except RefusedError as error:
-        reason = str(error).rstrip(".")
-        raise InputError(f"The catalog cannot be searched: {reason}. Check `catalog` and the network.") from None
+    grid = search.site.grid
+    candidates = await runtime.compute(candidates_among, found, grid, recipe, need_twins=source.reads_l1c_twins)
+    return replace(candidates, searched=days.within(Days.settled_by(recipe, source.today)))
 
 
 def _with_terrain(box: Box) -> Box:

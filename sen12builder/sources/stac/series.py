@@ -2,21 +2,22 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sen12builder.catalog.reasons import LeftOut, Reason, UnusableError
 from sen12builder.catalog.scene import Overpass
-from sen12builder.errors import SourceLostError
+from sen12builder.errors import DamagedError, SourceLostError
 from sen12builder.read.frames import Reader
 from sen12builder.sources.assembly import PreparedFrame, SiteAssembler
 from sen12builder.sources.stac import pairing
 from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.sources.stac.frames import FrameReader
+from sen12builder.sources.stac.prospect import Prospect
 from sen12builder.sources.stac.source import StacSource
-from sen12builder.store.frames import Timeline
+from sen12builder.store.reader import SiteReader
 from sen12builder.support import runtime
 
 T = TypeVar("T")
@@ -29,43 +30,77 @@ SCL_READS_PER_FRAME = 4
 
 @dataclass(frozen=True)
 class Series:
-    """What was read. `usable` are the candidates less those that dropped out. Without a pair there is no `timeline`."""
+    """What was read. `usable` are the candidates less those that dropped out. Without a pair there is no `plan`."""
 
-    timeline: Timeline | None
     usable: Candidates
+    plan: pairing.Plan | None = None
+    slots: Mapping[Overpass, int] = field(default_factory=dict)
 
 
 class SeriesReader:
-    """Fills an assembler with the frames that the plan asks for."""
+    """Fills an assembler with the frames that the plan asks for and that its writer does not start from.
 
-    def __init__(self, source: StacSource, reader: Reader, assembler: SiteAssembler, candidates: Candidates) -> None:
+    A frame that is intact in a `damaged` site is taken from there.
+    """
+
+    def __init__(
+        self,
+        source: StacSource,
+        reader: Reader,
+        assembler: SiteAssembler,
+        prospect: Prospect,
+        damaged: SiteReader | None = None,
+    ) -> None:
         self._recipe = source.recipe
         self._assembler = assembler
-        self._candidates = candidates
-        self._frames = FrameReader(source, reader, assembler, candidates.terrain)
+        self._prospect = prospect
+        self._damaged = damaged
+        self._frames = FrameReader(source, reader, assembler, prospect.found.terrain)
         frames_in_memory = MAX_PIXELS_AHEAD // assembler.writer.site.grid.width**2
         self._ahead = min(max(frames_in_memory, 1), MAX_FRAMES_AHEAD)
-        self._slots: dict[Overpass, int] = {}
-        self._cloud: dict[Overpass, float] = {}
+        self._slots = dict(prospect.held) if assembler.writer.stored else {}
+        self._cloud = dict(prospect.cloud)
         self._dropped: dict[Overpass, LeftOut] = {}
 
     async def read(self) -> Series:
         """Plan and read until no frame drops out, because a dropped one may change the choice of others."""
-        usable = self._candidates
+        usable = self._prospect.open
         while True:
             usable = usable.without(self._dropped)
             self._dropped = {}
             if not pairing.choose(usable, self._recipe, {}).radar:
-                return Series(None, usable)
+                return Series(usable)
             if self._recipe.window_days:
                 await self._look_at_clouds(pairing.ranked_windows(usable, self._recipe))
             if self._dropped:
                 continue
             plan = pairing.choose(usable, self._recipe, self._cloud)
-            sensors = self._add(plan.optical, self._frames.optical), self._add(plan.radar, self._frames.radar)
-            await runtime.together(sensors)
+            await runtime.together([self._add(plan.optical, self._optical), self._add(plan.radar, self._radar)])
             if not self._dropped:
-                return Series(plan.timeline(self._slots) if plan.has_both_sensors else None, usable)
+                return Series(usable, plan if plan.has_both_sensors else None, self._slots)
+
+    async def revisit(self, plan: pairing.Plan) -> None:
+        """Have the assembler look at the stored frames that it needs, with any twins fetched again."""
+        date_in = {self._slots[date]: date for date in plan.optical}
+        await self._assembler.revisit(plan.timeline(self._slots), lambda slot: self._frames.twin(date_in[slot]))
+
+    async def _optical(self, date: Overpass) -> PreparedFrame:
+        if self._damaged and (frame := await self._salvage(date, self._damaged.optical)):
+            return await runtime.compute(self._assembler.prepare_optical, frame, await self._frames.twin(date))
+        return await self._frames.optical(date)
+
+    async def _radar(self, overpass: Overpass) -> PreparedFrame:
+        if self._damaged and (frame := await self._salvage(overpass, self._damaged.radar)):
+            return await runtime.compute(self._assembler.prepare_radar, frame)
+        return await self._frames.radar(overpass)
+
+    async def _salvage(self, overpass: Overpass, read: Callable[[int], T]) -> T | None:
+        if overpass in self._prospect.held:
+            with suppress(DamagedError):
+                return await runtime.compute(read, self._prospect.held[overpass])
+        if not overpass.first.hrefs:
+            raise SourceLostError("its stored frame is damaged, and the catalog no longer has its scenes")
+        return None
 
     async def _look_at_clouds(self, windows: Sequence[Sequence[Overpass]]) -> None:
         """Read the SCL of each window's dates, up to its first clear one. A lone date is kept anyway."""

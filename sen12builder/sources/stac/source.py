@@ -1,6 +1,7 @@
 """What all the sites of a build share about where their scenes come from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from sen12builder.catalog.products import Profiles
@@ -18,13 +19,18 @@ def needs_l1c_twins(masker: Masker, recipe: Recipe) -> bool:
 
 @dataclass(frozen=True)
 class StacSource:
-    """The catalogs, and what is read from them. With `frozen`, scenes come from that dataset, not from a search."""
+    """The catalogs, and what is read from them. With `frozen`, scenes come from that dataset, not from a search.
+
+    With `refresh`, the days that a site has been searched for are searched again.
+    """
 
     recipe: Recipe
     profiles: Profiles
     masker: Masker
     frozen: Location | None = None
     geoid: Path | None = None
+    refresh: bool = False
+    today: date = field(default_factory=lambda: datetime.now(UTC).date())
 
     @property
     def reads_l1c_twins(self) -> bool:

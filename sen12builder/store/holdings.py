@@ -1,0 +1,54 @@
+"""Every site that a dataset knows, built or not, from its index and its notes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from sen12builder.sites.site import Site
+from sen12builder.storage.location import Location
+from sen12builder.store.index import ABSENT, SiteIndex
+from sen12builder.store.manifest import Manifest
+from sen12builder.store.state import SiteState
+from sen12builder.store.tables import SITE_COLUMNS, STATE_COLUMNS, site_of
+from sen12builder.store.unbuilt import Kind, Unbuilt, read_plans, read_unbuilt
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Each by id. A built site is also among the `failed` if its last update was. `planned` ones were never begun."""
+
+    built: Mapping[str, Site] = field(default_factory=dict)
+    states: Mapping[str, SiteState] = field(default_factory=dict)
+    damaged: Mapping[str, Unbuilt] = field(default_factory=dict)
+    empty: Mapping[str, Unbuilt] = field(default_factory=dict)
+    failed: Mapping[str, Unbuilt] = field(default_factory=dict)
+    planned: Mapping[str, Site] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, location: Location, manifest: Manifest, index: SiteIndex) -> Self:
+        """Those of the dataset with this manifest and index."""
+
+        def notes(kind: Kind) -> dict[str, Unbuilt]:
+            return {note.site.id: note for note in read_unbuilt(location, kind)}
+
+        rows = index.sites.select([*SITE_COLUMNS, *STATE_COLUMNS]).to_pylist()
+        built = {row["site"]: site_of(row) for row in rows}
+        damaged = notes("damaged")
+        failed = notes("failed") | {site.id: Unbuilt(site, ABSENT) for site in index.absent}
+        empty = {site: note for site, note in notes("empty").items() if site not in built and site not in failed}
+        begun = {*built, *damaged, *failed, *empty}
+        planned = {site.id: site for plan in read_plans(location).values() for site in plan if site.id not in begun}
+        return cls(built, {row["site"]: manifest.state_of(row) for row in rows}, damaged, empty, failed, planned)
+
+    @property
+    def stored(self) -> dict[str, Site]:
+        """The sites that have pixels, whole or damaged."""
+        return {site: note.site for site, note in self.damaged.items()} | dict(self.built)
+
+    @property
+    def known(self) -> dict[str, Site]:
+        """All of them, the stored ones first."""
+        sites = self.stored
+        for site in (*self.planned.values(), *(note.site for note in (*self.failed.values(), *self.empty.values()))):
+            sites.setdefault(site.id, site)
+        return sites
