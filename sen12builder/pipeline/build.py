@@ -212,7 +212,8 @@ class _Build:
         self._summary.gaps = {key: figures[key] for key in gaps.LABELS}
         # What the other parts of a job array have found counts too.
         asked_for = self._request.sites[: self._request.named]
-        self._summary.found_nothing = bool(asked_for) and all(site.id in figures["empty"] for site in asked_for)
+        all_empty = bool(asked_for) and all(site.id in figures["empty"] for site in asked_for)
+        self._summary.found_nothing = all_empty and not self._summary.updated
         # The parts of a job array would each export what the others are still exporting.
         others_may_run = self._parts > 1 and (self._summary.built or self._summary.updated)
         if self._export and len(dataset) and not others_may_run:

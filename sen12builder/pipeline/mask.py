@@ -15,7 +15,7 @@ from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
 from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Masker, MaskerLike
-from sen12builder.pipeline.tidying import tidy
+from sen12builder.pipeline.tidying import remark_on_copies, tidy
 from sen12builder.sources.assembly import assembling
 from sen12builder.sources.stac.source import needs_l1c_twins
 from sen12builder.storage.addresses import locate
@@ -81,14 +81,11 @@ def remask(
         progress = Progress(quiet=quiet)
         for_each_site(_stage_masks, job, tasks, client=client, scheduler=scheduler, progress=progress, verb="Masking")
         _switch(location, update_manifest(location, switching))
-        # A build that was running may have added or extended a site meanwhile.
+        # Meanwhile a build may have added or extended a site, or a user a variable.
         remask(dataset, chosen.detector or chosen.name, client=client, scheduler=scheduler, quiet=quiet)
         tidy(location)
-        stale = [name for name in ("report", "geotiff") if location.names(name)]
-    done = f"{location}: {counted(len(outdated), 'site')} masked again with {chosen.version!r}."
-    if stale:
-        done += f" The old masks remain in {' and '.join(stale)} until you write that again."
-    return done
+        remark = remark_on_copies(location, "The old masks")
+    return f"{location}: {counted(len(outdated), 'site')} masked again with {chosen.version!r}.{remark}"
 
 
 def _outdated_sites(location: Location, mask_version: str) -> list[str]:
@@ -96,7 +93,7 @@ def _outdated_sites(location: Location, mask_version: str) -> list[str]:
     return [row["site"] for row in rows if row["mask_version"] != mask_version]
 
 
-def _tag(mask_version: str) -> str:
+def _purpose(mask_version: str) -> str:
     """The same for every run that makes these masks, so that one finds what another has staged."""
     return hashlib.sha256(mask_version.encode()).hexdigest()[:12]
 
@@ -105,7 +102,8 @@ async def _stage_masks(job: _MaskJob, task: _MaskTask, _: Quota) -> None:
     stored = await asyncio.to_thread(SiteReader.find, job.location, task.id)
     if stored is None:
         return
-    change = Change(task.id, stored.record.digest, _tag(job.masker.version))
+    outline = await asyncio.to_thread(changes.outline_of, job.location, task.id)
+    change = Change.of(task.id, stored.record.digest, outline, _purpose(job.masker.version))
     if await asyncio.to_thread(change.is_staged, job.location):
         return
     state = job.manifest.state_of(site_row(stored.record))
@@ -127,7 +125,7 @@ def _switch(location: Location, manifest: Manifest) -> Manifest:
         Index(location, rebuild=True).save()
 
     def commit(change: Change) -> None:
-        if change.tag == _tag(manifest.mask_version) and change.is_staged(location):
+        if change.purpose == _purpose(manifest.mask_version) and change.is_staged(location):
             change.commit(location)
 
     in_threads(location, commit, changes.staged(location))

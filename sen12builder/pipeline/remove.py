@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from sen12builder.errors import InputError
-from sen12builder.pipeline.tidying import tidy
+from sen12builder.pipeline.tidying import remark_on_copies, tidy
 from sen12builder.sites.site import Site, resolve_id
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, explained
@@ -35,11 +35,9 @@ def remove(dataset: str | os.PathLike[str], sites: str | Iterable[str]) -> str:
         update_manifest(location)
         _remove(location, {site: known[site] for site in chosen})
         tidy(location)
-        stale = [name for name in ("report", "geotiff") if location.names(name)]
-    done = f"{location}: {counted(len(chosen), 'site')} removed. A build from regions that name one makes it anew."
-    if stale:
-        done += f" They remain in {' and '.join(stale)} until you write that again."
-    return done
+        remark = remark_on_copies(location, "Their pictures")
+    done = f"{location}: {counted(len(chosen), 'site')} removed."
+    return f"{done} A build from regions that name one makes it anew.{remark}"
 
 
 def _half_removed(location: Location, index: SiteIndex) -> dict[str, Site]:
@@ -59,5 +57,5 @@ def _remove(location: Location, sites: Mapping[str, Site]) -> None:
     Index(location, without=sites).save()
     for site_id in sites:
         location.remove_folder(site_folder(site_id))
-        remove_notes(location, site_id, "damaged", "failed", "empty")
+        remove_notes(location, site_id, "damaged", "absent", "failed", "empty")
     changes.forget_versions(location, set(sites))

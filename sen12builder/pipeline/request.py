@@ -84,7 +84,7 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
 
     # The manifest whose recipe and blocks this build goes on with, if there is one.
     model = stored or (read_manifest(frozen) if frozen else None)
-    source = _source(options, _settings(arguments, like), model, frozen)
+    source = _source(options, _settings(arguments, like, frozen), model, frozen)
     holdings = Holdings()
     if stored:
         source, holdings = _continuing(location, stored, source)
@@ -141,15 +141,16 @@ def _warn_of_own_sizes(features: Sequence[Feature], arguments: Arguments, progre
             progress.note(f"{counted(others, 'feature')} with a size of their own will not be {size} px wide.")
 
 
-def _settings(arguments: Arguments, like: Location | None) -> dict[str, Any]:
-    """Blocks mean the same splits only under the same shares."""
-    if like is None:
-        return arguments.recipe_settings
-    theirs = read_manifest(like).recipe
-    return {
-        "split_shares": theirs.split_shares,
-        "split_distance_km": theirs.split_distance_km,
-    } | arguments.recipe_settings
+def _settings(arguments: Arguments, like: Location | None, frozen: Location | None) -> dict[str, Any]:
+    """With those that other datasets decide."""
+    settings: dict[str, Any] = {}
+    if like:
+        # Blocks mean the same splits only under the same shares.
+        settings |= read_manifest(like).recipe.model_dump(include={"split_shares", "split_distance_km"})
+    if frozen:
+        # It may have grown since it was last copied.
+        settings |= read_manifest(frozen).recipe.model_dump(include={"start", "end"})
+    return settings | arguments.recipe_settings
 
 
 def _blocks(

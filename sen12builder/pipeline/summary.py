@@ -58,5 +58,5 @@ class Summary:
                 f"Nothing was found to store ({reason}). Check the regions and the dates, or run this again later."
             )
         elif not self.ok:
-            lines.append("Run the same command again to build what is missing.")
+            lines.append("Run the same command again to build what is missing, after any step that a failure names.")
         return "\n".join(lines)

@@ -26,3 +26,9 @@ def tidy(location: Location) -> tuple[Dataset, dict[str, Any]]:
         if not any(site.id in figures["not_begun"] for site in sites):
             save_plan(location, name, [])
     return dataset, figures
+
+
+def remark_on_copies(location: Location, what: str) -> str:
+    """A sentence to append, if the dataset's report or GeoTIFFs still show `what` has been replaced."""
+    stale = [name for name in ("report", "geotiff") if location.names(name)]
+    return f" {what} remain in {' and '.join(stale)} until you write that again, or delete it." if stale else ""

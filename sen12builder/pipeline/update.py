@@ -27,6 +27,7 @@ from sen12builder.sources.stac.search import find_prospect
 from sen12builder.sources.stac.series import Series, SeriesReader
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.storage.location import Location, explained
+from sen12builder.store.layers import AXES
 from sen12builder.store.manifest import KEY, Manifest, find_manifest
 from sen12builder.store.record import Record
 from sen12builder.store.state import SiteState
@@ -69,7 +70,7 @@ async def update_site(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcom
     with explained(job.location):
         outcome = await _update_amid_others(job, search, quota)
         if outcome.status != "empty":
-            await asyncio.to_thread(remove_notes, job.location, search.id, "damaged", "failed", "empty")
+            await asyncio.to_thread(remove_notes, job.location, search.id, "damaged", "absent", "failed", "empty")
         if job.export and outcome.status in ("built", "updated"):
             await export_site(job.export, ExportTask(search.id), quota)
         return outcome
@@ -100,7 +101,7 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
     with ExitStack() as stack:
         opening = assembling(job.location, site, source.recipe, source.masker, history.stored)
         assembler = await runtime.uninterrupted(stack.enter_context, opening)
-        frames = SeriesReader(source, reader, assembler, prospect, history.wreck.reader if history.wreck else None)
+        frames = SeriesReader(source, reader, assembler, prospect, history.wreck)
         series = await frames.read()
         if series.plan is None:
             return await asyncio.to_thread(_note_empty, job, site, series.usable, history)
@@ -141,13 +142,13 @@ def _finish(assembler: SiteAssembler, series: Series, prospect: Prospect, histor
         SiteState(found.searched, len(series.usable.lost)),
         left_out=[entry.to_json() for entry in sorted(series.usable.left_out)],
         sources=freeze(assembler.writer.site, found),
-        replaced_times=history.wreck.times() if history.wreck else None,
+        replaced_times={axis: history.times(axis) for axis in AXES} if history.wreck else None,
     )
 
 
 def _publish(job: BuildJob, assembler: SiteAssembler, record: Record, history: History) -> None:
     _current_manifest(job)
-    assembler.writer.publish(record, replacing=history.wreck.digest if history.wreck else None)
+    assembler.writer.publish(record, replacing=history.wreck.record.digest if history.wreck else None)
 
 
 def _outcome(site: Site, plan: Plan, history: History, frames_lost: int) -> Outcome:
@@ -159,7 +160,7 @@ def _outcome(site: Site, plan: Plan, history: History, frames_lost: int) -> Outc
         return Outcome("updated", f"{dates} more optical, {passes} more radar", frames_lost)
     if site != history.stored.site:
         return Outcome("updated", "new properties", frames_lost)
-    return Outcome("unchanged", "nothing new", frames_lost)
+    return Outcome("unchanged", "nothing new could be read" if frames_lost else "nothing new", frames_lost)
 
 
 def _note_empty(job: BuildJob, site: Site, usable: Candidates, history: History) -> Outcome:

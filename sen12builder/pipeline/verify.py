@@ -13,7 +13,7 @@ from sen12builder.store.index import ABSENT, Index
 from sen12builder.store.keys import ROOT, site_folder
 from sen12builder.store.manifest import read_manifest, require_settled_masks, update_manifest
 from sen12builder.store.reader import SiteReader
-from sen12builder.store.unbuilt import Unbuilt
+from sen12builder.store.unbuilt import Unbuilt, remove_notes
 from sen12builder.store.verification import check_site, identify, index_fault, refuse_sources_alone
 from sen12builder.support.progress import Progress
 from sen12builder.support.runtime import cores
@@ -77,16 +77,22 @@ def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool
         findings = _examine_all(location, index, Progress(quiet=quiet))
         digests = {site: finding.digest for site, finding in findings.items() if finding.digest}
         faults = {site: finding.fault for site, finding in findings.items() if finding.fault}
-        sites = _identified(location, index, faults)
-        verdict = Verdict(str(location), len(digests), set_aside=index.damaged)
+        sites = _identified(location, index, faults.keys() - set(index.damaged))
+        mended = sorted(digests.keys() & set(index.damaged))
+        verdict = Verdict(str(location), len(digests), set_aside=[site for site in index.damaged if site not in mended])
         verdict.damaged = {site: fault for site, fault in faults.items() if site in sites}
-        verdict.strays = [name for name in faults if name not in sites]
-        if fault := index_fault(location, index, digests):
+        verdict.strays = [name for name in faults if name not in sites and name not in index.damaged]
+        if mended:
+            verdict.damaged[INDEXES] = f"they leave out {mended[0]}, which is whole again"
+        elif fault := index_fault(location, index, digests):
             verdict.damaged[INDEXES] = fault
         if repair and verdict.damaged:
             update_manifest(location)
             for site in sites.keys() & set(index.listed_ids):
                 Unbuilt(sites[site], faults[site]).save(location, "damaged")
+                remove_notes(location, site, "failed")
+            for site in mended:
+                remove_notes(location, site, "damaged", "failed")
             Index(location, rebuild=True).save()
             verdict.repaired = True
     return verdict
@@ -94,14 +100,14 @@ def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool
 
 def _identified(location: Location, index: Index, ids: Collection[str]) -> dict[str, Site]:
     """The sites among these folders, as the index or their own files describe them."""
-    indexed = {site.id: site for site in index.stored_sites(set(ids))}
+    indexed = {site.id: site for site in (*index.stored_sites(set(ids)), *index.absent)}
     found = {name: identify(location, name) or indexed.get(name) for name in ids}
     return {name: site for name, site in found.items() if site}
 
 
 def _examine_all(location: Location, index: Index, progress: Progress) -> dict[str, _Finding]:
-    indexed = set(index.stored_ids)
-    sites = sorted(indexed.union(index.listed_ids).difference(index.damaged))
+    indexed = {*index.stored_ids, *(site.id for site in index.absent)}
+    sites = sorted(indexed.union(index.listed_ids))
     findings = {}
     threads = cores() if location.is_local else REQUESTS_AT_ONCE
     with ThreadPoolExecutor(threads) as pool, progress.counting("Verifying", len(sites)):

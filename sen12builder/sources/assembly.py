@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from sen12builder.bands import DAY_S, Array
+from sen12builder.errors import SourceLostError
 from sen12builder.imaging import registration
 from sen12builder.imaging.registration import Shift, SiteShifts
 from sen12builder.masks.context import SiteMasker
@@ -78,6 +79,7 @@ class SiteAssembler:
         self._site_masker = SiteMasker(masker, writer.site.grid.width)
         self._observations = _BySlot[Observation]()
         self._edges = {axis: _BySlot[Array]() for axis in AXES}
+        self._without_twin: set[int] = set()
 
     def prepare_optical(self, frame: OpticalFrame, twin: Twin | None = None) -> PreparedFrame:
         """Compress a date, and run the detector on it or on its `twin`."""
@@ -96,13 +98,20 @@ class SiteAssembler:
         return slot
 
     async def revisit(self, timeline: Timeline, twin_of: Callable[[int], Awaitable[Twin | None]] | None = None) -> None:
-        """Read the stored frames that the new masks and shifts depend on. `twin_of` gives a stored date's twin."""
+        """Read the stored frames that the new masks and shifts depend on. `twin_of` gives a stored date's twin.
+
+        A date whose twin is lost keeps its masks, and has no say in those of others.
+        """
         stored = self.writer.stored
         if stored is None:
             return
 
-        async def observation(slot: int) -> Observation:
-            twin = await twin_of(slot) if twin_of else None
+        async def observation(slot: int) -> Observation | None:
+            try:
+                twin = await twin_of(slot) if twin_of else None
+            except SourceLostError:
+                self._without_twin.add(slot)
+                return None
             return await runtime.compute(lambda: self._observe(stored.optical(slot), twin))
 
         async def optical_edges(slot: int) -> Array:
@@ -151,13 +160,14 @@ class SiteAssembler:
             date = replace(date, bands=twin.bands, valid=frame.valid & twin.valid)
         return self._site_masker.observe(date, frame.context)
 
-    async def _fill(self, kept: _BySlot[T], slots: Sequence[int], make: Callable[[int], Awaitable[T]]) -> None:
+    async def _fill(self, kept: _BySlot[T], slots: Sequence[int], make: Callable[[int], Awaitable[T | None]]) -> None:
         frames_in_memory = MAX_PIXELS_AT_ONCE // self.writer.site.grid.width**2
         at_once = min(max(frames_in_memory, 1), 2 * runtime.cores())
         for first in range(0, len(slots), at_once):
             some = slots[first : first + at_once]
             for slot, value in zip(some, await runtime.together(map(make, some)), strict=True):
-                kept.put(slot, value)
+                if value is not None:
+                    kept.put(slot, value)
 
     def _is_new(self, timeline: Timeline, axis: Axis) -> list[bool]:
         return [not self.writer.is_stored(axis, slot) for slot in timeline.slots(axis)]
@@ -171,7 +181,10 @@ class SiteAssembler:
         if stored is None or stored.record.site["mask_version"] != self._masker.version:
             return Rework.of_all(len(timeline.optical))
         days = [self.writer.time_of("time", slot) / DAY_S for slot in timeline.optical]
-        return masks_to_redo(days, self._is_new(timeline, "time"), self._masker.reach_days)
+        rework = masks_to_redo(days, self._is_new(timeline, "time"), self._masker.reach_days)
+        return rework.without(
+            {position for position, slot in enumerate(timeline.optical) if slot in self._without_twin}
+        )
 
     def _shifts_to_redo(self, timeline: Timeline, axis: Axis) -> Rework:
         """Both sensors are needed for the shift between them, even if only one has a new frame."""

@@ -26,6 +26,10 @@ class Rework:
         """Every frame."""
         return cls(frozenset(range(count)), range(count))
 
+    def without(self, positions: set[int]) -> "Rework":
+        """Less some that cannot be looked at."""
+        return Rework(self.redone - positions, [position for position in self.needed if position not in positions])
+
 
 NO_REWORK = Rework(frozenset(), ())
 

@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sen12builder.errors import DamagedError
 from sen12builder.storage.location import LAST_FILE, SCRATCH
@@ -54,9 +55,11 @@ class Folder:
         """Copy a file."""
         shutil.copyfile(self.root / key, path)
 
-    def zarr_store(self, folder: str) -> str:
-        """The folder's path."""
-        return str(self.root / folder)
+    def zarr_store(self, folder: str) -> Any:
+        """A store that is read from the folder."""
+        from zarr.storage import LocalStore
+
+        return LocalStore(self.root / folder, read_only=True)
 
     def write(self, key: str, data: bytes, *, replace: bool = True) -> bool:
         """Write a file whole or not at all."""

@@ -36,9 +36,12 @@ def follow_frames(location: Location, site: str, additions: Additions, moves: Mo
     """Write each added array that lies along a changed axis into `prepared`, with no data for the new frames."""
     members = dict(additions.members)
     for name, metadata in additions.members.items():
-        if "/" not in name and not set(moves).isdisjoint(metadata.get("dimension_names") or ()):
+        group, _, _ = name.rpartition("/")
+        # A group with its own coordinate says for itself which frames it means.
+        own_moves = {axis: moves[axis] for axis in moves if f"{group}/{axis}" not in members}
+        if not own_moves.keys().isdisjoint(metadata.get("dimension_names") or ()):
             source = location.zarr_store(f"{site_folder(site)}/{name}")
-            members[name] = _rewrite(source, metadata, moves, prepared / name)
+            members[name] = _rewrite(name, source, metadata, own_moves, prepared / name)
     return Additions(members, additions.attributes)
 
 
@@ -47,7 +50,7 @@ def consolidated(root: Mapping[str, Any]) -> dict[str, Any]:
     return dict((root.get("consolidated_metadata") or {}).get("metadata", {}))
 
 
-def _rewrite(source: Any, metadata: Mapping[str, Any], moves: Moves, target: Path) -> dict[str, Any]:
+def _rewrite(name: str, source: Any, metadata: Mapping[str, Any], moves: Moves, target: Path) -> dict[str, Any]:
     import zarr
 
     old = zarr.open_array(source, mode="r")
@@ -55,8 +58,8 @@ def _rewrite(source: Any, metadata: Mapping[str, Any], moves: Moves, target: Pat
     for length, own in zip(old.shape, origins, strict=True):
         if own is not None and {origin for origin in own if origin is not None} != set(range(length)):
             raise Sen12Error(
-                f"Its variable {target.name} has values that no frame would stand beside. "
-                f"Move the folder {target.name} out of the site, and run this again."
+                f"Its variable {name} has values that no frame would stand beside. If a damaged frame could not be "
+                f"fetched, try later. To go on without it, move the folder {name} out of the site."
             )
     shape = [length if own is None else len(own) for length, own in zip(old.shape, origins, strict=True)]
     target.mkdir(parents=True)
@@ -64,15 +67,18 @@ def _rewrite(source: Any, metadata: Mapping[str, Any], moves: Moves, target: Pat
     # An empty chunk is written too, because it has to replace whatever the old array has under its name.
     with zarr.config.set({"array.write_empty_chunks": True}):
         new = zarr.open_array(str(target), mode="r+")
-    _copy_frames(old, new, origins)
+    try:
+        _copy_frames(old, new, origins)
+    except (RuntimeError, ValueError) as error:
+        raise Sen12Error(
+            f"Its variable {name} cannot be read ({error}). Restore it, or move it out of the site."
+        ) from None
     return {**metadata, "shape": shape}
 
 
 def _copy_frames(old: Any, new: Any, origins: Sequence[Sequence[int | None] | None]) -> None:
     """One stored block along the first changed axis at a time, so that memory follows the user's own chunks."""
-    no_data = new.attrs.get("_FillValue")
-    if not isinstance(no_data, int):
-        no_data = new.fill_value
+    no_data = _no_data(new)
     axis = next(number for number, own in enumerate(origins) if own is not None)
     step = (new.shards or new.chunks)[axis]
     sources = [range(length) if own is None else own for length, own in zip(old.shape, origins, strict=True)]
@@ -84,6 +90,18 @@ def _copy_frames(old: Any, new: Any, origins: Sequence[Sequence[int | None] | No
             placed = [[origin is not None for origin in own] for own in wanted]
             block[np.ix_(*placed)] = old.oindex[taken]
         new[(slice(None),) * axis + (slice(first, first + step),)] = block
+
+
+def _no_data(array: Any) -> Any:
+    """A value that does not pass for a real one. xarray reads the least int64 as no time."""
+    if isinstance(stated := array.attrs.get("_FillValue"), int):
+        return stated
+    kind = "b" if array.attrs.get("dtype") == "bool" else array.dtype.kind
+    if kind == "i":
+        return np.iinfo(array.dtype).min
+    if kind == "u":
+        return np.iinfo(array.dtype).max
+    return np.nan if kind == "f" else array.fill_value
 
 
 def _json_in(location: Location, key: str) -> dict[str, Any]:

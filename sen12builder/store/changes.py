@@ -14,9 +14,10 @@ from pathlib import Path
 
 from sen12builder.errors import ChangedError, DamagedError
 from sen12builder.storage.claims import CLAIMS
-from sen12builder.storage.location import Location, in_threads
+from sen12builder.storage.location import CLUTTER, Location, in_threads
 from sen12builder.store.keys import RECORD, ROOT, site_folder
-from sen12builder.store.record import Record, read_record, record_in
+from sen12builder.store.record import Record, fingerprint, read_record, record_in
+from sen12builder.store.tables import frame_counts
 
 STAGED = "staged"
 JOURNALS = "journals"
@@ -28,16 +29,24 @@ _WORD = r"[A-Za-z0-9_-]+"
 
 @dataclass(frozen=True)
 class Change:
-    """New files for the `site` whose digest is `base`. The `tag` tells it from other changes of the same."""
+    """New files for the `site` whose digest is `base`.
+
+    The `tag` tells it from other changes of the same. It ends in the site's outline, which shows what users add.
+    """
 
     site: str
     base: str
     tag: str
 
     @classmethod
-    def unique(cls, site: str, base: str) -> "Change":
-        """One that no other writer shares."""
-        return cls(site, base, uuid.uuid4().hex)
+    def of(cls, site: str, base: str, outline: str, purpose: str | None = None) -> "Change":
+        """Writers with the same `purpose` share a change. Without one, it is this writer's own."""
+        return cls(site, base, f"{purpose or uuid.uuid4().hex}-{outline}")
+
+    @property
+    def purpose(self) -> str:
+        """What it was made for."""
+        return self.tag.partition("-")[0]
 
     @property
     def folder(self) -> str:
@@ -53,7 +62,9 @@ class Change:
         return ROOT in location.names(self.folder)
 
     def commit(self, location: Location) -> None:
-        """Make the change, unless the site has had another since `base`."""
+        """Make the change, unless the site has had another since `base`, or a user has added to it."""
+        if not self.tag.endswith(outline_of(location, self.site)):
+            return
         location.write(_journal(self.site, self.base), self.tag.encode(), replace=False)
         finish(location, self.site, self.base)
         location.remove_folder(self.folder)
@@ -63,6 +74,14 @@ def current_digest(location: Location, site: str) -> str:
     """The digest of a site's record, even if the rest of the site is damaged."""
     record = record_in(location, site_folder(site))
     return record.digest if record else NO_RECORD
+
+
+def outline_of(location: Location, site: str) -> str:
+    """A fingerprint that changes when a variable is added to a site, which its digest does not."""
+    folder = site_folder(site)
+    names = sorted(set(location.names(folder)) - CLUTTER)
+    root = location.read(f"{folder}/{ROOT}") if ROOT in names else b""
+    return fingerprint(root + "/".join(names).encode())
 
 
 def settled_record(location: Location, site: str) -> Record | None:
@@ -81,6 +100,13 @@ def require_unchanged(location: Location, site: str, digest: str) -> None:
             raise ChangedError(f"Site {site} was removed after the dataset was opened. Open the dataset again.")
         if record and (record.digest != digest or _read_tag(location, site, digest)):
             raise ChangedError(f"Site {site} was changed after the dataset was opened. Open the dataset again.")
+
+
+def require_same_frames(location: Location, site: str, counts: tuple[int, int]) -> None:
+    """The same for a reader to which other masks are no matter. `counts` are the dates and passes that it saw."""
+    record = settled_record(location, site)
+    if record is None or frame_counts(record) != counts:
+        require_unchanged(location, site, NO_RECORD)
 
 
 def finish(location: Location, site: str, base: str) -> bool:
@@ -128,7 +154,7 @@ def versions(location: Location) -> dict[str, set[str]]:
 
 
 def forget_versions(location: Location, sites: set[str]) -> None:
-    """For sites that have been removed."""
+    """For sites that are gone."""
     for site, digest in _dotted_names(location, VERSIONS, 2):
         if site in sites:
             location.remove(f"{VERSIONS}/{site}.{digest}")

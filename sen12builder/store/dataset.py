@@ -5,17 +5,18 @@ import json
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from sen12builder.errors import DatasetWarning, InputError
+from sen12builder.errors import DatasetWarning, InputError, StorageError
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import resolve_id
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
+from sen12builder.store.changes import finish_all, require_same_frames
 from sen12builder.store.index import Index
-from sen12builder.store.keys import site_folder
 from sen12builder.store.manifest import read_manifest, require_settled_masks
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.tables import FRAMES, STRATA
@@ -32,6 +33,9 @@ class Dataset:
         self.location = locate(address)
         self.manifest = read_manifest(self.location)
         require_settled_masks(self.manifest, self.location)
+        # A reader who may not write can still use the other sites.
+        with suppress(OSError, StorageError):
+            finish_all(self.location)
         with explained(self.location):
             self.index = Index(self.location)
         if warn:
@@ -54,7 +58,7 @@ class Dataset:
         return Dataset, (os.fspath(self),)
 
     def __repr__(self) -> str:
-        return f"<sen12builder dataset at {self.location}: {len(self)} sites>"
+        return f"<sen12builder dataset at {self.location}: {counted(len(self), 'site')}>"
 
     @property
     def recipe(self) -> Recipe:
@@ -89,11 +93,14 @@ class Dataset:
         import rioxarray  # noqa: F401
         import xarray
 
+        from sen12builder.store.guard import GuardedStore
+
         site_id = self.resolve(site)
         with explained(self.location):
             # This finishes a change that is under way, in which the files would not fit together.
-            SiteReader.open(self.location, site_id)
-        store = self.location.zarr_store(site_folder(site_id))
+            record = SiteReader.open(self.location, site_id).record
+            require_same_frames(self.location, site_id, self._frame_counts[site_id])
+            store = GuardedStore(self.location, record)
         opened: xarray.Dataset = xarray.open_zarr(store, chunks=None, zarr_format=3)
         return opened
 
@@ -109,13 +116,18 @@ class Dataset:
     def _names(self) -> dict[str, str]:
         return dict(zip(self.site_ids, self.index.sites["name"].to_pylist(), strict=True))
 
+    @functools.cached_property
+    def _frame_counts(self) -> dict[str, tuple[int, int]]:
+        rows = self.index.sites.select(["site", "dates", "radar_dates"]).to_pylist()
+        return {row["site"]: (row["dates"], row["radar_dates"]) for row in rows}
+
     def _warn_of_sites_left_out(self) -> None:
         index = self.index
         absent = [site.id for site in index.absent]
         for sites, why in (
-            (absent, "They are not in this copy. Copy or build them again, or run sen12builder remove."),
-            (index.damaged, "They are damaged, and the next build restores them."),
-            (index.unreadable, "They are damaged, or not sites at all; sen12builder verify says which."),
+            (absent, "Each is missing from this copy. Copy or build it again, or run sen12builder remove."),
+            (index.damaged, "Each is damaged, and the next build restores it."),
+            (index.unreadable, "Each is damaged, or no site at all; sen12builder verify says which."),
         ):
             if sites:
                 lacking = f"{self.location} is opened without {counted(len(sites), 'site')}, such as {min(sites)}."

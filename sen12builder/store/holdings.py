@@ -1,5 +1,6 @@
 """Every site that a dataset knows, built or not, from its index and its notes."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -40,15 +41,15 @@ class Holdings:
         planned = {site.id: site for plan in read_plans(location).values() for site in plan if site.id not in begun}
         return cls(built, {row["site"]: manifest.state_of(row) for row in rows}, damaged, empty, failed, planned)
 
-    @property
+    @functools.cached_property
     def stored(self) -> dict[str, Site]:
         """The sites that have pixels, whole or damaged."""
         return {site: note.site for site, note in self.damaged.items()} | dict(self.built)
 
-    @property
+    @functools.cached_property
     def known(self) -> dict[str, Site]:
         """All of them, the stored ones first."""
-        sites = self.stored
+        sites = dict(self.stored)
         for site in (*self.planned.values(), *(note.site for note in (*self.failed.values(), *self.empty.values()))):
             sites.setdefault(site.id, site)
         return sites

@@ -16,11 +16,11 @@ from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location, in_threads
 from sen12builder.storage.scratch import workspace
 from sen12builder.store import format_1
-from sen12builder.store.changes import versions
+from sen12builder.store.changes import forget_versions, versions
 from sen12builder.store.keys import listed_sites
 from sen12builder.store.record import Record, read_record
 from sen12builder.store.tables import FRAMES, SITE_COLUMNS, SITES, frame_table, site_of, site_row
-from sen12builder.store.unbuilt import Unbuilt, noted
+from sen12builder.store.unbuilt import Unbuilt, noted, read_unbuilt
 from sen12builder.support.spool import Spool
 from sen12builder.support.wording import call
 
@@ -40,7 +40,7 @@ class SiteIndex:
         sites: The site table, sorted by id.
         stored: The site table as it was on disk.
         listed_ids: The sites that have a folder, whole or not.
-        absent: The sites that the stored table has, but whose folders are gone.
+        absent: The sites that the stored table has or once had, but whose folders are gone.
         damaged: The sites that a repair has set aside for the next build.
         unreadable: Folders without a record of their own: damaged sites, or not sites at all.
     """
@@ -54,7 +54,7 @@ class SiteIndex:
         self.unreadable: list[str] = []
 
         passed_over = {*self.damaged, *without}
-        self.absent = self.stored_sites(set(self.stored_ids).difference(self.listed_ids, passed_over))
+        self.absent = self._absent(passed_over.union(self.listed_ids))
         present = set(self.listed_ids) - passed_over
         current = set() if rebuild else self._with_current_rows(present)
         kept = self._stored_rows(current)
@@ -68,6 +68,10 @@ class SiteIndex:
     def was_stored(self) -> bool:
         """Whether both tables were on disk, and belonged together."""
         return self._stored_frames is not None
+
+    def _absent(self, accounted_for: set[str]) -> list[Site]:
+        earlier = [note.site for note in read_unbuilt(self._location, "absent") if note.site.id not in accounted_for]
+        return earlier + self.stored_sites(set(self.stored_ids) - accounted_for - {site.id for site in earlier})
 
     def _with_current_rows(self, present: set[str]) -> set[str]:
         changed = versions(self._location)
@@ -124,9 +128,11 @@ class Index(SiteIndex):
             yield sites, frames.select(list(columns))
 
     def save(self) -> None:
-        """Store both tables. Absent sites become failed ones, so that they are not forgotten."""
+        """Store both tables. Absent sites get a note, so that they are not forgotten."""
         for site in self.absent:
-            Unbuilt(site, ABSENT).save(self._location, "failed")
+            Unbuilt(site, ABSENT).save(self._location, "absent")
+        if self.absent:
+            forget_versions(self._location, {site.id for site in self.absent})
         schema = FRAMES.with_metadata({"sites": _fingerprint(self.sites)})
         with workspace(self._location) as folder:
             with pq.ParquetWriter(folder / FRAMES_KEY, schema, **_PARQUET_OPTIONS) as writer:

@@ -104,7 +104,7 @@ class SiteReader:
             rows: list[dict[str, Any]] = [{"time": time} for time in self.times(axis)]
             for name, field in ACQUISITION_VARIABLES[axis].items():
                 for row, value in zip(rows, self._variable(name, field.dtype), strict=True):
-                    row[field.name] = _none_for_nan(value)
+                    row[field.name] = none_for_nan(value)
             self._acquisitions[axis] = [Acquisition(**row) for row in rows]
         return self._acquisitions[axis]
 
@@ -132,12 +132,11 @@ class SiteReader:
     def optical(self, number: int) -> OpticalFrame:
         """A date, as the writer was given it."""
         pixels = self.layer("s2").frame(number)
-        has_scl = self.record.frames["scl_cloud"][number] is not None
         return OpticalFrame(
             self.acquisitions("time")[number],
             pixels,
             valid=pixels.min(0) > 0,
-            scl=self.layer("scl").frame(number) if has_scl else None,
+            scl=self._scl(number),
             context=self._frame_if_stored("context", number),
         )
 
@@ -171,6 +170,10 @@ class SiteReader:
             return not members or all(_says_the_same(own, members[name]) for name, own in arrays.items())
         return False
 
+    def _scl(self, number: int) -> Array | None:
+        has_scl = self.record.frames["scl_cloud"][number] is not None
+        return self.layer("scl").frame(number) if has_scl else None
+
     def _frame_if_stored(self, name: str, number: int) -> Array | None:
         return self.layer(name).frame(number) if name in self.record.shards else None
 
@@ -182,7 +185,8 @@ class SiteReader:
         return [Shift(*row) for row in values.round(SHIFT_DECIMALS).tolist()]
 
 
-def _none_for_nan(value: Any) -> Any:
+def none_for_nan(value: Any) -> Any:
+    """An unknown angle is stored as NaN."""
     return None if isinstance(value, float) and math.isnan(value) else value
 
 

@@ -270,6 +270,8 @@ class ShardReader:
         shard = self.shard
         shape = shard.frame_count, shard.across, shard.across
         index_bytes = math.prod(shape) * _INDEX_ENTRY_BYTES + CHECKSUM_BYTES
+        if index_bytes > shard.length:
+            raise self._damaged("is cut short")
         index = self._checked((shard.length - index_bytes, shard.length), "index")
         if index[-CHECKSUM_BYTES:] != struct.pack("<I", shard.stamp):
             raise self._damaged("is not the one that was indexed")

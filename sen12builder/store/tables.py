@@ -114,3 +114,8 @@ def frame_table(record: Record) -> pa.Table:
     for name in COUNTED:
         columns[name] = [sum(cells) / pixels for cells in record.frames[f"cells_{name}"]]
     return pa.Table.from_pydict(columns, FRAMES)
+
+
+def frame_counts(record: Record) -> tuple[int, int]:
+    """How many dates and radar passes a site has."""
+    return record.shards["s2"].frame_count, record.shards["s1"].frame_count

@@ -11,8 +11,9 @@ from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.hierarchy import to_json
 from sen12builder.store.keys import ids_in
 
-Kind = Literal["empty", "failed", "damaged", "removed"]
-"""A `damaged` site is still in its folder, until a build restores it. A `removed` one is noted for exports."""
+Kind = Literal["empty", "failed", "damaged", "absent", "removed"]
+"""A `damaged` site is still in its folder, until a build restores it. An `absent` one was missing from this copy.
+A `removed` one is noted for exports."""
 
 PLANNED = "planned"
 # A note that is gone or damaged only means that its site has to be named again.

@@ -15,7 +15,7 @@ from sen12builder.storage.location import Location
 from sen12builder.storage.scratch import workspace
 from sen12builder.store.additions import Moves, find_additions, follow_frames
 from sen12builder.store.cells import COUNTED, mask_cells
-from sen12builder.store.changes import Change, current_digest
+from sen12builder.store.changes import Change, current_digest, outline_of
 from sen12builder.store.description import Description
 from sen12builder.store.frames import NO_PARTNER, EncodedFrame, EncodedImage, FrameFacts, Timeline
 from sen12builder.store.hierarchy import GRID_VARIABLES, Additions, group_files
@@ -49,6 +49,7 @@ class SiteWriter:
         self._stored_counts = {axis: len(facts) for axis, facts in self._facts.items()}
         self._mask_slots: dict[str, list[int]] = defaultdict(list)
         self._mask_columns: dict[str, list[list[int]]] = {f"cells_{name}": [] for name in COUNTED}
+        self._outline = ""
 
     def is_stored(self, axis: Axis, slot: int) -> bool:
         """Whether a slot holds a frame of the stored site."""
@@ -120,6 +121,7 @@ class SiteWriter:
         if self.stored:
             replaced_times = {axis: self.stored.times(axis) for axis in AXES}
         if replaced_times is not None:
+            self._outline = outline_of(self._location, self.site.id)
             additions = find_additions(self._location, self.site.id, {*shards, *variables, *GRID_VARIABLES})
             moves = self._moves(timeline, replaced_times)
             additions = follow_frames(self._location, self.site.id, additions, moves, self._folder)
@@ -148,7 +150,7 @@ class SiteWriter:
         if replacing is None:
             self._location.publish(self._folder, site_folder(self.site.id), record.digest)
         else:
-            change = Change.unique(self.site.id, replacing)
+            change = Change.of(self.site.id, replacing, self._outline)
             self.stage(change)
             change.commit(self._location)
         if current_digest(self._location, self.site.id) != record.digest:

@@ -56,7 +56,7 @@ def test_an_offset_that_cannot_be_told_is_never_guessed(stocked, tmp_path):
     assert "offset unknown" in run("info", tmp_path / "out")
 
 
-def test_s2cloudless_runs_on_the_l1c_twin(stocked, tmp_path, keys):
+def test_s2cloudless_runs_on_the_l1c_twin_and_grows_though_an_old_one_is_gone(stocked, tmp_path, keys):
     pytest.importorskip("s2cloudless")
     place = Place("a", 1, 47.5, size=128, dates=5)
     with Provider(tmp_path / "provider", ES) as server, Provider(tmp_path / "radar") as radar:
@@ -77,15 +77,10 @@ def test_s2cloudless_runs_on_the_l1c_twin(stocked, tmp_path, keys):
                     baseline=("03.01", "05.10")[number % 2],
                     sun=date.sun,
                 )
-        assert build(
-            server,
-            tmp_path,
-            [place],
-            radar_catalog=radar.profile(),
-            masker="s2cloudless",
-            size=128,
-            requester_pays=True,
-        ).ok
+        settings = {"radar_catalog": radar.profile(), "masker": "s2cloudless", "size": 128, "requester_pays": True}
+        assert build(server, tmp_path, [place], end="2023-06-05", **settings).ok
+        server.lose("S2A_L1C_20230502")
+        assert build(server, tmp_path, [place], **settings).updated == 1
     site = sen12builder.open(tmp_path / "out").site("a")
     place.assert_optical(site, [0, 1, 2, 4])
     truth = place.cut([place.series[number].mask for number in (0, 1, 2, 4)])

@@ -14,7 +14,7 @@ from sen12builder.storage.addresses import locate
 from sen12builder.store.shards import ShardWriter
 
 
-@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
 def test_kill_9_at_any_moment_resumes_to_the_same_dataset(stocked, tmp_path, anywhere, undisturbed, seed):
     rng, arguments = random.Random(seed), build_arguments(stocked, tmp_path, anywhere)
     requests, delay_s = rng.randrange(1, 880), rng.uniform(0, 0.3)

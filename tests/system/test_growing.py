@@ -118,10 +118,13 @@ def test_an_existing_dataset_needs_no_regions(stocked, tmp_path, undisturbed):
 
 def test_a_grown_dataset_can_be_frozen(stocked, tmp_path):
     settings = {"every": "20d", "places": stocked.places[:2]}
-    build(stocked, tmp_path, start="2023-05-20", end="2023-06-05", **settings)
-    build(stocked, tmp_path, **settings)
-    sen12builder.build(out=tmp_path / "again", frozen=tmp_path / "out", catalog=stocked.profile(tmp_path), quiet=True)
-    assert_same_sites(tmp_path / "again", tmp_path / "out")
+    copying = {"frozen": tmp_path / "out", "catalog": stocked.profile(tmp_path), "quiet": True}
+    for period in ({"start": "2023-05-20", "end": "2023-06-05"}, {}):
+        build(stocked, tmp_path, **period, **settings)
+        sen12builder.build(out=tmp_path / "following", **copying)
+    sen12builder.build(out=tmp_path / "again", **copying)
+    for copy in ("following", "again"):
+        assert_same_sites(tmp_path / copy, tmp_path / "out")
 
 
 def test_a_long_series_keeps_its_distant_masks_and_gains_the_same_frames(provider, tmp_path):

@@ -21,6 +21,15 @@ def test_a_lost_frame_is_named_and_fetched_by_the_next_run(stocked, tmp_path, un
     assert_same_sites(tmp_path / "out", undisturbed)
 
 
+def test_a_lost_frame_that_the_catalog_omits_is_given_up_only_by_a_refresh(stocked, tmp_path):
+    places = stocked.places[:1]
+    stocked.lose("S2A_L2A_20230512")
+    build(stocked, tmp_path, places)
+    stocked.lists = lambda item: "S2A_L2A_20230512" not in item["id"]
+    assert build(stocked, tmp_path, places).frames_lost == 1
+    assert not build(stocked, tmp_path, places, refresh=True).gaps["frames_lost"]
+
+
 def test_a_site_that_loses_over_a_fifth_of_its_frames_fails(stocked, tmp_path):
     places = stocked.places[:1]
     stocked.lose("S2A_L2A_202305")

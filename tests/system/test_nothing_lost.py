@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import shutil
 import warnings
 
@@ -75,6 +76,79 @@ def test_a_repair_deletes_nothing_and_the_next_build_restores_the_site(stocked, 
     xr.testing.assert_equal(site.drop_vars(["fields", "height"]), sen12builder.open(young).site("a"))
 
 
+@pytest.mark.parametrize(
+    ("file", "withdrawn"),
+    [
+        ("record/zarr.json", "20230512"),
+        ("time/c/0", "2023"),
+        ("s1_time/c/0", "20230513"),
+        ("sun_zenith/c/0", "20230512"),
+    ],
+)
+def test_intact_frames_are_restored_without_their_scenes(stocked, tmp_path, out, young, file, withdrawn):
+    damage(out / "sites/a.zarr" / file)
+    sen12builder.verify(out, repair=True, quiet=True)
+    stocked.lists = lambda item: withdrawn not in item["id"]
+    assert sen12builder.build(out=out, catalog=stocked.profile(tmp_path), quiet=True).built == 1
+    assert not stocked.fetched_items()
+    assert_same_sites(out, young)
+
+
+def test_a_variable_stays_with_its_dates_though_the_record_is_lost(stocked, tmp_path, out):
+    add_labels(out / "sites/a.zarr")
+    damage(out / "sites/a.zarr/record/zarr.json")
+    sen12builder.verify(out, repair=True, quiet=True)
+    extend(stocked, tmp_path)
+    np.testing.assert_array_equal(sen12builder.open(out).site("a").height, [np.nan, 1, 2, 3, np.nan, np.nan])
+
+
+def test_new_frames_get_values_that_pass_for_no_label(stocked, tmp_path, out):
+    days = np.array(["2023-01-01", "2023-01-02", "2023-01-03"], "M8[ns]")
+    values = {"sown": days, "crop": np.array([0, 1, 2], "uint8"), "checked": [True] * 3}
+    labels = xr.Dataset({name: ("time", column) for name, column in values.items()})
+    with warnings.catch_warnings(action="ignore"):
+        for group in (None, "labels"):
+            labels.to_zarr(out / "sites/a.zarr", group=group, mode="a")
+    extend(stocked, tmp_path)
+    for group in (None, "labels"):
+        grown = xr.open_zarr(out / "sites/a.zarr", group=group)
+        assert np.isnat(grown.sown.values).tolist() == [True, False, False, False, True, True]
+        assert grown.crop.values.tolist() == [255, 0, 1, 2, 255, 255]
+        assert grown.checked.values.tolist() == [False, True, True, True, False, False]
+
+
+def test_a_variable_that_is_added_while_masks_wait_is_kept(out):
+    path = out / "sites/b.zarr/s2/c/0/0/0/0"
+    intact = path.read_bytes()
+    damage(path)
+    with pytest.raises(Sen12Error, match="Masking failed for 1 site"):
+        sen12builder.remask(out, Bright(), quiet=True)
+    add_labels(out / "sites/a.zarr")
+    path.write_bytes(intact)
+    sen12builder.remask(out, Bright(), quiet=True)
+    np.testing.assert_array_equal(sen12builder.open(out).site("a").fields, FIELDS)
+
+
+def test_a_site_that_is_mended_by_hand_is_served_again(out, young):
+    damage(out / "sites/a.zarr/zarr.json")
+    sen12builder.verify(out, repair=True, quiet=True)
+    shutil.copy(young / "sites/a.zarr/zarr.json", out / "sites/a.zarr")
+    assert "whole again" in run("verify", out, "--repair", status=1)
+    assert_same_sites(out, young)
+
+
+def test_a_site_that_is_open_in_xarray_says_that_it_has_changed(stocked, tmp_path, out):
+    dataset = sen12builder.open(out)
+    a, b = dataset.site("a"), pickle.loads(pickle.dumps(dataset.site("b")))
+    sen12builder.remask(out, "ukis", quiet=True)
+    stocked.places[0].assert_optical(dataset.site("a"), [1, 2, 3])
+    sen12builder.remove(out, "b")
+    extend(stocked, tmp_path)
+    for read in (a.s2.load, a.sun_zenith.load, b.s2.load, lambda: dataset.site("a")):
+        with pytest.raises(ChangedError, match="after the dataset was opened"):
+            read()
+
+
 def test_a_restore_fetches_only_the_damaged_frame(stocked, tmp_path, out, young):
     damage(out / "sites/a.zarr/s2/c/0/0/0/0")
     sen12builder.verify(out, repair=True, quiet=True)
@@ -101,8 +175,10 @@ def test_damaged_pixels_stay_damaged_through_an_extension(stocked, tmp_path, out
 
 def test_a_copy_that_lacks_a_site_says_so_and_a_build_brings_it_back(stocked, tmp_path, out, young):
     shutil.rmtree(out / "sites/a.zarr")
-    with pytest.warns(DatasetWarning, match="1 site"):
-        assert sen12builder.open(out).site_ids == ["b"]
+    for _ in range(2):
+        with pytest.warns(DatasetWarning, match="1 site"):
+            assert sen12builder.open(out).site_ids == ["b"]
+        assert list(sen12builder.verify(out, repair=True, quiet=True).damaged) == ["a"]
     assert sen12builder.build(out=out, catalog=stocked.profile(tmp_path), quiet=True).built == 1
     assert_same_sites(out, young)
 

@@ -79,7 +79,7 @@ class FrameReader:
         if scl is None and self._source.masker.detector is None:
             raise UnusableError(Reason.NO_L2A_TWIN, "the masker scl needs one")
         frame = OpticalFrame(
-            _acquisition(overpass, own),
+            acquisition_of(overpass, own.sources),
             own.pixels[: len(self._recipe.bands)],
             own.valid,
             scl=scl,
@@ -98,7 +98,7 @@ class FrameReader:
     def _prepare_radar(self, overpass: Overpass, frame: Frame) -> PreparedFrame:
         self._require_coverage(frame.valid)
         terrain = frame.pixels[2].astype(np.uint8) if self._grd else None
-        radar = RadarFrame(_acquisition(overpass, frame), frame.pixels[:2], frame.valid, terrain)
+        radar = RadarFrame(acquisition_of(overpass, frame.sources), frame.pixels[:2], frame.valid, terrain)
         return self._assembler.prepare_radar(radar)
 
     def _require_coverage(self, valid: Array) -> None:
@@ -107,14 +107,15 @@ class FrameReader:
             raise UnusableError(Reason.LOW_COVERAGE, f"{coverage:.0%} by its pixels")
 
 
-def _acquisition(overpass: Overpass, frame: Frame) -> Acquisition:
+def acquisition_of(overpass: Overpass, sources: Sequence[Scene]) -> Acquisition:
+    """That of a frame whose pixels come from these `sources`."""
     scene = overpass.first
     return Acquisition(
         time=int(scene.time.timestamp()),
         platform=scene.platform,
         orbit=scene.relative_orbit,
         orbit_state=scene.orbit_state,
-        items=" ".join(source.id for source in frame.sources),
+        items=" ".join(source.id for source in sources),
         sun_azimuth=scene.sun_azimuth,
         sun_zenith=scene.sun_zenith,
     )

@@ -5,42 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from sen12builder.catalog.reasons import LeftOut
-from sen12builder.errors import DamagedError
+from sen12builder.catalog.reasons import LeftOut, Reason
+from sen12builder.errors import DamagedError, InputError
 from sen12builder.sources.stac.candidates import Candidates
-from sen12builder.sources.stac.frozen import thaw
+from sen12builder.sources.stac.frames import acquisition_of
+from sen12builder.sources.stac.frozen import frozen_candidates, thaw
 from sen12builder.storage.location import Location
-from sen12builder.store.changes import NO_RECORD
 from sen12builder.store.frames import FrameFacts
-from sen12builder.store.keys import SOURCES, site_folder
+from sen12builder.store.keys import SOURCES
 from sen12builder.store.layers import AXES, Axis
 from sen12builder.store.manifest import Manifest
 from sen12builder.store.reader import SiteReader
-from sen12builder.store.record import record_in
+from sen12builder.store.salvage import Wreck
 from sen12builder.store.state import NO_DAYS, SiteState
 from sen12builder.store.tables import site_row
 from sen12builder.store.unbuilt import read_note
-
-
-@dataclass(frozen=True)
-class Wreck:
-    """A damaged site that is to be replaced. With a record that is intact, its intact frames can be read."""
-
-    reader: SiteReader | None
-
-    @property
-    def digest(self) -> str:
-        """What the replacement has to name."""
-        return self.reader.record.digest if self.reader else NO_RECORD
-
-    def times(self) -> dict[Axis, Sequence[int]]:
-        """Those of its frames, along each axis where they are still known."""
-        times: dict[Axis, Sequence[int]] = {}
-        if self.reader:
-            times["time"] = [milliseconds // 1000 for milliseconds in self.reader.record.frames["time"]]
-            with suppress(DamagedError):
-                times["s1_time"] = self.reader.times("s1_time")
-        return times
 
 
 @dataclass(frozen=True)
@@ -57,9 +36,8 @@ class History:
     @classmethod
     def read(cls, location: Location, manifest: Manifest, site: str) -> Self:
         """That of a site of the dataset with this manifest."""
-        if read_note(location, "damaged", site):
-            record = record_in(location, site_folder(site))
-            return cls._of_wreck(SiteReader(location, record) if record else None)
+        if note := read_note(location, "damaged", site):
+            return cls._of_wreck(Wreck.of(location, note.site))
         stored = SiteReader.find(location, site)
         if stored is None:
             return cls()
@@ -73,16 +51,36 @@ class History:
             )
 
     @classmethod
-    def _of_wreck(cls, reader: SiteReader | None) -> Self:
+    def _of_wreck(cls, wreck: Wreck) -> Self:
         """With whatever can still be read. Nothing counts as searched."""
-        history = cls(wreck=Wreck(reader))
-        if reader:
-            history = replace(history, left_out=[LeftOut.from_json(entry) for entry in reader.record.left_out])
-            with suppress(DamagedError):
-                history = replace(history, found=_found(reader))
-            with suppress(DamagedError):
-                history = replace(history, frames={axis: reader.facts(axis) for axis in AXES})
-        return history
+        found = Candidates()
+        with suppress(DamagedError, InputError):
+            # Sources have no checksum but the record's. Without that, they count if they can be read.
+            found = _found(wreck) if wreck.record.files else frozen_candidates(wreck.location, wreck.site.id)
+        for axis, overpasses in zip(AXES, (found.optical, found.radar), strict=True):
+            wreck.identify(axis, [acquisition_of(overpass, overpass.scenes) for overpass in overpasses])
+        return cls(
+            wreck=wreck,
+            found=found,
+            left_out=[LeftOut.from_json(entry) for entry in wreck.record.left_out],
+            frames={axis: wreck.facts(axis) for axis in AXES},
+        )
+
+    @property
+    def lost_ids(self) -> set[str]:
+        """The first scene of each frame whose files could not be had."""
+        return {entry.id for entry in self.left_out if entry.reason == Reason.FILE_LOST}
+
+    def without_lost_frames(self) -> Self:
+        """As if they had never been found, so that those which the catalog has withdrawn are given up."""
+        lost = self.lost_ids
+        optical = tuple(date for date in self.found.optical if date.first.id not in lost)
+        radar = tuple(overpass for overpass in self.found.radar if overpass.first.id not in lost)
+        return replace(self, found=replace(self.found, optical=optical, radar=radar))
+
+    def times(self, axis: Axis) -> list[int]:
+        """Those of its frames along an axis."""
+        return [facts.acquisition.time for facts in self.frames[axis]]
 
 
 def _found(reader: SiteReader) -> Candidates:

@@ -1,6 +1,6 @@
 """Joins what a search has just found to a site's history, so that only what is new gets planned. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -36,8 +36,8 @@ def joined(history: History, answers: Sequence[Candidates], not_searched_again: 
     passes = history.frames.get("s1_time", ())
     fresh_dates = [date for answer in answers for date in answer.optical]
     fresh_passes = [radar for answer in answers for radar in answer.radar]
-    optical, held_dates = _merged(before.optical, fresh_dates, dates, not_searched_again)
-    radar, held_passes = _merged(before.radar, fresh_passes, passes, not_searched_again)
+    optical, held_dates = _merged(before.optical, fresh_dates, dates, history.lost_ids, not_searched_again)
+    radar, held_passes = _merged(before.radar, fresh_passes, passes, history.lost_ids, not_searched_again)
     held = held_dates | held_passes
 
     searched = history.state.searched
@@ -66,7 +66,11 @@ def joined(history: History, answers: Sequence[Candidates], not_searched_again: 
 
 
 def _merged(
-    before: Sequence[Overpass], fresh: Sequence[Overpass], frames: Sequence[FrameFacts], not_searched_again: Days
+    before: Sequence[Overpass],
+    fresh: Sequence[Overpass],
+    frames: Sequence[FrameFacts],
+    lost_ids: Collection[str],
+    not_searched_again: Days,
 ) -> tuple[tuple[Overpass, ...], dict[Overpass, int]]:
     """One sensor's overpasses in time order, and the number of each that is among the stored `frames`."""
     stored_times = {facts.acquisition.time for facts in frames}
@@ -76,6 +80,9 @@ def _merged(
         if _seconds(old) in stored_times:
             # A stored frame stays with the scenes that it was made of, at their newest addresses.
             stays = new is None or new.scene_ids != old.scene_ids
+        elif old.first.id in lost_ids and new is None:
+            # A catalog that omits a scene today may list it again tomorrow.
+            stays = True
         else:
             # At its edge, a search may find only some slices of a pass.
             stays = old.time in not_searched_again and (new is None or new.scene_ids < old.scene_ids)

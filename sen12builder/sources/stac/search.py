@@ -43,12 +43,18 @@ async def find_prospect(
             return await runtime.compute(joined, history, answers, settled, recipe)
 
     answer = await _find(source, search, providers, Days.asked_by(recipe))
-    if history.frames and not (answer.optical and answer.radar):
+    is_outage = not (answer.optical and answer.radar)
+    if is_outage and history.wreck:
+        # Its own frames can still be restored, and no day counts as searched.
+        return await runtime.compute(joined, history, [], Days.asked_by(recipe), recipe)
+    if is_outage and history.stored:
         sensor = "radar" if answer.optical else "optical"
         raise UnavailableError(
             f"The catalog now has no {sensor} scene of this site, not even those that are stored. "
             "It may be down, or not the `catalog` that they came from"
         )
+    if source.refresh:
+        history = history.without_lost_frames()
     return await runtime.compute(joined, history, [answer], NO_DAYS, recipe)
 
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from sen12builder.catalog.reasons import LeftOut, Reason, UnusableError
 from sen12builder.catalog.scene import Overpass
-from sen12builder.errors import DamagedError, SourceLostError
+from sen12builder.errors import DamagedError, Sen12Error, SourceLostError
 from sen12builder.read.frames import Reader
-from sen12builder.sources.assembly import PreparedFrame, SiteAssembler
+from sen12builder.sources.assembly import PreparedFrame, SiteAssembler, Twin
 from sen12builder.sources.stac import pairing
 from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.sources.stac.frames import FrameReader
@@ -86,8 +86,18 @@ class SeriesReader:
 
     async def _optical(self, date: Overpass) -> PreparedFrame:
         if self._damaged and (frame := await self._salvage(date, self._damaged.optical)):
-            return await runtime.compute(self._assembler.prepare_optical, frame, await self._frames.twin(date))
+            return await runtime.compute(self._assembler.prepare_optical, frame, await self._twin_of_salvaged(date))
         return await self._frames.optical(date)
+
+    async def _twin_of_salvaged(self, date: Overpass) -> Twin | None:
+        """Its intact pixels must not be dropped for want of one."""
+        try:
+            return await self._frames.twin(date)
+        except SourceLostError as error:
+            raise Sen12Error(
+                f"It cannot be masked again, because a twin is lost: {error}. "
+                "Try later, or first run sen12builder mask with a `masker` that needs no twins."
+            ) from None
 
     async def _radar(self, overpass: Overpass) -> PreparedFrame:
         if self._damaged and (frame := await self._salvage(overpass, self._damaged.radar)):

@@ -1,0 +1,99 @@
+"""Reads what is intact of a damaged site. Every chunk ends in its own checksum, so none needs the record."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+from sen12builder.bands import Array
+from sen12builder.errors import DamagedError
+from sen12builder.sites.site import Site
+from sen12builder.storage.location import Location
+from sen12builder.store.changes import NO_RECORD
+from sen12builder.store.frames import Acquisition, FrameFacts
+from sen12builder.store.hierarchy import chunk_key, decode
+from sen12builder.store.keys import ROOT, damaged, site_folder
+from sen12builder.store.layers import LAYERS, Axis
+from sen12builder.store.reader import SiteReader, none_for_nan
+from sen12builder.store.record import Record, record_in
+from sen12builder.store.shards import CHECKSUM_BYTES, Shard, ShardReader, is_intact
+from sen12builder.store.variables import ACQUISITION_VARIABLES
+
+T = TypeVar("T")
+
+
+class Wreck(SiteReader):
+    """A damaged site that is to be replaced. A frame that is itself damaged raises `DamagedError`."""
+
+    @classmethod
+    def of(cls, location: Location, site: Site) -> Self:
+        """If its record is lost, one stands in that has the digest `NO_RECORD`."""
+        record = record_in(location, site_folder(site.id))
+        return cls(location, record or Record(site.to_json(), {}, [], _shards_in(location, site.id), digest=NO_RECORD))
+
+    def identify(self, axis: Axis, candidates: Sequence[Acquisition]) -> None:
+        """Settle its `acquisitions`. What its own arrays no longer say comes from the `candidates` of its sources."""
+        fields = {
+            field.name: self._if_intact(self._variable, name, field.dtype)
+            for name, field in ACQUISITION_VARIABLES[axis].items()
+        }
+        times = self._if_intact(self.times, axis) or _times_of_items(fields["items"], candidates)
+        if not times and axis == "time":
+            times = [milliseconds // 1000 for milliseconds in self.record.frames.get("time", ())]
+        by_time = {candidate.time: candidate for candidate in candidates}
+        self._acquisitions[axis] = [
+            replace(
+                by_time.get(time, Acquisition(time)),
+                **{name: none_for_nan(values[number]) for name, values in fields.items() if values},
+            )
+            for number, time in enumerate(times)
+        ]
+
+    def facts(self, axis: Axis) -> list[FrameFacts]:
+        """Once it is identified. The figures of a frame come from reading it."""
+        return [FrameFacts(acquisition) for acquisition in self.acquisitions(axis)]
+
+    def layer(self, name: str) -> ShardReader:
+        """One of its image variables, if that can still be found."""
+        if name not in self.record.shards:
+            raise damaged(self.location, self.site.id, f"{name} is missing")
+        return super().layer(name)
+
+    def _scl(self, number: int) -> Array | None:
+        scl = self.layer("scl").frame(number)
+        return scl if scl.any() else None
+
+    def _variable(self, name: str, dtype: type, dimensions: int = 1) -> list[Any]:
+        chunk = self._read(chunk_key(name, dimensions))
+        if not is_intact(chunk):
+            raise damaged(self.location, self.site.id, f"{name} fails its checksum")
+        return decode(chunk, dtype)
+
+    @staticmethod
+    def _if_intact(read: Callable[..., list[T]], *arguments: Any) -> list[T]:
+        with suppress(DamagedError):
+            return read(*arguments)
+        return []
+
+
+def _times_of_items(items: Sequence[str], candidates: Sequence[Acquisition]) -> list[int]:
+    """When the frames were taken that are made of these items. Empty, unless all are found."""
+    time_of = {item: candidate.time for candidate in candidates for item in candidate.items.split()}
+    firsts = [names.partition(" ")[0] for names in items]
+    return [time_of[item] for item in firsts] if time_of.keys() >= set(firsts) else []
+
+
+def _shards_in(location: Location, site: str) -> dict[str, Shard]:
+    """As their own files describe them. One that cannot be described fails when it is read."""
+    folder = site_folder(site)
+    shards = {}
+    for name in LAYERS.keys() & set(location.names(folder)):
+        shard = Shard(name, (0, 1, 1), LAYERS[name].dtype)
+        with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
+            shard = replace(shard, shape=tuple(json.loads(location.read(f"{folder}/{name}/{ROOT}"))["shape"]))
+            length = location.size(f"{folder}/{shard.key}")
+            stamp = location.read(f"{folder}/{shard.key}", (max(length - CHECKSUM_BYTES, 0), length))
+            shard = replace(shard, length=length, stamp=int.from_bytes(stamp, "little"))
+        shards[name] = shard
+    return shards
