@@ -14,6 +14,8 @@ from sen12builder.storage.addresses import locate
 from sen12builder.store.shards import ShardWriter
 
 
+# The seeded histories also kill a build in a bucket.
+@pytest.mark.parametrize("anywhere", ["folder", pytest.param("bucket", marks=pytest.mark.slow)], indirect=True)
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
 def test_kill_9_at_any_moment_resumes_to_the_same_dataset(stocked, tmp_path, anywhere, undisturbed, seed):
     rng, arguments = random.Random(seed), build_arguments(stocked, tmp_path, anywhere)
@@ -70,7 +72,11 @@ def test_a_full_disk_stops_the_build_and_loses_nothing(stocked, tmp_path, monkey
     assert_same_datasets(tmp_path / "out", undisturbed)
 
 
-@pytest.mark.parametrize("shards", [["0/1", "0/1"], ["1/2", "2/2"]])
+@pytest.mark.parametrize(
+    ("anywhere", "shards"),
+    [("folder", ["0/1", "0/1"]), ("bucket", ["0/1", "0/1"]), ("folder", ["1/2", "2/2"])],
+    indirect=["anywhere"],
+)
 def test_two_builds_at_once(stocked, tmp_path, anywhere, undisturbed, shards):
     commands = [[*COMMAND, *build_arguments(stocked, tmp_path, anywhere, shard=shard)] for shard in shards]
     processes = [subprocess.Popen(command) for command in commands]

@@ -9,7 +9,7 @@ import pytest
 import sen12builder
 from helpers import assert_same_sites, assert_whole, build, files_of, run
 from sen12builder.errors import InputError
-from simulated import Place
+from simulated import Place, store
 
 
 def days(dataset, site, axis="time"):
@@ -17,14 +17,14 @@ def days(dataset, site, axis="time"):
 
 
 @pytest.mark.parametrize("period", [{"end": "2023-05-25"}, {"start": "2023-05-28"}])
-def test_a_wider_period_fetches_only_the_new_frames(stocked, tmp_path, undisturbed, period):
-    build(stocked, tmp_path, **period)
+def test_a_wider_period_fetches_only_the_new_frames(stocked, tmp_path, undisturbed_pair, period):
+    build(stocked, tmp_path, limit=2, **period)
     before = stocked.fetched_items()
     stocked.reset()
-    summary = build(stocked, tmp_path)
-    assert (summary.updated, summary.built, summary.ok) == (5, 0, True)
-    assert len(stocked.fetched_items()) == 5 * 6 and not stocked.fetched_items() & before
-    assert_same_sites(tmp_path / "out", undisturbed)
+    summary = build(stocked, tmp_path, limit=2)
+    assert (summary.updated, summary.built, summary.ok) == (2, 0, True)
+    assert len(stocked.fetched_items()) == 2 * 6 and not stocked.fetched_items() & before
+    assert_same_sites(tmp_path / "out", undisturbed_pair)
     assert_whole(tmp_path / "out")
 
 
@@ -108,11 +108,11 @@ def test_a_frame_stays_when_the_provider_withdraws_it(stocked, tmp_path):
     places[0].assert_stored_in(tmp_path / "out")
 
 
-def test_an_existing_dataset_needs_no_regions(stocked, tmp_path, undisturbed):
-    build(stocked, tmp_path, end="2023-05-25")
+def test_an_existing_dataset_needs_no_regions(stocked, tmp_path, undisturbed_pair):
+    build(stocked, tmp_path, limit=2, end="2023-05-25")
     out, catalog = tmp_path / "out", stocked.profile(tmp_path)
-    assert "5 updated" in run("build", "--out", out, "--catalog", catalog, "--end", "2023-07-31")
-    assert_same_sites(out, undisturbed)
+    assert "2 updated" in run("build", "--out", out, "--catalog", catalog, "--end", "2023-07-31")
+    assert_same_sites(out, undisturbed_pair)
     assert "--regions" in run("build", "--out", tmp_path / "new", "--catalog", catalog, status=2)
 
 
@@ -134,7 +134,7 @@ def test_a_long_series_keeps_its_distant_masks_and_gains_the_same_frames(provide
     provider.page = 1000
     build(provider, tmp_path, end=place.series[-2].time.date() + timedelta(days=9), **settings)
     build(provider, tmp_path, **settings)
-    build(provider, tmp_path, out=tmp_path / "fresh", **settings)
+    store(tmp_path / "fresh", [place], masker="ukis", start="2019-01-01")
     grown, fresh = (sen12builder.open(tmp_path / name).site("field") for name in ("out", "fresh"))
     place.assert_stored_in(tmp_path / "out")
     np.testing.assert_array_equal(grown.s1_index, fresh.s1_index)

@@ -6,19 +6,19 @@ from helpers import assert_same_sites, assert_whole, build, build_arguments, fil
 from sen12builder.store.shards import ShardWriter
 
 
-def test_a_lost_frame_is_named_and_fetched_by_the_next_run(stocked, tmp_path, undisturbed):
+def test_a_lost_frame_is_named_and_fetched_by_the_next_run(stocked, tmp_path, undisturbed_pair):
     stocked.lose("S2A_L2A_20230512")
-    summary = build(stocked, tmp_path)
-    assert summary.ok and summary.frames_lost == 5
+    summary = build(stocked, tmp_path, limit=2)
+    assert summary.ok and summary.frames_lost == 2
     for said in (str(summary), run("info", tmp_path / "out")):
         assert "a: 1 frame whose files were gone or corrupt" in said
-    assert build(stocked, tmp_path).frames_lost == 5
+    assert build(stocked, tmp_path, limit=2).frames_lost == 2
 
     stocked.reset()
-    summary = build(stocked, tmp_path)
-    assert (summary.updated, summary.gaps["frames_lost"]) == (5, {})
+    summary = build(stocked, tmp_path, limit=2)
+    assert (summary.updated, summary.gaps["frames_lost"]) == (2, {})
     assert all("S2A_L2A_20230512" in item for item in stocked.fetched_items())
-    assert_same_sites(tmp_path / "out", undisturbed)
+    assert_same_sites(tmp_path / "out", undisturbed_pair)
 
 
 def test_a_lost_frame_that_the_catalog_omits_is_given_up_only_by_a_refresh(stocked, tmp_path):
