@@ -154,10 +154,12 @@ class _Build:
 
     def _update_sites(self, groups: Sequence[Sequence[SiteSearch]], client: "Client") -> None:
         source = self._request.source
+        stored = self._request.holdings.stored
+        stored_ids = frozenset(search.id for group in groups for search in group if search.id in stored)
         index_due = time.monotonic() + INDEX_EVERY_S
         with map_sites(
             update_site,
-            BuildJob(source, self._location, self._export),
+            BuildJob(source, self._location, self._export, stored_ids),
             groups,
             client=client,
             progress=self._progress,
@@ -181,6 +183,8 @@ class _Build:
         summary.frames_lost += outcome.frames_lost
         if outcome.status == "empty":
             summary.empty += 1
+        elif outcome.status == "removed":
+            return
         elif site.id not in self._request.holdings.built:
             # Also if a worker died just after publishing it, and the next found nothing left to do.
             summary.built += 1

@@ -30,6 +30,7 @@ from sen12builder.storage.location import Location, explained
 from sen12builder.store.layers import AXES
 from sen12builder.store.manifest import KEY, Manifest, find_manifest
 from sen12builder.store.record import Record
+from sen12builder.store.salvage import Wreck
 from sen12builder.store.state import SiteState
 from sen12builder.store.unbuilt import Unbuilt, remove_notes
 from sen12builder.support import runtime
@@ -45,11 +46,12 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class BuildJob:
-    """What all the sites of a build share."""
+    """What all the sites of a build share. `stored_ids` are those among them that had pixels when it began."""
 
     source: StacSource
     location: Location
     export: ExportJob | None = None
+    stored_ids: frozenset[str] = frozenset()
     software: str = __version__
 
 
@@ -57,7 +59,7 @@ class BuildJob:
 class Outcome:
     """How a site ended, if it did not fail."""
 
-    status: Literal["built", "updated", "unchanged", "empty"]
+    status: Literal["built", "updated", "unchanged", "empty", "removed"]
     detail: str = ""
     frames_lost: int = 0
 
@@ -69,7 +71,7 @@ async def update_site(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcom
     """Give a site all that it lacks, or note that it is empty. Doing it twice, even at once, gives the same site."""
     with explained(job.location):
         outcome = await _update_amid_others(job, search, quota)
-        if outcome.status != "empty":
+        if outcome.status not in ("empty", "removed"):
             await asyncio.to_thread(remove_notes, job.location, search.id, "damaged", "absent", "failed", "empty")
         if job.export and outcome.status in ("built", "updated"):
             await export_site(job.export, ExportTask(search.id), quota)
@@ -87,6 +89,8 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
     source = job.source
     manifest = await asyncio.to_thread(_current_manifest, job)
     history = await asyncio.to_thread(History.read, job.location, manifest, search.id)
+    if search.id in job.stored_ids and not (history.stored or history.wreck):
+        return Outcome("removed", "it was taken out while this build ran")
     site = search.site
     if history.stored:
         site = _as_stored(site, history.stored.site, job.location)
@@ -105,6 +109,8 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
         series = await frames.read()
         if series.plan is None:
             return await asyncio.to_thread(_note_empty, job, site, series.usable, history)
+        if history.wreck and not source.refresh:
+            _require_all_restored(history.wreck, series.plan)
         _require_few_lost(series.plan, series.usable)
         await frames.revisit(series.plan)
         record = await runtime.compute(_finish, assembler, series, prospect, history)
@@ -120,6 +126,18 @@ def _as_stored(wanted: Site, stored: Site, location: Location) -> Site:
             f"{whereabouts(wanted.grid)}. Give this place another name, or run: {call('remove', location, stored.id)}"
         )
     return replace(wanted, split=stored.split)
+
+
+def _require_all_restored(wreck: Wreck, plan: Plan) -> None:
+    """What is left of a damaged frame may be all that there is of it."""
+    missing = 0
+    for axis, overpasses in zip(AXES, (plan.optical, plan.radar), strict=True):
+        missing += wreck.frames_not_among(axis, {int(overpass.time.timestamp()) for overpass in overpasses})
+    if missing:
+        raise Sen12Error(
+            f"{counted(missing, 'damaged frame')} cannot be fetched or dated, so the site stays as it is. "
+            "Try later, or give `refresh=True` to restore what can be had and give up the rest."
+        )
 
 
 def _require_few_lost(plan: Plan, usable: Candidates) -> None:
@@ -189,6 +207,6 @@ def _current_manifest(job: BuildJob) -> Manifest:
     if manifest.switching_masks or manifest.mask_version != mask_version:
         raise StorageError(
             f"The masks of {job.location} are now {manifest.mask_version!r}, but a worker makes "
-            f"{mask_version!r}. Give all workers the same packages, and run the build again."
+            f"{mask_version!r}. Run the build again. If this stays, give all workers the same packages."
         )
     return manifest

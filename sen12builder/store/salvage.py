@@ -1,7 +1,7 @@
-"""Reads what is intact of a damaged site. Every chunk ends in its own checksum, so none needs the record."""
+"""Reads what is intact of a damaged site. If its record is lost, each chunk's own checksum has to do."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -28,9 +28,12 @@ class Wreck(SiteReader):
 
     @classmethod
     def of(cls, location: Location, site: Site) -> Self:
-        """If its record is lost, one stands in that has the digest `NO_RECORD`."""
+        """If its record is lost, or older than its pixels, what the shards say of themselves stands in."""
         record = record_in(location, site_folder(site.id))
-        return cls(location, record or Record(site.to_json(), {}, [], _shards_in(location, site.id), digest=NO_RECORD))
+        shards = _shards_in(location, site.id)
+        if record is None or _has_outgrown(location, record, shards):
+            record = Record(site.to_json(), {}, [], shards, digest=record.digest if record else NO_RECORD)
+        return cls(location, record)
 
     def identify(self, axis: Axis, candidates: Sequence[Acquisition]) -> None:
         """Settle its `acquisitions`. What its own arrays no longer say comes from the `candidates` of its sources."""
@@ -45,7 +48,7 @@ class Wreck(SiteReader):
         self._acquisitions[axis] = [
             replace(
                 by_time.get(time, Acquisition(time)),
-                **{name: none_for_nan(values[number]) for name, values in fields.items() if values},
+                **{name: none_for_nan(values[number]) for name, values in fields.items() if len(values) == len(times)},
             )
             for number, time in enumerate(times)
         ]
@@ -55,16 +58,28 @@ class Wreck(SiteReader):
         return [FrameFacts(acquisition) for acquisition in self.acquisitions(axis)]
 
     def layer(self, name: str) -> ShardReader:
-        """One of its image variables, if that can still be found."""
-        if name not in self.record.shards:
-            raise damaged(self.location, self.site.id, f"{name} is missing")
+        """One of its image variables, if it is there and has the frames that were identified."""
+        shard = self.record.shards.get(name)
+        axis = LAYERS[name].axis
+        if shard is None or (axis and shard.frame_count != len(self.acquisitions(axis))):
+            raise damaged(self.location, self.site.id, f"{name} is missing, or does not fit the site's dates")
         return super().layer(name)
+
+    def frames_not_among(self, axis: Axis, times: Collection[int]) -> int:
+        """How many of its frames a site with these `times` may lack. One that has lost its date always may."""
+        known = {acquisition.time for acquisition in self.acquisitions(axis)}
+        counts = [shard.frame_count for name, shard in self.record.shards.items() if LAYERS[name].axis == axis]
+        undated = max([len(known), *counts]) - len(known)
+        return len(known.difference(times)) + undated
 
     def _scl(self, number: int) -> Array | None:
         scl = self.layer("scl").frame(number)
         return scl if scl.any() else None
 
     def _variable(self, name: str, dtype: type, dimensions: int = 1) -> list[Any]:
+        if self.record.files:
+            # It also rejects a file from another version of the site, which is intact in itself.
+            return super()._variable(name, dtype, dimensions)
         chunk = self._read(chunk_key(name, dimensions))
         if not is_intact(chunk):
             raise damaged(self.location, self.site.id, f"{name} fails its checksum")
@@ -84,6 +99,16 @@ def _times_of_items(items: Sequence[str], candidates: Sequence[Acquisition]) -> 
     return [time_of[item] for item in firsts] if time_of.keys() >= set(firsts) else []
 
 
+def _has_outgrown(location: Location, record: Record, shards: Mapping[str, Shard]) -> bool:
+    """Whether a shard is intact with more frames than the record knows, as after copying an old record back."""
+    for name, recorded in record.shards.items():
+        if name in shards and shards[name].frame_count > recorded.frame_count:
+            with suppress(DamagedError):
+                ShardReader(location, site_folder(record.site["site"]), shards[name])
+                return True
+    return False
+
+
 def _shards_in(location: Location, site: str) -> dict[str, Shard]:
     """As their own files describe them. One that cannot be described fails when it is read."""
     folder = site_folder(site)
@@ -91,7 +116,8 @@ def _shards_in(location: Location, site: str) -> dict[str, Shard]:
     for name in LAYERS.keys() & set(location.names(folder)):
         shard = Shard(name, (0, 1, 1), LAYERS[name].dtype)
         with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
-            shard = replace(shard, shape=tuple(json.loads(location.read(f"{folder}/{name}/{ROOT}"))["shape"]))
+            shape = json.loads(location.read(f"{folder}/{name}/{ROOT}"))["shape"]
+            shard = replace(shard, shape=tuple(map(int, shape)), static=LAYERS[name].axis is None)
             length = location.size(f"{folder}/{shard.key}")
             stamp = location.read(f"{folder}/{shard.key}", (max(length - CHECKSUM_BYTES, 0), length))
             shard = replace(shard, length=length, stamp=int.from_bytes(stamp, "little"))

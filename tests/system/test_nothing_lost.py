@@ -1,6 +1,7 @@
 import itertools
 import pickle
 import shutil
+import threading
 import warnings
 
 import numpy as np
@@ -92,6 +93,63 @@ def test_intact_frames_are_restored_without_their_scenes(stocked, tmp_path, out,
     assert sen12builder.build(out=out, catalog=stocked.profile(tmp_path), quiet=True).built == 1
     assert not stocked.fetched_items()
     assert_same_sites(out, young)
+
+
+def test_a_restore_under_windows_needs_no_file_of_an_intact_date(stocked, tmp_path):
+    build(stocked, tmp_path, stocked.places[:1], every="20d")
+    before = shutil.copytree(tmp_path / "out", tmp_path / "before")
+    damage(tmp_path / "out/sites/a.zarr/x/c/0")
+    sen12builder.verify(tmp_path / "out", repair=True, quiet=True)
+    stocked.lose(*sen12builder.open(before).site("a").s2_items.values.tolist())
+    assert build(stocked, tmp_path, stocked.places[:1], every="20d").built == 1
+    assert_same_sites(tmp_path / "out", before)
+
+
+@pytest.mark.parametrize(
+    ("older", "deleted"),
+    [("time", None), ("s1_time", None), ("record", None), ("s2_items", "record"), ("s2", "record"), ("time", "record")],
+)
+def test_a_file_from_an_older_backup_puts_no_pixel_under_another_date(stocked, tmp_path, out, young, older, deleted):
+    sen12builder.remove(out, "b")
+    extend(stocked, tmp_path)
+    shutil.copytree(young / "sites/a.zarr" / older, out / "sites/a.zarr" / older, dirs_exist_ok=True)
+    if deleted:
+        shutil.rmtree(out / "sites/a.zarr" / deleted)
+    sen12builder.verify(out, repair=True, quiet=True)
+    # Without the record, nothing says which of two files that disagree is right.
+    restored = sen12builder.build(out=out, catalog=stocked.profile(tmp_path), refresh=bool(deleted), quiet=True)
+    assert restored.built == 1
+    stocked.places[0].assert_stored_in(out)
+
+
+def test_a_damaged_frame_that_cannot_be_fetched_is_given_up_only_on_request(stocked, tmp_path, out):
+    path = out / "sites/a.zarr/scl/c/0/0/0"
+    path.write_bytes(b"\xff" * 8 + path.read_bytes()[8:])
+    sen12builder.verify(out, repair=True, quiet=True)
+    before = files_of(out / "sites")
+    stocked.lose("20230512")
+    restoring = "build", "--out", out, "--catalog", stocked.profile(tmp_path)
+    assert "1 damaged frame cannot be fetched" in run(*restoring, status=1)
+    assert files_of(out / "sites") == before
+    run(*restoring, "--refresh")
+    stocked.places[0].assert_optical(sen12builder.open(out).site("a"), [2, 3])
+
+
+def test_a_site_that_is_removed_during_a_build_stays_removed(stocked, tmp_path, out):
+    once = threading.Lock()
+
+    def remove_a(path, span):
+        if path.startswith("/blob/") and once.acquire(blocking=False):
+            sen12builder.remove(out, "a")
+            removed.set()
+        if path.startswith("/blob/"):
+            removed.wait()
+
+    removed = threading.Event()
+    stocked.fault = remove_a
+    assert extend(stocked, tmp_path).ok
+    assert sen12builder.open(out).site_ids == ["b"]
+    assert_whole(out)
 
 
 def test_a_variable_stays_with_its_dates_though_the_record_is_lost(stocked, tmp_path, out):

@@ -18,6 +18,7 @@ from sen12builder.sources.stac.frames import FrameReader
 from sen12builder.sources.stac.prospect import Prospect
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.store.reader import SiteReader
+from sen12builder.store.statistics import scl_cloud_share
 from sen12builder.support import runtime
 
 T = TypeVar("T")
@@ -117,9 +118,14 @@ class SeriesReader:
         with_a_choice = [window for window in windows if len(window) > 1]
         while undecided := [date for date in map(self._next_to_look_at, with_a_choice) if date]:
             ahead = self._ahead * SCL_READS_PER_FRAME
-            async with aclosing(self._usable(undecided, self._frames.cloud_share, ahead)) as shares:
+            async with aclosing(self._usable(undecided, self._cloud_share, ahead)) as shares:
                 async for date, share in shares:
                     self._cloud[date] = share
+
+    async def _cloud_share(self, date: Overpass) -> float:
+        if self._damaged and (frame := await self._salvage(date, self._damaged.optical)):
+            return 1 if frame.scl is None else scl_cloud_share(frame.scl)
+        return await self._frames.cloud_share(date)
 
     def _next_to_look_at(self, window: Sequence[Overpass]) -> Overpass | None:
         for date in window:
