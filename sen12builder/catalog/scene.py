@@ -83,6 +83,11 @@ class Overpass:
         return self.first.time
 
     @property
+    def seconds(self) -> int:
+        """Its time as a stored frame has it, in whole POSIX seconds."""
+        return int(self.time.timestamp())
+
+    @property
     def key(self) -> str:
         """The same for every processing of this pass of a satellite."""
         return self.first.overpass

@@ -13,7 +13,7 @@ from sen12builder.store.holdings import Holdings
 from sen12builder.store.index import Index, SiteIndex
 from sen12builder.store.keys import site_folder
 from sen12builder.store.manifest import read_manifest, require_settled_masks, update_manifest
-from sen12builder.store.unbuilt import Unbuilt, read_plans, read_unbuilt, remove_notes, save_plan
+from sen12builder.store.unbuilt import SHORTFALLS, Unbuilt, read_plans, read_unbuilt, remove_notes, save_plan
 from sen12builder.support.wording import counted
 
 
@@ -57,5 +57,5 @@ def _remove(location: Location, sites: Mapping[str, Site]) -> None:
     Index(location, without=sites).save()
     for site_id in sites:
         location.remove_folder(site_folder(site_id))
-        remove_notes(location, site_id, "damaged", "absent", "failed", "empty")
+        remove_notes(location, site_id, *SHORTFALLS)
     changes.forget_versions(location, set(sites))

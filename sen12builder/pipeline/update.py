@@ -32,7 +32,7 @@ from sen12builder.store.manifest import KEY, Manifest, find_manifest
 from sen12builder.store.record import Record
 from sen12builder.store.salvage import Wreck
 from sen12builder.store.state import SiteState
-from sen12builder.store.unbuilt import Unbuilt, remove_notes
+from sen12builder.store.unbuilt import SHORTFALLS, Unbuilt, remove_notes
 from sen12builder.support import runtime
 from sen12builder.support.quota import Quota
 from sen12builder.support.version import __version__
@@ -72,7 +72,7 @@ async def update_site(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcom
     with explained(job.location):
         outcome = await _update_amid_others(job, search, quota)
         if outcome.status not in ("empty", "removed"):
-            await asyncio.to_thread(remove_notes, job.location, search.id, "damaged", "absent", "failed", "empty")
+            await asyncio.to_thread(remove_notes, job.location, search.id, *SHORTFALLS)
         if job.export and outcome.status in ("built", "updated"):
             await export_site(job.export, ExportTask(search.id), quota)
         return outcome
@@ -132,7 +132,7 @@ def _require_all_restored(wreck: Wreck, plan: Plan) -> None:
     """What is left of a damaged frame may be all that there is of it."""
     missing = 0
     for axis, overpasses in zip(AXES, (plan.optical, plan.radar), strict=True):
-        missing += wreck.frames_not_among(axis, {int(overpass.time.timestamp()) for overpass in overpasses})
+        missing += wreck.frames_not_among(axis, {overpass.seconds for overpass in overpasses})
     if missing:
         raise Sen12Error(
             f"{counted(missing, 'damaged frame')} cannot be fetched or dated, so the site stays as it is. "

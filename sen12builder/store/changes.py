@@ -102,9 +102,8 @@ def require_unchanged(location: Location, site: str, digest: str) -> None:
             raise ChangedError(f"Site {site} was changed after the dataset was opened. Open the dataset again.")
 
 
-def require_same_frames(location: Location, site: str, counts: tuple[int, int]) -> None:
-    """The same for a reader to which other masks are no matter. `counts` are the dates and passes that it saw."""
-    record = settled_record(location, site)
+def require_same_frames(location: Location, site: str, record: Record | None, counts: tuple[int, int]) -> None:
+    """The same for a reader to which other masks are no matter. It saw `counts` frames, and now this `record`."""
     if record is None or frame_counts(record) != counts:
         require_unchanged(location, site, NO_RECORD)
 

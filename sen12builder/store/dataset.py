@@ -99,7 +99,7 @@ class Dataset:
         with explained(self.location):
             # This finishes a change that is under way, in which the files would not fit together.
             record = SiteReader.open(self.location, site_id).record
-            require_same_frames(self.location, site_id, self._frame_counts[site_id])
+            require_same_frames(self.location, site_id, record, self._frame_counts[site_id])
             store = GuardedStore(self.location, record)
         opened: xarray.Dataset = xarray.open_zarr(store, chunks=None, zarr_format=3)
         return opened

@@ -9,7 +9,7 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import WrapperStore
 
 from sen12builder.storage.location import Location
-from sen12builder.store.changes import require_same_frames
+from sen12builder.store.changes import require_same_frames, settled_record
 from sen12builder.store.keys import RECORD, site_folder
 from sen12builder.store.record import Record
 from sen12builder.store.tables import frame_counts
@@ -40,7 +40,8 @@ class GuardedStore(WrapperStore[Any]):
         """A record that gains a frame gains in size, so it is seldom read."""
         size = self._size_of_record()
         if size != self._record_size:
-            require_same_frames(self._location, self._site, self._counts)
+            record = settled_record(self._location, self._site)
+            require_same_frames(self._location, self._site, record, self._counts)
             self._record_size = size
 
     def _size_of_record(self) -> int | None:

@@ -15,6 +15,9 @@ Kind = Literal["empty", "failed", "damaged", "absent", "removed"]
 """A `damaged` site is still in its folder, until a build restores it. An `absent` one was missing from this copy.
 A `removed` one is noted for exports."""
 
+SHORTFALLS: tuple[Kind, ...] = ("damaged", "absent", "failed", "empty")
+"""The notes that are over once a site is stored as it was asked for, or removed."""
+
 PLANNED = "planned"
 # A note that is gone or damaged only means that its site has to be named again.
 _UNREADABLE = (FileNotFoundError, KeyError, TypeError, ValueError)

@@ -111,7 +111,7 @@ def acquisition_of(overpass: Overpass, sources: Sequence[Scene]) -> Acquisition:
     """That of a frame whose pixels come from these `sources`."""
     scene = overpass.first
     return Acquisition(
-        time=int(scene.time.timestamp()),
+        time=overpass.seconds,
         platform=scene.platform,
         orbit=scene.relative_orbit,
         orbit_state=scene.orbit_state,

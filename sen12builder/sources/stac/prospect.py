@@ -77,7 +77,7 @@ def _merged(
     by_key = {overpass.key: overpass for overpass in fresh}
     for old in before:
         new = by_key.get(old.key)
-        if _seconds(old) in stored_times:
+        if old.seconds in stored_times:
             # A stored frame stays with the scenes that it was made of, at their newest addresses.
             stays = new is None or new.scene_ids != old.scene_ids
         elif old.first.id in lost_ids and new is None:
@@ -88,7 +88,7 @@ def _merged(
             stays = old.time in not_searched_again and (new is None or new.scene_ids < old.scene_ids)
         if stays:
             by_key[old.key] = old
-    by_time = {_seconds(overpass): overpass for overpass in by_key.values()}
+    by_time = {overpass.seconds: overpass for overpass in by_key.values()}
     held = {by_time.get(facts.acquisition.time) or _without_sources(facts): n for n, facts in enumerate(frames)}
     in_order = sorted({*by_key.values(), *held}, key=lambda overpass: (overpass.time, overpass.key))
     return tuple(in_order), held
@@ -109,10 +109,6 @@ def _without_sources(facts: FrameFacts) -> Overpass:
         relative_orbit=taken.orbit,
     )
     return Overpass((scene,))
-
-
-def _seconds(overpass: Overpass) -> int:
-    return int(overpass.time.timestamp())
 
 
 def _stored_main_orbit(history: History, recipe: Recipe) -> int | None:
