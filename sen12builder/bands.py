@@ -88,6 +88,3 @@ class Scl(IntEnum):
     CLOUD = 9
     CIRRUS = 10
     SNOW = 11
-
-
-SCL_HIDING = (Scl.NO_DATA, Scl.SHADOW, Scl.CLOUD_LIKELY, Scl.CLOUD, Scl.CIRRUS)

@@ -1,6 +1,5 @@
 """The fast reader as a driver for odc-stac, for scripts that load with `odc.stac.load`."""
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +27,8 @@ class Driver:
     """Give it as `odc.stac.load(..., driver=Driver(collection))`.
 
     It signs at read time, retries and checks each tile as a build does. It leaves the values as the files
-    have them: removing the offset is up to the script.
+    have them: removing the offset is up to the script. Of a file with several bands, it reads the one that
+    odc-stac asks for, such as `data.2`.
     """
 
     collection: str
@@ -55,18 +55,26 @@ class Driver:
         provider = _provider(self.catalog)
         file = RemoteFile(src.uri.removeprefix("file://"), provider.fetcher, provider.signer(self.collection))
         header_bytes = LONG_HEADER_BYTES if self.collection in provider.profile.rtc else SHORT_HEADER_BYTES
-        return _Reader(file, header_bytes)
+        return _Reader(file, header_bytes, src.band)
 
 
-@functools.cache
+@runtime.per_process
+def _providers() -> dict[str | Path, Provider]:
+    return {}
+
+
 def _provider(catalog: str | Path) -> Provider:
-    return Provider(load_profile(catalog), Quota("odc"))
+    providers = _providers()
+    if catalog not in providers:
+        providers[catalog] = Provider(load_profile(catalog), Quota("odc"))
+    return providers[catalog]
 
 
 @dataclass(frozen=True)
 class _Reader:
     file: RemoteFile
     header_bytes: int
+    band: int
 
     def read(self, cfg: Any, dst_geobox: Any, *, dst: Array | None = None, selection: Any = None) -> tuple[Any, Array]:
         step_x, skew_x, left, skew_y, step_y, top = tuple(dst_geobox.affine)[:6]
@@ -80,7 +88,7 @@ class _Reader:
         return np.s_[0 : grid.height, 0 : grid.width], pixels
 
     async def _read(self, grid: Grid, resampling: Resampling, dtype: np.dtype[Any], fill: float | None) -> Array:
-        raster = await open_raster(self.file, self.header_bytes)
+        raster = await open_raster(self.file, self.header_bytes, band=self.band)
         if raster.header.grid is None:
             raise InputError(f"{self.file} has no north-up grid with an EPSG code.")
         piece = await read_piece(raster, raster.header.grid, grid)

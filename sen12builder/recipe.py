@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from sen12builder.bands import PRODUCT_BANDS
 from sen12builder.errors import InputError
+from sen12builder.support.days import first_day, last_day
 from sen12builder.support.settings import Settings, Share
 from sen12builder.support.wording import call
 
@@ -49,16 +50,10 @@ class Recipe(Settings):
 
     @field_validator("start", "end", "anchor", mode="before")
     @classmethod
-    def _iso_day(cls, value: Any, info: ValidationInfo) -> date | None:
+    def _day(cls, value: Any, info: ValidationInfo) -> date | None:
         if value is None and info.field_name == "anchor":
             return None
-        # Left to itself, pydantic reads 2023 or 20230101 as seconds since 1970.
-        if isinstance(value, date):
-            return value.date() if isinstance(value, datetime) else value
-        try:
-            return date.fromisoformat(str(value).strip())
-        except ValueError:
-            raise ValueError(f"{value!r} is not a day. Write it as YYYY-MM-DD, such as 2023-01-31.") from None
+        return last_day(value) if info.field_name == "end" else first_day(value)
 
     @field_validator("product", "radar", "backscatter", mode="before")
     @classmethod

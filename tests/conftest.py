@@ -56,7 +56,7 @@ def stocked_provider(tmp_path_factory):
 def stocked(stocked_provider):
     """Five small places with six dates each. A test may change how they are served, but not the files."""
     stocked_provider.reset()
-    credentials._tokens.clear()
+    credentials._tokens().clear()
     return stocked_provider
 
 

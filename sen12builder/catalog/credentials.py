@@ -26,7 +26,10 @@ class _Token:
     renewal: "asyncio.Task[None] | None" = None
 
 
-_tokens: dict[str, _Token] = {}
+@runtime.per_process
+def _tokens() -> dict[str, _Token]:
+    """By the address that each comes from."""
+    return {}
 
 
 class CollectionSigner:
@@ -44,7 +47,7 @@ class CollectionSigner:
             return self._sign_s3(href)
         if not self._profile.token_url or urlsplit(href).hostname not in self._profile.signed_hosts:
             return Request(href)
-        token = _tokens.setdefault(self._token_url, _Token())
+        token = _tokens().setdefault(self._token_url, _Token())
         if time.time() >= token.renew_at:
             if token.renewal is None or token.renewal.done():
                 token.renewal = asyncio.create_task(self._renew(token))
@@ -58,7 +61,7 @@ class CollectionSigner:
         """Forget the token that `request` carried, if it carried one."""
         if request.token is None:
             return False
-        token = _tokens[self._token_url]
+        token = _tokens()[self._token_url]
         if token.text == request.token:
             token.renew_at = 0
         return True

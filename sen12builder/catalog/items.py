@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,7 +30,11 @@ def to_scenes(items: Iterable[Item], product: Product, name: str, collection: Co
         footprint = None
         try:
             footprint = parse_footprint(item.get("geometry"))
-            scenes.append(_scene(item, footprint, product, name, collection))
+            is_vague = product != "dem" and _wraps_the_globe(footprint)
+            if is_vague:
+                footprint = _along_antimeridian(footprint)
+            scene = _scene(item, footprint, product, name, collection)
+            scenes.append(replace(scene, footprint_is_vague=True) if is_vague else scene)
         except UnusableError as error:
             left_out.append((error.left_out(str(item.get("id"))), footprint))
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
@@ -47,6 +52,18 @@ def parse_footprint(geometry: Item | None) -> Any:
         raise UnusableError(Reason.NO_FOOTPRINT)
     parts = shapely.make_valid([shapely.Polygon(antimeridian.unbroken(ring)) for ring in rings], method="structure")
     return parts[0] if len(parts) == 1 else shapely.union_all(parts)
+
+
+def _wraps_the_globe(footprint: Any) -> bool:
+    """No scene is that wide. A provider has drawn one that crosses the antimeridian the long way round."""
+    return any(east - west > 180 for west, _, east, _ in shapely.bounds(shapely.get_parts(footprint)))
+
+
+def _along_antimeridian(footprint: Any) -> Any:
+    """All that a scene at these latitudes can reach from the antimeridian."""
+    _, south, _, north = footprint.bounds
+    reach = antimeridian.scene_reach_degrees(south, north)
+    return shapely.box(180 - reach, south, 180 + reach, north)
 
 
 def _scene(item: Item, footprint: Any, product: Product, name: str, collection: Collection) -> Scene:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from sen12builder.bands import L1C_BANDS, POLARISATIONS
 from sen12builder.errors import InputError
@@ -34,19 +34,33 @@ class Collection(Settings):
     """How one STAC collection names and scales its pixels."""
 
     assets: dict[str, str] = Field(default_factory=dict)
+    band_numbers: dict[str, PositiveInt] = Field(default_factory=dict)
     offset: Literal["baseline", "flag", "none"] | None = None
     offset_flag: str | None = None
     units: Literal["power", "db"] | None = None
     tile_px: int = Field(512, ge=16)
     s3: S3Access | None = None
 
-    @field_validator("assets")
+    @field_validator("assets", "band_numbers")
     @classmethod
-    def _known_bands(cls, assets: dict[str, str]) -> dict[str, str]:
+    def _known_bands(cls, by_layer: dict[str, Any]) -> dict[str, Any]:
         layers = (*L1C_BANDS, "SCL", *POLARISATIONS, "height")
-        if strays := [name for name in assets if name not in layers]:
+        if strays := [name for name in by_layer if name not in layers]:
             raise ValueError(unknown("band", strays[0], layers))
-        return assets
+        return by_layer
+
+    @model_validator(mode="after")
+    def _layers_differ(self) -> Self:
+        """Two layers would else get the same pixels."""
+        layer_at: dict[tuple[str, int], str] = {}
+        for layer, key in self.assets.items():
+            other = layer_at.setdefault((key, self.band_numbers.get(layer, 1)), layer)
+            if other != layer:
+                raise ValueError(
+                    f"{other} and {layer} are both the asset {key!r}. Say which band of it each is, "
+                    f"such as band_numbers = {{ {other} = 1, {layer} = 2 }}."
+                )
+        return self
 
 
 class Profile(Settings):

@@ -45,6 +45,10 @@ class Provider:
             self._signers[collection] = CollectionSigner(self.profile, collection)
         return self._signers[collection]
 
+    def band_number(self, collection: str, layer: str) -> int | None:
+        """Which band of its file a layer is, if the profile says."""
+        return self.profile.collection(collection).band_numbers.get(layer)
+
     async def find(self, product: Product, box: Box, period: Period | None) -> Found:
         """At least the scenes that meet `box` in `period`. Sites that ask alike share one search."""
         names = self.profile.names(product)

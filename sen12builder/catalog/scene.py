@@ -16,7 +16,8 @@ class Scene:
     """One item. `hrefs` maps a band, polarisation or annotation to its file.
 
     Scenes with the same `overpass` make one time step. `offset` is what must still be taken from the
-    pixels, and the greater `version` is the newer processing. `footprint` is in degrees.
+    pixels, and the greater `version` is the newer processing. `footprint` is in degrees. If it is vague, the
+    scene lies somewhere in it.
     """
 
     id: str
@@ -36,6 +37,7 @@ class Scene:
     orbit_state: str = ""
     sun_azimuth: float | None = None
     sun_zenith: float | None = None
+    footprint_is_vague: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, for a frozen plan. Addresses lose their queries and passwords."""

@@ -21,10 +21,6 @@ from sen12builder.support.antimeridian import Box
 Period = tuple[datetime, datetime]
 
 MAX_ITEMS = 50_000
-# A radar slice reaches about 300 km, which is more degrees of longitude near the poles.
-REACH_DEGREES = 3
-POLAR_REACH_DEGREES = 10
-POLAR_LATITUDE = 60
 # The sliver that is searched beyond the antimeridian runs from this longitude to 180.
 SLIVER_LONGITUDE = 179.99
 
@@ -59,8 +55,7 @@ def _boxes_to_search(box: Box) -> Iterator[Box]:
     yield from antimeridian.cut_box(box)
     # Some catalogs file a scene that crosses under one side only.
     west, south, east, north = box
-    is_polar = max(abs(south), abs(north)) > POLAR_LATITUDE
-    reach_degrees = POLAR_REACH_DEGREES if is_polar else REACH_DEGREES
+    reach_degrees = antimeridian.scene_reach_degrees(south, north)
     sliver_south = max(south - 1, -90)
     sliver_north = min(north + 1, 90)
     if west > -180 and 180 - reach_degrees < east < 180:

@@ -13,6 +13,7 @@ from sen12builder.errors import InputError
 def build(
     context: typer.Context,
     regions: options.Regions = None,
+    regions_layer: options.RegionsLayer = None,
     out: options.Out = None,
     catalog: options.Catalog = None,
     radar_catalog: options.RadarCatalog = None,

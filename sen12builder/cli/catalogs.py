@@ -1,6 +1,5 @@
 """`sen12builder catalogs` and `sen12builder catalogs check`."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -24,14 +23,14 @@ def catalogs(context: typer.Context) -> None:
 def check(
     name: Annotated[str, typer.Argument(help="A profile's name or TOML file.")],
     at: Annotated[tuple[float, float], typer.Option(help="Where to search.", metavar="LON LAT")] = (1.8, 48.3),
-    start: Annotated[datetime, typer.Option(formats=["%Y-%m-%d"], help="The first of 14 days.")] = datetime(2023, 6, 1),
+    start: Annotated[str, typer.Option(help="The first of 14 days.", metavar="DAY")] = "2023-06-01",
     requester_pays: options.RequesterPays = None,
 ) -> None:
     """Do one small search and read for each product, and say what is wrong."""
     from sen12builder.pipeline.catalogs import check_catalog
 
     all_work = True
-    for result in check_catalog(name, at, start.replace(tzinfo=UTC), requester_pays=bool(requester_pays)):
+    for result in check_catalog(name, at, start, requester_pays=bool(requester_pays)):
         say(result)
         all_work &= result.works
     finish(ok=all_work)

@@ -17,7 +17,10 @@ def _option(panel: str, text: str, default: str | None = None, metavar: str | No
 DatasetPath = Annotated[str, Argument(help="A dataset's folder or URL.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 
-Regions = Annotated[str | None, _option(_WHAT, "A vector file or CSV, or 'world'.", "the dataset's own sites", "FILE")]
+Regions = Annotated[
+    str | None, _option(_WHAT, "A vector file or a table, or 'world'.", "the dataset's own sites", "FILE")
+]
+RegionsLayer = Annotated[str | None, _option(_WHAT, "Take one layer or sheet of that file.", "all", "NAME")]
 Out = Annotated[str | None, _option(_WHAT, "A folder or an object-store URL.", "dataset", "PATH")]
 Sites = Annotated[int | None, _option(_WHAT, "Draw this many sites from the regions.", metavar="N")]
 Limit = Annotated[int | None, _option(_WHAT, "Take only the first sites, for a trial.", metavar="N")]
@@ -30,8 +33,8 @@ SplitsLike = Annotated[str | None, _option(_WHAT, "Give every place the split th
 Catalog = Annotated[str | None, _option(_WHAT, "A profile's name or TOML file.", "planetary-computer", "NAME")]
 RadarCatalog = Annotated[str | None, _option(_WHAT, "Take radar from another profile.", metavar="NAME")]
 
-Start = Annotated[str | None, _option(_DATA, "The first day.", "start of last year", "YYYY-MM-DD")]
-End = Annotated[str | None, _option(_DATA, "The last day.", "end of last year", "YYYY-MM-DD")]
+Start = Annotated[str | None, _option(_DATA, "The first day, month or year.", "start of last year", "YYYY-MM-DD")]
+End = Annotated[str | None, _option(_DATA, "The last day, month or year.", "end of last year", "YYYY-MM-DD")]
 Size = Annotated[int | None, _option(_DATA, "A site's side in 10 m pixels.", "512", "PX")]
 Every = Annotated[str | None, _option(_DATA, "One time step a window, or 'all'.", "12d", "DAYS")]
 Masker = Annotated[str | None, _option(_DATA, "ukis, scl, s2cloudless or omnicloudmask.", "ukis", "NAME")]

@@ -9,6 +9,7 @@ from sen12builder.cli.output import finish, say, say_json
 def plan(
     context: typer.Context,
     regions: options.Regions = None,
+    regions_layer: options.RegionsLayer = None,
     out: options.Out = None,
     catalog: options.Catalog = None,
     radar_catalog: options.RadarCatalog = None,

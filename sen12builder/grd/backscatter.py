@@ -12,10 +12,9 @@ from sen12builder.grd.geometry import Geometry
 from sen12builder.grd.terrain import View
 from sen12builder.imaging.filters import box_mean
 from sen12builder.imaging.resampling import Bilinear
+from sen12builder.imaging.validity import LEAST_POWER
 
 CALIBRATION_TABLES = {"gamma0": "betaNought", "sigma0": "sigmaNought"}
-# Taking the noise away leaves some pixels at or below zero. They are very dark, not absent.
-LEAST_POWER = 1e-5
 # Flat ground turns 1 to 1.8 cells of area to the radar. In shadow there is none, and only noise to divide.
 LEAST_LIT_CELLS = 0.05
 # This near the edge of an old product, a pixel below either limit is border noise.

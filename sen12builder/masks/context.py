@@ -57,4 +57,6 @@ class SiteMasker:
         valid = pixels.min(0) > 0
         valid[self._site] = date.valid
         scl = None if date.scl is None else np.pad(date.scl, self._margin)
-        return replace(date, bands=dict(zip(CONTEXT_BANDS, pixels, strict=True)), valid=valid, scl=scl)
+        saturated = None if date.saturated is None else np.pad(date.saturated, self._margin)
+        bands = dict(zip(CONTEXT_BANDS, pixels, strict=True))
+        return replace(date, bands=bands, valid=valid, scl=scl, saturated=saturated)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sen12builder.bands import Array
+from sen12builder.bands import L1C_BANDS, Array
 from sen12builder.errors import InputError
+from sen12builder.imaging import validity
 from sen12builder.masks.masker import TEMPORAL_METRES, Date, Masker, MaskerLike, Observation
-from sen12builder.masks.reference import GROUND_BANDS
 from sen12builder.support.runtime import cores
 
 if TYPE_CHECKING:
@@ -66,7 +66,8 @@ def _compute(cube: Any, chosen: MaskerLike, scl: Any, sun_azimuth: Any, sun_zeni
     masker = Masker.of(chosen, names)
     metres = _pixel_metres(cube)
     masker.require_bands(names)
-    used = [name for name in names if name in (*masker.bands, *GROUND_BANDS)]
+    # Every band has a say in what counts as data.
+    used = [name for name in names if name in L1C_BANDS or name in masker.bands]
     series = _Series(masker, used, _days(cube), _suns(cube, sun_azimuth, sun_zenith), metres)
 
     upright = _upright(cube)
@@ -200,14 +201,15 @@ def _observe(
     pixels = _as_stored(np.asarray(pixels))
     classes = None if scl is None else np.nan_to_num(np.asarray(scl)).astype(np.uint8)
     by_band = dict(zip(bands, pixels, strict=True))
-    date = Date(by_band, valid=pixels.min(0) > 0, day=day, scl=classes, sun=sun)
+    valid = validity.settle_optical(pixels, bands, classes, is_l2a="B10" not in bands)
+    date = Date(by_band, valid, day, classes, sun, validity.saturated(pixels))
     return masker.observe(date, metres)
 
 
 def _as_stored(pixels: Array) -> Array:
-    """uint16 reflectance x 10000, with 0 for no data."""
+    """A copy as uint16 reflectance x 10000, with 0 for no data."""
     if pixels.dtype == np.uint16:
-        return pixels
+        return pixels.copy()
     present = np.isfinite(pixels) & (pixels != 0) & (pixels > -9999)
     if pixels.dtype.kind == "f" and present.any() and pixels[present].max() < 10:
         raise InputError("The cube holds reflectance from 0 to 1. Multiply it by 10000.")

@@ -1,5 +1,6 @@
 """Masks a series in two steps: look at each date as it arrives, then judge all dates together."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -18,6 +19,7 @@ TEMPORAL_METRES = 20
 
 _SCL_CLASSES = np.zeros(256, np.uint8)
 _SCL_CLASSES[[Scl.CLOUD_LIKELY, Scl.CLOUD]] = Mask.THICK
+_SCL_CLASSES[[Scl.NO_DATA, Scl.DEFECTIVE]] = Mask.NO_DATA
 _SCL_CLASSES[Scl.CIRRUS] = Mask.THIN
 _SCL_CLASSES[Scl.SHADOW] = Mask.SHADOW
 
@@ -31,7 +33,8 @@ _SCL_CLEAR_SKY[Scl.UNCLASSIFIED] = 50
 class Date:
     """One date as the masker is given it: (y, x) reflectance x 10000 by band, with 0 for no data.
 
-    `day` counts days from any origin, and `sun` is azimuth and zenith in degrees.
+    `day` counts days from any origin, and `sun` is azimuth and zenith in degrees. What is `saturated` in any
+    band, of these or others, counts as thick cloud.
     """
 
     bands: Mapping[str, Array]
@@ -39,15 +42,17 @@ class Date:
     day: float
     scl: Array | None = None
     sun: tuple[float, float] | None = None
+    saturated: Array | None = None
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What is kept of a date until the series is whole. `valid` is packed into bits."""
+    """What is kept of a date until the series is whole. `valid` and `saturated` are packed into bits."""
 
     shape: tuple[int, ...]
     valid: Array
     seen: Look | Array
+    saturated: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,8 @@ class Masker:
             raise InputError("The masker scl needs Sen2Cor's scene classification. Give scl, or use another masker.")
         else:
             seen = date.scl
-        return Observation(date.valid.shape, np.packbits(date.valid), seen)
+        saturated = None if date.saturated is None else np.packbits(date.saturated)
+        return Observation(date.valid.shape, np.packbits(date.valid), seen, saturated)
 
     def finish(self, observations: Sequence[Observation], pixel_metres: float) -> Iterator[tuple[Array, Array]]:
         """The uint8 mask and percent of clear sky of each date. `observations` are in time order."""
@@ -125,10 +131,18 @@ class Masker:
             else:
                 mask = _SCL_CLASSES.take(observation.seen)
                 clear_sky = _SCL_CLEAR_SKY.take(observation.seen)
-            absent = np.unpackbits(observation.valid, count=mask.size).reshape(mask.shape) == 0
+            if observation.saturated is not None:
+                saturated = _unpacked(observation.saturated, mask.shape)
+                mask[saturated] = Mask.THICK
+                clear_sky[saturated] = 0
+            absent = ~_unpacked(observation.valid, mask.shape)
             mask[absent] = Mask.NO_DATA
             clear_sky[absent] = 0
             yield mask, clear_sky
+
+
+def _unpacked(bits: Array, shape: tuple[int, ...]) -> Array:
+    return np.unpackbits(bits, count=math.prod(shape)).reshape(shape).view(bool)
 
 
 def _as_look(observation: Observation) -> Look:

@@ -153,7 +153,7 @@ def read_local(path: str, span: tuple[int, int] | None) -> Body:
         raise RefusedError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-@functools.cache
+@runtime.per_process
 def _session() -> aiohttp.ClientSession:
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
@@ -161,8 +161,16 @@ def _session() -> aiohttp.ClientSession:
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=4 << 20,
     )
-    atexit.register(lambda: runtime.wait(session.close()))
+    atexit.register(_close, session, os.getpid())
     return session
+
+
+def _close(session: aiohttp.ClientSession, process: int) -> None:
+    """A forked child leaves its parent's connections open."""
+    if process == os.getpid():
+        runtime.wait(session.close())
+    else:
+        session.detach()
 
 
 @functools.cache

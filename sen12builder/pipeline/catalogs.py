@@ -9,7 +9,8 @@ from sen12builder.catalog.profile import PRODUCTS, Product, Profile, bundled_nam
 from sen12builder.catalog.provider import Provider
 from sen12builder.errors import InputError, Sen12Error
 from sen12builder.read.frames import Reader
-from sen12builder.support import runtime
+from sen12builder.recipe import midnight
+from sen12builder.support import days, runtime
 from sen12builder.support.quota import Quota
 from sen12builder.support.wording import counted
 
@@ -42,13 +43,14 @@ def describe_catalogs() -> str:
 
 
 def check_catalog(
-    catalog: str, place: tuple[float, float], first_day: datetime, *, requester_pays: bool = False
+    catalog: str, place: tuple[float, float], start: str, *, requester_pays: bool = False
 ) -> Iterator[Check]:
     """For each product, search a fortnight at one place and read a few pixels."""
     profile = load_profile(catalog)
     lon, lat = place
     if not (abs(lon) <= 180 and abs(lat) < 90):
         raise InputError(f"{place} is not a place. Give longitude, then latitude, in degrees.")
+    first_day = midnight(days.first_day(start))
     provider = Provider(profile, Quota())
     for product in filter(profile.names, PRODUCTS):
         billed = any(profile.s3_access(name).requester_pays for name in profile.names(product))

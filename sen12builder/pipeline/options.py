@@ -25,8 +25,8 @@ _PATH_KEYS = ("regions", "catalog", "radar_catalog", "out", "frozen", "splits_li
 class BuildKeywords(TypedDict, total=False):
     """The settings of a build. `docs/building.md` explains them. None is the same as leaving one out."""
 
-    start: str | date | None
-    end: str | date | None
+    start: str | int | date | None
+    end: str | int | date | None
     anchor: str | date | None
     size: int | None
     every: str | int | None
@@ -42,6 +42,7 @@ class BuildKeywords(TypedDict, total=False):
     split_distance_km: float | None
 
     config: PathLike | None
+    regions_layer: str | None
     frozen: PathLike | None
     splits_like: PathLike | None
     refresh: bool | None
@@ -61,6 +62,7 @@ class Options(Settings):
     """The settings that say where and how much to build, and have no say in the pixels."""
 
     out: str = "dataset"
+    regions_layer: str | None = None
     frozen: str | None = None
     splits_like: str | None = None
     refresh: bool = False
@@ -138,6 +140,8 @@ def _check(regions: RegionsLike | None, options: Options) -> None:
         raise InputError("`refresh` searches again, and `frozen` never searches. Leave one out.")
     if options.sites and regions is None and not options.frozen:
         raise InputError("`sites` draws from `regions`. Give those too, or take the first sites with `limit`.")
+    if options.regions_layer and regions is None:
+        raise InputError("`regions_layer` picks a layer of `regions`. Give those too.")
     if any(number is not None and number < 1 for number in (options.sites, options.limit)):
         raise InputError("`sites` and `limit` count sites, so give 1 or more.")
     if options.format not in FORMATS:

@@ -39,6 +39,7 @@ class Placer:
         sites = with_distinct_ids(placed, [*stored, *unstored])
         self._warn_of_kept_splits(placed, sites)
         self._warn_of_unnamed_sites(sites)
+        self._tell_of_shared_ground(sites)
         return sites
 
     def warn_of_leaks(self, sites: Sequence[Site], others: Sequence[Site] = ()) -> None:
@@ -76,6 +77,19 @@ class Placer:
             self.progress.note(
                 f"Warning: a built site keeps its split, so that of {counted(len(overruled), 'feature')} is not used: "
                 f"{overruled[0].id} stays in {overruled[0].split}. To change splits, build into another `out`."
+            )
+
+    def _tell_of_shared_ground(self, sites: Sequence[Site]) -> None:
+        if shared := [site for site in sites if len(site.names) > 1]:
+            self.progress.note(
+                f"Several features share a site in {counted(len(shared), 'case')}, such as {shared[0].id}, which has "
+                f"{len(shared[0].names):,}. Each can be found by its name and filtered by its properties."
+            )
+        first_at: dict[Grid, Site] = {}
+        if repeated := [site for site in sites if first_at.setdefault(site.grid, site) is not site]:
+            self.progress.note(
+                f"{first_at[repeated[0].grid].id} and {repeated[0].id} are at the same place. Each name gets a site, "
+                f"so the pixels of {counted(len(repeated), 'site')} are stored a second time."
             )
 
     def _warn_of_unnamed_sites(self, sites: Sequence[Site]) -> None:

@@ -28,7 +28,7 @@ def remove(dataset: str | os.PathLike[str], sites: str | Iterable[str]) -> str:
     with explained(location):
         index = SiteIndex(location)
         known = _half_removed(location, index) | Holdings.of(location, manifest, index).known
-        names = {site.id: site.name for site in known.values()}
+        names = {site.id: site.names for site in known.values()}
         chosen = {resolve_id(site, names) for site in ([sites] if isinstance(sites, str) else sites)}
         if not chosen:
             raise InputError("Name at least one site to remove.")

@@ -14,7 +14,7 @@ from sen12builder.masks.masker import Masker
 from sen12builder.pipeline.options import Arguments, Options
 from sen12builder.pipeline.placement import Placer
 from sen12builder.recipe import Recipe
-from sen12builder.sites.placing import place_sites
+from sen12builder.sites.placing import MAX_SITES, place_sites
 from sen12builder.sites.regions import Feature, RegionsLike, means_bundled_world, read_regions
 from sen12builder.sites.site import Site
 from sen12builder.sites.splits import Blocks, assign_splits, fit_blocks
@@ -79,7 +79,7 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
     frozen = locate(options.frozen) if options.frozen else None
     if arguments.regions is None and not (stored or frozen):
         raise InputError(f"There is no dataset at {location} yet. Give `regions` to build one: a file, or 'world'.")
-    features = _features(arguments.regions, progress)
+    features = _features(arguments.regions, options, progress)
     like = locate(options.splits_like) if options.splits_like else None
 
     # The manifest whose recipe and blocks this build goes on with, if there is one.
@@ -125,10 +125,12 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
     )
 
 
-def _features(regions: RegionsLike | None, progress: Progress) -> list[Feature]:
+def _features(regions: RegionsLike | None, options: Options, progress: Progress) -> list[Feature]:
     if regions is None:
         return []
-    features = read_regions(regions)
+    # A draw may be from any number of rows.
+    max_rows = None if options.sites else MAX_SITES
+    features = read_regions(regions, layer=options.regions_layer, max_rows=max_rows, note=progress.note)
     if means_bundled_world(regions):
         progress.note("Using the world.geojson that ships with sen12builder.")
     return features

@@ -7,6 +7,7 @@ from typing import Any
 from sen12builder.errors import InputError
 from sen12builder.sites.regions import RegionsLike, read_regions
 from sen12builder.sites.sampling import sample_sites, write_sites
+from sen12builder.support.progress import Progress
 from sen12builder.support.wording import counted
 
 
@@ -42,7 +43,7 @@ def sample(
 
 
 def _polygons(regions: RegionsLike) -> list[Any]:
-    shapes = [feature.shape for feature in read_regions(regions)]
+    shapes = [feature.shape for feature in read_regions(regions, note=Progress().note)]
     polygons = [shape for shape in shapes if shape is not None and shape.area]
     if not polygons:
         raise InputError(f"{regions} holds no polygon to sample within. Give one that does.")

@@ -2,20 +2,27 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Protocol
 
 import numpy as np
 
-from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, Array
+from sen12builder.bands import DB_SCALE, POLARISATIONS, RADAR_NO_DATA, Array, Scl
 from sen12builder.catalog.scene import Scene
-from sen12builder.errors import SourceLostError
+from sen12builder.errors import InputError, SourceLostError
 from sen12builder.grid import Grid
+from sen12builder.imaging import validity
 from sen12builder.net.fetch import Fetcher, Signer
 from sen12builder.read.opening import LONG_HEADER_BYTES, SHORT_HEADER_BYTES, Neighbourhood, open_raster
 from sen12builder.read.raster import Raster, RemoteFile
 from sen12builder.read.regrid import Piece, place, read_piece
 from sen12builder.support import runtime
+
+# From version 2.90, ESA's processor writes zeros along a scene's edges, where it left faint noise before.
+CLEAN_BORDERS_SINCE = datetime(2018, 3, 14, tzinfo=UTC)
+# Below this is a code for no data, whether or not the file declares it.
+LEAST_DB = -300
 
 
 class Access(Protocol):
@@ -28,14 +35,26 @@ class Access(Protocol):
     def signer(self, collection: str) -> Signer:
         """What signs them."""
 
+    def band_number(self, collection: str, layer: str) -> int | None:
+        """Which band of its file a layer is, if the profile says."""
+
 
 @dataclass
 class Frame:
-    """Layers on one grid, as (layer, y, x). `valid` is true where all have data; `sources` gave some."""
+    """Layers on one grid, as (layer, y, x). `valid` is true where all have data; `sources` gave some.
+
+    `measured` are the valid pixels that no other scene could better. They differ only where one is saturated.
+    """
 
     pixels: Array
     valid: Array
-    sources: list[Scene] = field(default_factory=list)
+    measured: Array
+    sources: list[Scene]
+
+    @classmethod
+    def of(cls, scene: Scene, pixels: Array, valid: Array, measured: Array | None = None) -> "Frame":
+        """What one scene gives."""
+        return cls(pixels, valid, valid if measured is None else measured, [scene] if valid.any() else [])
 
 
 @dataclass(frozen=True)
@@ -73,7 +92,14 @@ class Reader:
 
     async def open(self, scene: Scene, layer: str) -> Raster:
         """One of a scene's rasters."""
-        return await open_raster(self.file(scene, layer), self.header_bytes(scene), self.neighbourhood)
+        band = self.providers[scene.product].band_number(scene.collection, layer)
+        raster = await open_raster(self.file(scene, layer), self.header_bytes(scene), self.neighbourhood, band or 1)
+        if band is None and raster.header.band_count > 1:
+            raise InputError(
+                f"{self.file(scene, layer)} has {raster.header.band_count} bands. Say in the profile which is {layer}, "
+                f"such as band_numbers = {{ {layer} = 1 }} under [collections.{scene.collection}]."
+            )
+        return raster
 
     @staticmethod
     def header_bytes(scene: Scene) -> int:
@@ -102,39 +128,45 @@ async def mosaic(scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Fram
             lost = lost or error
             continue
         frame = part if frame is None else await runtime.compute(_fill, frame, part)
-        height, width = frame.valid.shape
-        if frame.valid[margin : height - margin, margin : width - margin].all():
+        if _is_full(frame.measured, margin):
             return frame
-    if lost:
+    if lost and not (frame and _is_full(frame.valid, margin)):
         raise lost
     if frame is None:
         raise SourceLostError("the overpass has no scene")
     return frame
 
 
+def _is_full(flags: Array, margin: int) -> bool:
+    height, width = flags.shape
+    return bool(flags[margin : height - margin, margin : width - margin].all())
+
+
 def _fill(frame: Frame, part: Frame) -> Frame:
-    gained = part.valid & ~frame.valid
-    if gained.any():
-        np.copyto(frame.pixels, part.pixels, where=gained)
-        frame.valid |= gained
-        frame.sources += part.sources
-    return frame
+    gained = (part.valid & ~frame.valid) | (part.measured & ~frame.measured)
+    if not gained.any():
+        return frame
+    np.copyto(frame.pixels, part.pixels, where=gained)
+    return Frame(frame.pixels, frame.valid | gained, frame.measured | part.measured, frame.sources + part.sources)
 
 
-def _optical_frame(scene: Scene, bands: Sequence[str], pieces: Sequence[Piece | None], grid: Grid) -> Frame:
-    pixels = np.empty((len(bands), *grid.shape), np.uint16)
-    for band, piece, out in zip(bands, pieces, pixels, strict=True):
+def _optical_frame(scene: Scene, layers: Sequence[str], pieces: Sequence[Piece | None], grid: Grid) -> Frame:
+    pixels = np.empty((len(layers), *grid.shape), np.uint16)
+    for layer, piece, out in zip(layers, pieces, pixels, strict=True):
         if piece is None:
             out.fill(0)
             continue
         if piece.pixels.dtype.kind not in "ui":
-            raise SourceLostError(f"{band} of {scene.id} holds {piece.pixels.dtype}, not digital numbers")
-        offset = 0 if band == "SCL" else scene.offset
+            raise SourceLostError(f"{layer} of {scene.id} holds {piece.pixels.dtype}, not digital numbers")
+        offset = 0 if layer == "SCL" else scene.offset
         place(_reflectance(piece, offset), piece.grid, grid, out, "nearest", 0)
-    # SCL decides what is valid only when it is read alone.
-    deciding = pixels[:-1] if len(bands) > 1 and bands[-1] == "SCL" else pixels
-    valid = deciding.min(0) > 0
-    return Frame(pixels, valid, [scene] if valid.any() else [])
+    bands = [layer for layer in layers if layer != "SCL"]
+    scl = pixels[-1] if "SCL" in layers else None
+    if not bands:
+        return Frame.of(scene, pixels, pixels[0] != Scl.NO_DATA, pixels[0] > Scl.DEFECTIVE)
+    reflectance = pixels[: len(bands)]
+    valid = validity.settle_optical(reflectance, bands, scl, is_l2a=scene.product == "l2a")
+    return Frame.of(scene, pixels, valid, validity.unclipped(reflectance, valid))
 
 
 def _reflectance(piece: Piece, offset: int) -> Array:
@@ -152,20 +184,27 @@ def _reflectance(piece: Piece, offset: int) -> Array:
 
 
 def _radar_frame(scene: Scene, pieces: Sequence[Piece | None], grid: Grid) -> Frame:
+    """It is settled on the files' own grid, so that no border blends into the pixels beside it."""
     power = np.zeros((len(pieces), *grid.shape), np.float32)
-    for piece, out in zip(pieces, power, strict=True):
-        if piece is not None:
-            place(_power(piece, scene.units), piece.grid, grid, out, "bilinear", 0)
+    vv, vh = pieces
+    if vv and vh:
+        source = np.empty((len(pieces), *vv.grid.shape), np.float32)
+        for piece, out in zip((vv, vh), source, strict=True):
+            place(_power(piece, scene.units), piece.grid, vv.grid, out, "bilinear", np.nan)
+        validity.settle_radar(source, may_have_border_noise=scene.time < CLEAN_BORDERS_SINCE)
+        for image, out in zip(source, power, strict=True):
+            place(image, vv.grid, grid, out, "bilinear", 0)
     return backscatter_frame(power, scene)
 
 
 def _power(piece: Piece, units: str) -> Array:
-    """Linear power, with 0 for no data."""
+    """Linear power, with NaN for no data."""
     values = piece.pixels.astype(np.float32, copy=False)
-    absent = ~np.isfinite(values) | (values == piece.no_data)
+    absent = np.isinf(values) | (values == piece.no_data)
     if units == "db":
-        values = 10 ** (values.clip(-300, 300) / 10)
-    values[absent | (values < 0)] = 0
+        absent |= values < LEAST_DB
+        values = 10 ** (values.clip(LEAST_DB, -LEAST_DB) / 10)
+    values[absent] = np.nan
     return values
 
 
@@ -179,4 +218,4 @@ def backscatter_frame(power: Array, scene: Scene) -> Frame:
     valid = present[0] & present[1]
     if not valid.all():
         pixels[~present] = RADAR_NO_DATA
-    return Frame(pixels, valid, [scene] if valid.any() else [])
+    return Frame.of(scene, pixels, valid)

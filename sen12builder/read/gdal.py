@@ -16,6 +16,7 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from sen12builder.bands import Array
+from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.net.fetch import Body, raw
 from sen12builder.net.retry import PassingFaultError, retrying
@@ -28,8 +29,12 @@ T = TypeVar("T")
 BLOCK_BYTES = 64 << 10
 # GDAL's own threads cannot reach a Python file, and would compete with the pool.
 _OPTIONS = {"GDAL_NUM_THREADS": "1", "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
-# They wait on the loop's threads, which must not run out, because it also looks up hosts on them.
-_decoders = asyncio.Semaphore(min(2 * runtime.cores(), 32))
+
+
+@runtime.per_process
+def _decoders() -> asyncio.Semaphore:
+    """They wait on the loop's threads, which must not run out, because it also looks up hosts on them."""
+    return asyncio.Semaphore(min(2 * runtime.cores(), 32))
 
 
 @dataclass(frozen=True)
@@ -38,35 +43,44 @@ class _Header:
     grid: Grid | None
     dtype: np.dtype[Any]
     no_data: float | None
+    band_count: int
 
 
 class GdalRaster:
-    """A file that GDAL decodes. It keeps the blocks that it has fetched until it is dropped."""
+    """One band of a file that GDAL decodes. It keeps the blocks that it has fetched until it is dropped."""
 
     header: _Header
 
-    def __init__(self, file: RemoteFile, start: Body) -> None:
+    def __init__(self, file: RemoteFile, start: Body, band: int) -> None:
         self._file = file
         self._start = start
+        self._band = band
         self._blocks: dict[int, bytes] = {}
         self._failure: Exception | None = None
 
     @classmethod
-    async def open(cls, file: RemoteFile, start: Body) -> "GdalRaster":
+    async def open(cls, file: RemoteFile, start: Body, band: int) -> "GdalRaster":
         """Read the header of the file that begins with `start`."""
-        raster = cls(file, start)
-        raster.header = await raster._with_dataset(_describe)
+        raster = cls(file, start, band)
+        raster.header = await raster._with_dataset(raster._describe)
         return raster
 
     async def read(self, rows: range, columns: range) -> Array:
         """A window that lies inside the file."""
         window = (rows.start, rows.stop), (columns.start, columns.stop)
-        return await self._with_dataset(lambda dataset: np.asarray(dataset.read(1, window=window)))
+        return await self._with_dataset(lambda dataset: np.asarray(dataset.read(self._band, window=window)))
+
+    def _describe(self, dataset: Any) -> _Header:
+        if self._band > dataset.count:
+            raise InputError(f"{self._file} has no band {self._band}, only {dataset.count}. Correct its number.")
+        index = self._band - 1
+        dtype = np.dtype(dataset.dtypes[index])
+        return _Header(dataset.shape, _grid(dataset), dtype, dataset.nodatavals[index], dataset.count)
 
     async def _with_dataset(self, use: Callable[[Any], T]) -> T:
         async def attempt() -> T:
             try:
-                async with _decoders:
+                async with _decoders():
                     return await asyncio.to_thread(self._decode, use)
             except RasterioError:
                 fetched = b"".join(block for _, block in sorted(self._blocks.items()))
@@ -138,11 +152,8 @@ class _File(io.RawIOBase):
         return data
 
 
-def _describe(dataset: Any) -> _Header:
+def _grid(dataset: Any) -> Grid | None:
     step_x, skew_x, left, skew_y, step_y, top = tuple(dataset.transform)[:6]
     epsg = dataset.crs and dataset.crs.to_epsg()
     north_up = step_x > 0 > step_y and not skew_x and not skew_y
-    grid = None
-    if epsg and north_up:
-        grid = Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y)
-    return _Header(dataset.shape, grid, np.dtype(dataset.dtypes[0]), dataset.nodata)
+    return Grid(epsg, left, top, dataset.width, dataset.height, step_x, -step_y) if epsg and north_up else None

@@ -26,18 +26,18 @@ class Neighbourhood:
 
 
 async def open_raster(
-    file: RemoteFile, header_bytes: int = SHORT_HEADER_BYTES, neighbourhood: Neighbourhood | None = None
+    file: RemoteFile, header_bytes: int = SHORT_HEADER_BYTES, neighbourhood: Neighbourhood | None = None, band: int = 1
 ) -> Raster:
-    """Open `file`, in one request if its header is no longer than `header_bytes`."""
+    """Open a `band` of `file`, in one request if its header is no longer than `header_bytes`."""
     if neighbourhood:
         layout, start = await neighbourhood.headers.get(file.href, lambda: _header(file, header_bytes))
     else:
         layout, start = await _header(file, header_bytes)
-    if layout:
+    if layout and band == 1:
         return TiledRaster(file, layout, start.version, neighbourhood.tiles if neighbourhood else None)
     from sen12builder.read.gdal import GdalRaster
 
-    return await GdalRaster.open(file, start)
+    return await GdalRaster.open(file, start, band)
 
 
 async def _header(file: RemoteFile, length: int) -> tuple[Layout | None, Body]:

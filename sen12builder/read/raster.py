@@ -51,6 +51,10 @@ class Description(Protocol):
         """The file's own georeferencing, which counts for more than its item's."""
 
     @property
+    def band_count(self) -> int:
+        """How many bands it has, of which one is read."""
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """The type of its pixels."""
 

@@ -62,6 +62,7 @@ class Layout:
     compression: int
     predictor: int
     bits: int
+    band_count: int = 1
 
     @property
     def tiles_across(self) -> int:

@@ -65,7 +65,7 @@ class Scaling:
         low, span = self._stretch(values, percentiles)
         bottom, top = self.s1_to
         gain = (top - bottom) / span
-        values *= gain / DB_SCALE
+        values = values * (gain / DB_SCALE)
         values += bottom - low * gain
         if self.s1_clipped:
             values = values.clip(bottom, top)

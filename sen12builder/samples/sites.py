@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.sites.site import NO_SPLIT, SPLITS
+from sen12builder.sites.site import NO_SPLIT, SPLITS, features_of
 from sen12builder.support.wording import unknown
 
 Where: TypeAlias = Mapping[str, Any] | Callable[[dict[str, Any]], bool]
@@ -54,17 +54,17 @@ def _in_split(sites: pa.Table, split: str) -> Array:
 
 
 def _passing(where: Where, sites: pa.Table, rows: Array) -> list[bool]:
-    """Whether each of these `rows` of the site index passes `where`."""
+    """Whether any feature of each of these `rows` of the site index passes `where`."""
     described = []
     for own in sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist():
-        from_region = json.loads(own.pop("properties"))
-        described.append(from_region | own)
+        features = features_of(own.pop("name"), json.loads(own.pop("properties")))
+        described.append([feature | own for feature in features])
     if callable(where):
         passes = where
     else:
-        known = {key for site in described for key in site}
+        known = {key for features in described for feature in features for key in feature}
         passes = _matching(where, known)
-    return [bool(passes(described[row])) for row in rows]
+    return [any(map(passes, described[row])) for row in rows]
 
 
 def _is_within(sensor_shift: list[float] | None, most: float) -> bool:

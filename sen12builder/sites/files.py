@@ -1,73 +1,197 @@
 """Reads features from the files that users keep their regions in."""
 
 import csv
+import functools
+import io
+import itertools
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
 
 import shapely
 
 from sen12builder.errors import InputError
+from sen12builder.sites.raw import RawFeature
+from sen12builder.sites.tables import Table
+from sen12builder.support.wording import unknown
 
 MAX_FILE_GB = 1
 MAX_FILE_BYTES = MAX_FILE_GB * 2**30
-FORMATS = "GeoJSON, GeoPackage, Shapefile (zipped or not), KML, GeoParquet or CSV"
-_VECTOR_SUFFIXES = (".gpkg", ".shp", ".zip", ".kml", ".kmz", ".fgb")
-_LONGITUDE = ("longitude", "lon", "long", "lng", "x")
-_LATITUDE = ("latitude", "lat", "y")
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_LINES = 20
+FORMATS = "GeoJSON, GeoPackage, Shapefile, KML, GeoParquet, CSV or xlsx, or a zip of such files"
+# Rows are first counted roughly, so only this many times too many are refused then.
+ROW_COUNT_SLACK = 2
+_JSON_SUFFIXES = (".geojson", ".json")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_VECTOR_SUFFIXES = (".gpkg", ".shp", ".kml", ".kmz", ".fgb")
+_PARQUET_SUFFIXES = (".parquet", ".geoparquet")
+# Among all encodings, a few names are too little text to tell one code page from another.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_NO_PLACES = "has no header with longitude and latitude. Name two columns 'lon' and 'lat', or one 'wkt'."
+
+Layers: TypeAlias = dict[str, Callable[[], Iterable[RawFeature]]]
+"""What reads each layer of a file, by its name."""
 
 
 @dataclass(frozen=True)
-class RawFeature:
-    """A feature as its file has it. `label` points a user to it, and `crs` is None where none is stated."""
+class RegionsFile:
+    """A file of regions. A table with far over `max_rows` is refused. `note` is told what a user should know."""
 
-    label: str
-    geometry: Any
-    properties: dict[str, Any]
-    crs: Any = None
+    path: Path
+    max_rows: int | None
+    note: Callable[[str], None]
 
+    def features(self, layer: str | None = None) -> list[RawFeature]:
+        """Those of one layer, or of all."""
+        try:
+            return self._features(self._layers(), layer)
+        except OSError as error:
+            raise InputError(f"Cannot read the regions file {self.path}: {error.strerror}. Check the path.") from None
+        except (csv.Error, json.JSONDecodeError, RecursionError, zipfile.BadZipFile) as error:
+            raise InputError(f"{self.path} does not parse: {error}. Correct it, or export it again.") from None
+        except InputError as error:
+            message = str(error)
+            subject = f"{self.path} " if message.startswith("it ") else f"{self.path}: "
+            raise InputError(subject + message.removeprefix("it ")) from None
 
-def read_features(path: Path) -> list[RawFeature]:
-    """Every feature of a file."""
-    suffix = path.suffix.lower()
-    try:
+    def _features(self, layers: Layers, chosen: str | None) -> list[RawFeature]:
+        if chosen is not None:
+            if chosen not in layers:
+                raise InputError(unknown("layer", chosen, layers))
+            return list(layers[chosen]())
+        if len(layers) == 1:
+            return self._features(layers, next(iter(layers)))
+        features = []
+        for name, read in layers.items():
+            try:
+                features += [replace(feature, label=f"{feature.label} of layer {name!r}") for feature in read()]
+            except InputError as error:
+                raise InputError(f"layer {name!r}: {error}") from None
+        if layers:
+            self.note(f"{self.path} has the layers {', '.join(layers)}, which are merged. `regions_layer` picks one.")
+        return features
+
+    def _layers(self) -> Layers:
+        path = self.path
+        suffix = path.suffix.lower()
         size = path.stat().st_size
         if not size:
-            raise InputError(f"{path} is empty. Add at least one point or polygon.")
-        if size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_GB} GB. Simplify its shapes, or split it.")
-        if suffix in (".geojson", ".json"):
-            return list(_geojson(path))
-        if suffix in (".csv", ".tsv", ".txt"):
-            return list(_table(path))
-    except OSError as error:
-        raise InputError(f"Cannot read the regions file {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (csv.Error, json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path} does not parse: {error}. Correct it, or export it again.") from None
-    if suffix not in (*_VECTOR_SUFFIXES, ".parquet", ".geoparquet"):
-        raise InputError(f"{path} is not a known kind of regions file. Give {FORMATS}.")
-    return _through_geopandas(path)
+            raise InputError("it is empty. Add at least one point or polygon.")
+        _require_small(size)
+        if suffix == ".zip":
+            return self._zipped()
+        if suffix in _VECTOR_SUFFIXES:
+            return _vector_layers(str(path.resolve()))
+        if suffix in _PARQUET_SUFFIXES:
+            return {path.stem: lambda: from_frame(_with_geopandas(lambda geopandas: geopandas.read_parquet(path)))}
+        if suffix not in (*_JSON_SUFFIXES, *_TEXT_SUFFIXES, *_SHEET_SUFFIXES):
+            raise InputError(f"it is not a known kind of regions file. Give {FORMATS}.")
+        layers = self._layers_in(path.name, path.read_bytes())
+        if not layers:
+            is_json = suffix in _JSON_SUFFIXES
+            raise InputError("it is JSON but not GeoJSON. Export it as that." if is_json else f"it {_NO_PLACES}")
+        return layers
+
+    def _layers_in(self, file_name: str, data: bytes) -> Layers:
+        """Those of GeoJSON, a text table or a workbook. There are none if it names no places."""
+        name = PurePosixPath(file_name)
+        if name.suffix.lower() in _SHEET_SUFFIXES:
+            return self._sheets(data)
+        if name.suffix.lower() in _JSON_SUFFIXES:
+            document = json.loads(self._text(file_name, data))
+            is_geojson = isinstance(document, dict) and "type" in document
+            return {name.stem: lambda: _geojson(document)} if is_geojson else {}
+        if self.max_rows:
+            lines_with_a_digit = re.finditer(rb"\d[^\r\n]*", data)
+            self._require_few(sum(1 for _ in itertools.islice(lines_with_a_digit, ROW_COUNT_SLACK * self.max_rows + 1)))
+        table = Table.of_text(self._text(file_name, data))
+        return {name.stem: table.features} if table else {}
+
+    def _text(self, file_name: str, data: bytes) -> str:
+        import chardet
+
+        encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+        if not encoding.lower().startswith("utf-8"):
+            self.note(f"{file_name} is read as {encoding}. If its names look wrong, save it as UTF-8.")
+        return data.decode(encoding, "replace")
+
+    def _sheets(self, data: bytes) -> Layers:
+        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+        if zipfile.is_zipfile(io.BytesIO(data)):
+            _require_small_unpacked(zipfile.ZipFile(io.BytesIO(data)))
+        layers: Layers = {}
+        try:
+            workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+            for name in (own.name for own in workbook.sheets_metadata if own.visible == SheetVisibleEnum.Visible):
+                sheet = workbook.get_sheet_by_name(name)
+                self._require_few(sheet.height)
+                if table := Table.of_sheet(sheet.to_python(skip_empty_area=False)):
+                    layers[name] = table.features
+                elif sheet.height and len(workbook.sheet_names) > 1:
+                    self.note(f"The sheet {name!r} is left out, because it has no header with longitude and latitude.")
+        except CalamineError as error:
+            raise InputError(f"it is no workbook that can be read ({error}). Save it again, or as CSV.") from None
+        return layers
+
+    def _require_few(self, rows: int) -> None:
+        if self.max_rows and rows > ROW_COUNT_SLACK * self.max_rows:
+            raise InputError(
+                f"it has over {ROW_COUNT_SLACK * self.max_rows:,} rows, and a build takes at most {self.max_rows:,} "
+                "sites. Split it, or give `sites=N` to draw fewer from it."
+            )
+
+    def _zipped(self) -> Layers:
+        """Beside shapes, a table is more often their attributes or a note than more places."""
+        with zipfile.ZipFile(self.path) as archive:
+            _require_small_unpacked(archive)
+            layers = self._members(archive, (*_VECTOR_SUFFIXES, *_JSON_SUFFIXES))
+            return layers or self._members(archive, (*_TEXT_SUFFIXES, *_SHEET_SUFFIXES))
+
+    def _members(self, archive: zipfile.ZipFile, suffixes: tuple[str, ...]) -> Layers:
+        layers: Layers = {}
+        for member in sorted(archive.namelist()):
+            is_hidden_by_macos = PurePosixPath(member).name.startswith("._")
+            if is_hidden_by_macos or not member.lower().endswith(suffixes):
+                continue
+            if member.lower().endswith(_VECTOR_SUFFIXES):
+                own = _vector_layers(f"/vsizip/{{{self.path.resolve()}}}/{member}")
+            else:
+                own = self._layers_in(member, _unpacked(archive, member))
+            layers |= {f"{member}/{name}" if name in layers else name: read for name, read in own.items()}
+        return layers
 
 
-def from_frame(frame: Any, layer: str = "") -> Iterator[RawFeature]:
+def from_frame(frame: Any) -> Iterator[RawFeature]:
     """The features of a GeoDataFrame."""
     table = frame.drop(columns=frame.select_dtypes("geometry").columns)
     rows = table.to_dict("records") if len(table.columns) else [{}] * len(frame)
+    crs = frame.crs
     for number, (geometry, row) in enumerate(zip(frame.geometry, rows, strict=True), 1):
-        yield RawFeature(f"feature {number}{layer}", geometry, row, frame.crs)
+        yield RawFeature(f"feature {number}", geometry, row, crs)
 
 
-def _geojson(path: Path) -> Iterator[RawFeature]:
-    document = json.loads(path.read_bytes())
-    if not isinstance(document, dict) or "type" not in document:
-        raise InputError(f"{path} is JSON but not GeoJSON. It needs a FeatureCollection, Feature or geometry.")
+def _require_small(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"it holds over {MAX_FILE_GB} GB. Simplify its shapes, or split it.")
+
+
+def _require_small_unpacked(archive: zipfile.ZipFile) -> None:
+    _require_small(sum(member.file_size for member in archive.infolist()))
+
+
+def _unpacked(archive: zipfile.ZipFile, member: str) -> bytes:
+    try:
+        return archive.read(member)
+    except Exception as error:
+        raise InputError(f"{member} cannot be unpacked ({error}). Unpack it yourself, and give that file.") from None
+
+
+def _geojson(document: dict[str, Any]) -> Iterator[RawFeature]:
     label = "its crs"
     try:
         crs = document["crs"]["properties"]["name"] if document.get("crs") else None
@@ -78,94 +202,22 @@ def _geojson(path: Path) -> Iterator[RawFeature]:
             shape = shapely.geometry.shape(geometry) if geometry else None
             yield RawFeature(label, shape, dict(feature.get("properties") or {}), crs)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
-        raise InputError(f"{path}: {label} is not valid GeoJSON ({error}). Correct or remove it.") from None
+        raise InputError(f"{label} is not valid GeoJSON ({error}). Correct or remove it.") from None
 
 
-def _table(path: Path) -> Iterator[RawFeature]:
-    lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-    header_line, separator, names = _header(lines, path)
-    lon = _column(names, _LONGITUDE)
-    lat = _column(names, _LATITUDE)
-    body = lines[header_line + 1 :]
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
-    last_line = len("".join(body).rstrip(f"\r\n {separator}").splitlines())
-    for raw in reader:
-        label = f"line {header_line + 1 + reader.line_num}"
-        cells = [cell.strip() for cell in raw]
-        repeats_header = [cell.lower() for cell in cells] == [name.lower() for name in names]
-        if not any(cells) or repeats_header:
-            continue
-        if any(cells[len(names) :]):
-            raise InputError(f"{path}: {label} has more cells than the header. Quote any that hold {separator!r}.")
-        cells += [""] * len(names)
-        x = _degrees(cells[lon], f"{path}: {label}: {names[lon]}")
-        y = _degrees(cells[lat], f"{path}: {label}: {names[lat]}")
-        row = {name: _typed(name, cell) for name, cell in zip(names, cells, strict=False) if name and cell}
-        if "epsg" not in map(str.lower, row):
-            row = {name: value for name, value in row.items() if name not in (names[lon], names[lat])}
-        if {cell.lower() for cell in cells} & {"total", "sum"} and reader.line_num == last_line:
-            raise InputError(
-                f"{path}: {label} looks like a row of totals, not a place. Remove it, or rename the place."
-            )
-        yield RawFeature(label, shapely.Point(x, y), row)
+def _vector_layers(source: str) -> Layers:
+    def read(layer: str) -> Iterator[RawFeature]:
+        return from_frame(_with_geopandas(lambda geopandas: geopandas.read_file(source, layer=layer)))
+
+    # A table without shapes has no type of geometry.
+    names = _with_geopandas(lambda geopandas: geopandas.list_layers(source)).dropna()["name"]
+    return {name: functools.partial(read, name) for name in names}
 
 
-def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
-    """The header is the first line that names both coordinates; titles may stand above it."""
-    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = [cell.strip() for cell in cells]
-            if _column(names, _LONGITUDE) >= 0 and _column(names, _LATITUDE) >= 0:
-                return number, separator, names
-    raise InputError(f"{path} has no header with longitude and latitude. Name two columns 'lon' and 'lat'.")
-
-
-def _column(names: list[str], wanted: tuple[str, ...]) -> int:
-    """The column with the first of the `wanted` names, whatever unit follows it, or -1."""
-    words = [re.sub(r"[ _]*(\(.*\)|\[.*\]|[ _](deg|dd))$", "", name.lower()) for name in names]
-    return next((words.index(word) for word in wanted if word in words), -1)
-
-
-def _degrees(text: str, where: str) -> float:
-    # No coordinate reaches a thousand, so a comma can only be a decimal one.
-    try:
-        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").removesuffix("°"))
-    except ValueError:
-        raise InputError(f"{where} is {text!r}. Write decimal degrees, such as -3.25, or remove the line.") from None
-
-
-def _typed(name: str, cell: str) -> Any:
-    """Plain numbers become numbers, for filters. A name such as 007 stays as it was typed."""
-    plain = name.lower() != "name" and re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", cell)
-    return json.loads(cell) if plain else cell
-
-
-def _through_geopandas(path: Path) -> list[RawFeature]:
+def _with_geopandas(use: Callable[[Any], Any]) -> Any:
     import geopandas
 
     try:
-        if path.suffix.lower().endswith("parquet"):
-            return list(from_frame(geopandas.read_parquet(path)))
-        features: list[RawFeature] = []
-        for source in _members(path):
-            layers = geopandas.list_layers(source).dropna()["name"]
-            for layer in layers:
-                label = f" of layer {layer!r}" if len(layers) > 1 else ""
-                features += from_frame(geopandas.read_file(source, layer=layer), label)
-        return features
+        return use(geopandas)
     except Exception as error:
-        raise InputError(f"Cannot read {path}: {error} Export it again as {FORMATS}.") from None
-
-
-def _members(path: Path) -> list[str]:
-    """A zipped Shapefile often lies in a folder, beside the hidden files of macOS."""
-    from zipfile import ZipFile
-
-    if path.suffix.lower() != ".zip":
-        return [str(path.resolve())]
-    with ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-            raise ValueError(f"it unpacks to over {MAX_FILE_GB} GB.")
-        names = [name for name in archive.namelist() if name.lower().endswith((".shp", ".gpkg"))]
-    return [f"/vsizip/{{{path.resolve()}}}/{name}" for name in names if not Path(name).name.startswith("._")]
+        raise InputError(f"it cannot be read: {error} Export it again as {FORMATS}.") from None

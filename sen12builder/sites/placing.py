@@ -1,5 +1,7 @@
 """Places sites on features: one on each point, and a lattice over each shape."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,13 +9,13 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sen12builder.bands import PIXEL_METRES
+from sen12builder.bands import PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
 from sen12builder.sites.cover import area_km2, cover
 from sen12builder.sites.mgrs import tile_at, to_utm
 from sen12builder.sites.regions import Feature
-from sen12builder.sites.site import NO_SPLIT, Site, centres, square
+from sen12builder.sites.site import NO_SPLIT, OTHER_FEATURES, Site, square
 
 MAX_SITES = 250_000
 # Up to this many, a draw picks among all the sites. Above it, it picks places on land.
@@ -69,20 +71,29 @@ def _estimated_cells(shape: Any, size: int) -> float:
 def _listed(features: Sequence[Feature], size: int) -> list[Site]:
     """Every site of the features."""
     centred = _centred_grids([point for feature in features for point in feature.points], size)
-    sites: dict[tuple[str, Grid], Site] = {}
+    sharing: dict[tuple[str, Grid], list[Feature]] = defaultdict(list)
     for feature in features:
         grids = [feature.grid] if feature.grid else [next(centred) for _ in feature.points]
         ids_and_grids = [(feature.name or _id_from_corner(grid), grid) for grid in grids]
         if feature.shape is not None:
             for tile, row, column in cover(feature.shape, size):
                 ids_and_grids.append((tile.cell_id(row, column), tile.cell(row, column, size)))
-        for site_id, grid in ids_and_grids:
-            site = Site(site_id, grid, feature.name, feature.split, feature.properties)
-            # Where shapes share a cell, its owner must not depend on their order.
-            rival = sites.setdefault((site_id, grid), site)
-            if rival is not site:
-                sites[site_id, grid] = min(site, rival, key=_precedence)
-    return list(sites.values())
+        for id_and_grid in ids_and_grids:
+            sharing[id_and_grid].append(feature)
+    return [_with_features(Site(site_id, grid), own) for (site_id, grid), own in sharing.items()]
+
+
+def _with_features(site: Site, features: Sequence[Feature]) -> Site:
+    """A site takes the name, split and properties of the feature with precedence, and lists all others."""
+    if len(features) > 1:
+        # By all that they say, so that the file's order does not matter, and a repeated row counts once.
+        distinct = {(*_precedence(one), json.dumps(one.properties, sort_keys=True)): one for one in features}
+        features = [distinct[key] for key in sorted(distinct)]
+    owner, *others = features
+    properties = {**site.properties, **owner.properties} if site.properties else owner.properties
+    if others:
+        properties = properties | {OTHER_FEATURES: [{"name": other.name} | other.properties for other in others]}
+    return Site(site.id, site.grid, owner.name, owner.split, properties)
 
 
 def _centred_grids(points: Sequence[tuple[float, float]], size: int) -> Iterator[Grid]:
@@ -107,34 +118,35 @@ def _cell_id(grid: Grid) -> str:
     return tile.cell_id(*tile.cell_at(x, y, grid.width))
 
 
-def _precedence(owner: Site | Feature) -> tuple[int, str]:
+def _precedence(owner: Feature) -> tuple[int, str]:
     """Of several that share ground, the lowest owns it."""
     return _SPLIT_PRECEDENCE.index(owner.split), owner.name
+
+
+def _outlines(sites: Sequence[Site]) -> Array:
+    return np.array([shapely.Polygon(site.grid.outline(points_per_side=1)) for site in sites], object)
 
 
 def _cells_on(shapes: Any, sites: Sequence[Site]) -> list[Site]:
     """The sites of the lattice that meet a tree of shapes."""
     cells = [site for site in sites if site.id == _cell_id(site.grid)]
-    outlines = [shapely.Polygon(site.grid.outline(points_per_side=1)) for site in cells]
-    meeting, _ = shapes.query(np.array(outlines, object), "intersects")
-    return [cells[number] for number in np.unique(meeting)]
+    meeting, _ = shapes.query(_outlines(cells), "intersects")
+    return [_without_other_features(cells[number]) for number in np.unique(meeting)]
+
+
+def _without_other_features(site: Site) -> Site:
+    return replace(site, properties={key: value for key, value in site.properties.items() if key != OTHER_FEATURES})
 
 
 def _drawn(features: Sequence[Feature], size: int, count: int, seed: int, before: Sequence[Site]) -> list[Site]:
-    """Sites at random on the shapes' land, each with the name and split of the nearest shape."""
+    """Sites at random on the shapes' land, each with the shapes that it meets or is nearest to."""
     from sen12builder.sites.sampling import sample_sites
 
-    features = sorted(features, key=_precedence)
-    shapes = [feature.shape for feature in features]
+    shapes = [feature.shape for feature in sorted(features, key=_precedence)]
     sites = sample_sites(count, seed=seed, size=size, balanced=False, min_distance_km=0, within=shapes)
-    tree = shapely.STRtree(shapes)
+    tree = shapely.STRtree([feature.shape for feature in features])
     sites = list({site.grid: site for site in (*sites, *_cells_on(tree, before))}.values())
-    site_numbers, nearest = tree.query_nearest(shapely.points(centres(sites)))
-    # Of several shapes that are equally near, the first has precedence.
-    owner_numbers = np.full(len(sites), len(features))
-    np.minimum.at(owner_numbers, site_numbers, nearest)
-    owners = [features[number] for number in owner_numbers]
-    return [
-        replace(site, name=owner.name, split=owner.split, properties={**site.properties, **owner.properties})
-        for site, owner in zip(sites, owners, strict=True)
-    ]
+    meeting = defaultdict(list)
+    for site_number, feature_number in tree.query_nearest(_outlines(sites)).T:
+        meeting[site_number].append(features[feature_number])
+    return [_with_features(site, meeting[number]) for number, site in enumerate(sites)]

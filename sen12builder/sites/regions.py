@@ -4,6 +4,7 @@ import json
 import math
 import os
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -17,8 +18,9 @@ from sen12builder.bands import PIXEL_METRES
 from sen12builder.errors import InputError
 from sen12builder.grid import LONLAT, Grid
 from sen12builder.recipe import checked_size
-from sen12builder.sites.files import RawFeature, from_frame, read_features
+from sen12builder.sites.files import RegionsFile, from_frame
 from sen12builder.sites.mgrs import NORTHERN_LIMIT, SOUTHERN_LIMIT, is_utm
+from sen12builder.sites.raw import RawFeature
 from sen12builder.sites.site import PLACE_KEYS, SPLIT_NAMES, square
 from sen12builder.support import antimeridian
 from sen12builder.support.bundled import bundled
@@ -71,13 +73,21 @@ def means_bundled_world(regions: RegionsLike) -> bool:
     return os.fspath(regions) in ("world", "world.geojson") and not Path(regions).is_file()
 
 
-def read_regions(regions: RegionsLike) -> list[Feature]:
-    """The features of a regions file or a GeoDataFrame."""
+def read_regions(
+    regions: RegionsLike,
+    *,
+    layer: str | None = None,
+    max_rows: int | None = None,
+    note: Callable[[str], None] = lambda _: None,
+) -> list[Feature]:
+    """The features of a GeoDataFrame, or of a `RegionsFile` or one `layer` of it."""
     if isinstance(regions, str | os.PathLike):
         path = bundled("regions") / "world.geojson" if means_bundled_world(regions) else expanded(regions)
         origin = str(path)
-        raw = read_features(path)
+        raw = RegionsFile(path, max_rows, note).features(layer)
     elif hasattr(regions, "geometry") and hasattr(regions, "columns"):
+        if layer is not None:
+            raise InputError("A GeoDataFrame has no layers. Leave `regions_layer` out.")
         origin = "The GeoDataFrame"
         raw = list(from_frame(regions))
     else:
@@ -157,7 +167,7 @@ def _check_degrees(bounds: antimeridian.Box, *, states_crs: bool) -> None:
     west, south, east, north = bounds
     if not (west >= -360 and east <= 360 and south >= -90 and north <= 90):
         if not states_crs and max(map(abs, bounds)) > _SURELY_PROJECTED:
-            advice = "They look projected: save the file with its CRS."
+            advice = "They look projected: save the file with its CRS, or give a table a column 'epsg'."
         else:
             advice = "Give longitude, then latitude."
         raise InputError(

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ SPLIT_NAMES = (*SPLITS, NO_SPLIT)
 EARTH_RADIUS_KM = 6371.0
 PLACE_KEYS = ("epsg", "x", "y", "size")
 """The values that place a site exactly."""
+OTHER_FEATURES = "other_features"
+"""The property of a site that several features share: a list with the name and properties of all but its own."""
 MAX_ID_LENGTH = 60
 _SUFFIX_DIGITS = 8
 _ROOM_FOR_SUFFIX = 20
@@ -38,6 +40,11 @@ class Site:
     split: str = ""
     properties: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def names(self) -> list[str]:
+        """Those of all its features."""
+        return [feature["name"] for feature in features_of(self.name, self.properties)]
+
     def to_json(self) -> dict[str, Any]:
         """Plain values. (`x`, `y`) is the top left corner."""
         grid = self.grid
@@ -49,6 +56,14 @@ class Site:
         """The inverse of `to_json`."""
         grid = square(values["epsg"], values["x"], values["y"], values["size"])
         return cls(values["site"], grid, values["name"], values["split"], values["properties"])
+
+
+def features_of(name: str, properties: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The properties of each feature of a site, with its `name` among them. The site's own comes first."""
+    own = {**properties, "name": name}
+    # A feature's own properties are never lists.
+    others = own.pop(OTHER_FEATURES) if isinstance(own.get(OTHER_FEATURES), list) else []
+    return [own, *others]
 
 
 def square(epsg: int, x: int, y: int, size: int) -> Grid:
@@ -88,11 +103,11 @@ def is_safe_id(text: str) -> bool:
     return bool(_PLAIN_ID.fullmatch(text)) and not _RESERVED_ON_WINDOWS.fullmatch(text)
 
 
-def resolve_id(given: str, names: Mapping[str, str]) -> str:
-    """The id of the site with this id or name. `names` has the name of each id."""
+def resolve_id(given: str, names: Mapping[str, Collection[str]]) -> str:
+    """The id of the site with this id or name. `names` has the names under each id."""
     if given in names:
         return given
-    named = [site for site, name in names.items() if name == given]
+    named = [site for site, own in names.items() if given in own]
     if len(named) > 1:
         raise InputError(f"{len(named)} sites are named {given!r}. Give an id, such as {named[0]!r}.")
     if not named or not given:

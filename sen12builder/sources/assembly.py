@@ -11,6 +11,7 @@ from sen12builder.bands import DAY_S, Array
 from sen12builder.errors import SourceLostError
 from sen12builder.imaging import registration
 from sen12builder.imaging.registration import Shift, SiteShifts
+from sen12builder.imaging.validity import hidden_by_scl, saturated
 from sen12builder.masks.context import SiteMasker
 from sen12builder.masks.masker import Date, Masker, Observation
 from sen12builder.recipe import Recipe
@@ -22,7 +23,6 @@ from sen12builder.store.layers import AXES, Axis
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import Record
 from sen12builder.store.state import SiteState
-from sen12builder.store.statistics import hidden_by_scl
 from sen12builder.store.writer import SiteWriter, writing
 from sen12builder.support import runtime
 from sen12builder.support.spool import Spool
@@ -245,12 +245,12 @@ def _date_to_mask(frame: OpticalFrame, bands: Sequence[str]) -> Date:
         # Rounded as they are stored, so that masking again gives the same.
         sun = float(np.float32(azimuth)), float(np.float32(zenith))
     by_band = dict(zip(bands, frame.pixels, strict=True))
-    return Date(by_band, frame.valid, frame.acquisition.time / DAY_S, frame.scl, sun)
+    return Date(by_band, frame.valid, frame.acquisition.time / DAY_S, frame.scl, sun, saturated(frame.pixels))
 
 
 def _optical_edges(frame: OpticalFrame, bands: Sequence[str]) -> Array:
     # By SCL and not by the masks, so that masking again changes no shift.
-    usable = registration.middle(frame.valid)
+    usable = registration.middle(frame.measured)
     if frame.scl is not None:
         usable = usable & ~hidden_by_scl(registration.middle(frame.scl))
     return registration.optical_edges([frame.pixels[bands.index(band)] for band in SHIFT_BANDS], usable)

@@ -1,6 +1,8 @@
 """A dataset's `README.md`: a card in the form that the Hugging Face hub reads."""
 
+import html
 import json
+import re
 from typing import Any
 
 from sen12builder.store import gaps
@@ -9,6 +11,7 @@ from sen12builder.store.summary import describe
 
 KEY = "README.md"
 END = "<!-- sen12builder rewrites all above this line, and keeps what you add below it. -->"
+_MARKUP = re.compile(r"[\\`*_\[\]|~$]|^[#+=-]|(?<=^\d)[.)]")
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M")
 _DEM_CREDIT = (
     "Radar is terrain-corrected with the Copernicus WorldDEM-30: © DLR e.V. 2010-2014 and © Airbus Defence and "
@@ -47,6 +50,12 @@ def _credits(dataset: Dataset) -> list[str]:
     return credits
 
 
+def _as_text(text: str) -> str:
+    """One line in which neither Markdown nor HTML finds any markup."""
+    line = html.escape(" ".join(text.split()), quote=False)
+    return _MARKUP.sub(r"\\\g<0>", line)
+
+
 def _size_category(frames: int) -> str:
     digits_past_hundreds = max(len(str(frames)) - 3, 0)
     return _SIZES[min(digits_past_hundreds, len(_SIZES) - 1)]
@@ -59,7 +68,7 @@ def _card(dataset: Dataset, figures: dict[str, Any]) -> str:
     settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in stated.items())
     # Paths and gaps are the builder's business, not the reader's.
     held = describe({key: value for key, value in figures.items() if key not in gaps.LABELS} | {"path": "Zarr v3"})
-    credits = "".join(f"- {credit}\n" for credit in _credits(dataset))
+    credits = "".join(f"- {_as_text(credit)}\n" for credit in _credits(dataset))
     return f"""---
 pretty_name: Paired Sentinel-1 and Sentinel-2 series, {years}
 license: other
@@ -89,7 +98,7 @@ The masks are model-labelled. Each `sites/<site>.zarr` opens with `xarray.open_z
 {settings}
 ```
 
-Collections: {", ".join(recipe.sources)}.
+Collections: {_as_text(", ".join(recipe.sources))}.
 
 ## Credits
 

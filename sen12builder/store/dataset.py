@@ -19,7 +19,7 @@ from sen12builder.store.changes import finish_all, require_same_frames
 from sen12builder.store.index import Index
 from sen12builder.store.manifest import read_manifest, require_settled_masks
 from sen12builder.store.reader import SiteReader
-from sen12builder.store.tables import FRAMES, STRATA
+from sen12builder.store.tables import FRAMES, SITE_COLUMNS, STRATA, site_of
 from sen12builder.support.wording import counted
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Dataset:
         return pa.concat_tables([FRAMES.empty_table(), *(frames for _, frames in self.index.frames())]).to_pandas()
 
     def site(self, site: str) -> "xarray.Dataset":
-        """A site by its id, or by its name if only one has it. Pixels are read when they are used."""
+        """A site by its id, or by a feature's name if only one site has it. Pixels are read when they are used."""
         import rioxarray  # noqa: F401
         import xarray
 
@@ -110,11 +110,11 @@ class Dataset:
 
     def resolve(self, site: str) -> str:
         """The id of the site with this id or name."""
-        return resolve_id(site, self._names)
+        return site if site in self._frame_counts else resolve_id(site, self._names)
 
     @functools.cached_property
-    def _names(self) -> dict[str, str]:
-        return dict(zip(self.site_ids, self.index.sites["name"].to_pylist(), strict=True))
+    def _names(self) -> dict[str, list[str]]:
+        return {row["site"]: site_of(row).names for row in self.index.sites.select(SITE_COLUMNS).to_pylist()}
 
     @functools.cached_property
     def _frame_counts(self) -> dict[str, tuple[int, int]]:

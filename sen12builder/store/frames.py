@@ -1,11 +1,13 @@
 """Frames as the writer takes them and the reader gives them, whatever their source."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sen12builder.bands import Array
+from sen12builder.imaging import validity
 from sen12builder.store import statistics
 from sen12builder.store.cells import count_cells
 from sen12builder.store.layers import LAYERS, Axis
@@ -79,13 +81,20 @@ class OpticalFrame:
     scl: Array | None = None
     context: Array | None = None
 
+    @functools.cached_property
+    def measured(self) -> Array:
+        """Where it is valid, and no band is saturated."""
+        return validity.unclipped(self.pixels, self.valid)
+
+    @property
+    def scl_cloud(self) -> float | None:
+        """The share that SCL calls hidden or that was not measured, if it has an SCL."""
+        return None if self.scl is None else validity.hidden_share(self.scl, self.measured)
+
     def encoded(self) -> EncodedFrame:
         """Compress it, and sum it up."""
-        if self.scl is None:
-            scl, scl_cloud = np.zeros(self.valid.shape, np.uint8), None
-        else:
-            scl, scl_cloud = self.scl, statistics.scl_cloud_share(self.scl)
-        facts = FrameFacts(self.acquisition, statistics.moments(self.pixels, self.valid), scl_cloud)
+        scl = np.zeros(self.valid.shape, np.uint8) if self.scl is None else self.scl
+        facts = FrameFacts(self.acquisition, statistics.moments(self.pixels, self.measured), self.scl_cloud)
         return EncodedFrame("time", facts, _encoded(s2=self.pixels, scl=scl, context=self.context))
 
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from sen12builder.bands import DB_SCALE, SCL_HIDING, Array
+from sen12builder.bands import DB_SCALE, Array
 
 # One pixel in nine gives a dataset's mean and deviation to more digits than scaling needs.
 STRIDE = 3
 CLIPPED_SHARE = 0.02
-_IS_HIDING = np.isin(np.arange(256), SCL_HIDING)
 
 
 def moments(pixels: Array, valid: Array) -> Array:
@@ -36,13 +35,3 @@ def radar_percentiles(backscatter: Array, valid: Array) -> list[int]:
         ranks = np.array([CLIPPED_SHARE, 1 - CLIPPED_SHARE]) * len(values)
         percentiles += (at_or_below.searchsorted(ranks) + lowest).tolist()
     return percentiles
-
-
-def hidden_by_scl(scl: Array) -> Array:
-    """Where SCL sees cloud, shadow or no data."""
-    return _IS_HIDING.take(scl)
-
-
-def scl_cloud_share(scl: Array) -> float:
-    """The share of such pixels."""
-    return float(np.count_nonzero(hidden_by_scl(scl)) / scl.size)

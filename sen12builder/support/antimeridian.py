@@ -4,6 +4,7 @@ Inside the package a shape is unbroken: its longitudes run on past 180 without a
 it leaves, for a search or a file. shapely is imported late, because loading samples must not need it.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,15 @@ Box = tuple[float, float, float, float]
 WORLD: Box = (-180, -90, 180, 90)
 # The same ground one turn of the globe to the west, where it is, and one turn to the east.
 TURNS = (-360, 0, 360)
+# A radar slice is about 300 km across.
+SCENE_REACH_AT_EQUATOR = 2.8
+MAX_SCENE_REACH = 30
+
+
+def scene_reach_degrees(south: float, north: float) -> float:
+    """How far in longitude a scene that crosses at these latitudes can reach to either side."""
+    shrinking = math.cos(math.radians(max(abs(south), abs(north))))
+    return SCENE_REACH_AT_EQUATOR / max(shrinking, SCENE_REACH_AT_EQUATOR / MAX_SCENE_REACH)
 
 
 def wrapped(lon: Any) -> Any:
@@ -40,15 +50,21 @@ def unbroken(vertices: NDArray[Any]) -> NDArray[Any]:
     # An edge from -180 to 180 spans the whole map, as that of a band round the globe does.
     turns = np.where(abs(steps) == 360, 0, jumps)
     is_ring = (vertices[0] == vertices[-1]).all()
-    if is_ring and turns.sum():
-        # The ring would not close, so a vertex on the antimeridian was given the other side's sign.
+    if _keeps_to_the_antimeridian(vertices[:, 0]) or (is_ring and turns.sum()):
+        # That edge has no length: it joins a vertex on the antimeridian to itself, under the other side's sign.
         turns = jumps
     if is_ring and turns.sum():
-        # It still would not close: it goes round a pole.
+        # It would not close: it goes round a pole.
         return vertices
     result = vertices.copy()
     result[1:, 0] += 360 * turns.cumsum()
     return result
+
+
+def _keeps_to_the_antimeridian(lon: NDArray[Any]) -> bool:
+    """Whether there are vertices on both sides of it, and none on the far side of the globe."""
+    beside = lon[abs(lon) != 180]
+    return bool((beside > 0).any() and (beside < 0).any() and (abs(beside) > 90).all())
 
 
 def turned_boxes(box: Box) -> list[Box]:

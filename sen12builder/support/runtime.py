@@ -1,7 +1,9 @@
 """The threads of a building process: one event loop for all requests, and one pool for all computing."""
 
 import asyncio
+import functools
 import os
+import selectors
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
@@ -18,6 +20,26 @@ WAITING_THREADS = 64
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _pool: ThreadPoolExecutor | None = None
+_selector: selectors.BaseSelector | None = None
+
+
+def _leave_parents_loop() -> None:
+    """A forked child has none of the threads. It also shares the selector, which it must not change."""
+    global _lock, _loop, _pool, _selector
+    if _selector:
+        _selector.close()
+    _lock = threading.Lock()
+    _loop = _pool = _selector = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_parents_loop)
+
+
+def per_process(make: Callable[[], T]) -> Callable[[], T]:
+    """Make a value that belongs to the loop once in each process. A forked child leaves its parent's untouched."""
+    by_process = functools.cache(lambda _: make())
+    return functools.wraps(make)(lambda: by_process(os.getpid()))
 
 
 def cores() -> int:
@@ -29,12 +51,13 @@ def cores() -> int:
 
 def start(threads: int | None = None) -> asyncio.AbstractEventLoop:
     """Return this process's loop. The first call starts it, with at most `threads` to compute on."""
-    global _loop, _pool
+    global _loop, _pool, _selector
     with _lock:
         if _loop is None:
             computing_threads = min(threads, cores()) if threads else cores()
             _pool = ThreadPoolExecutor(computing_threads, "sen12-compute")
-            _loop = asyncio.new_event_loop()
+            _selector = selectors.DefaultSelector() if hasattr(os, "fork") else None
+            _loop = asyncio.SelectorEventLoop(_selector) if _selector else asyncio.new_event_loop()
             _loop.set_default_executor(ThreadPoolExecutor(WAITING_THREADS, "sen12-wait"))
             threading.Thread(target=_loop.run_forever, name="sen12-network", daemon=True).start()
         return _loop
@@ -93,7 +116,8 @@ class Shared(Generic[T]):
 
     async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """The result under `key`, from `make` if there is none."""
-        if key not in self._results:
+        held = self._results.get(key)
+        if held is None or held.get_loop() is not asyncio.get_running_loop():
             self._results[key] = asyncio.ensure_future(make())
             self._results[key].add_done_callback(lambda done: self._drop_if_failed(key, done))
             if len(self._results) > self._capacity:

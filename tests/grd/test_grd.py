@@ -15,7 +15,7 @@ def annotation(name):
 
 
 @needs_shared
-@pytest.mark.parametrize("product", ["S1A_20210809", "S1B_20211223_rome"])
+@pytest.mark.parametrize("product", ["S1A_20210809", "S1B_20211223_rome", "S1A_20260606_antimeridian"])
 def test_geocoding_matches_esas_grid(product):
     xml = annotation(f"{product}/iw-vv")
     points = list(fromstring(xml).iter("geolocationGridPoint"))

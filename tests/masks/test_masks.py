@@ -79,7 +79,7 @@ def test_a_shadow_falls_away_from_the_sun():
 def test_scl_maps_to_all_four_classes(series):
     pixels = series[0][:1, :, :2, :6]
     scl = pixels.isel(band=0).copy(data=np.arange(12).reshape(1, 2, 6))
-    assert compute_masks(pixels, "scl", scl=scl).values.ravel().tolist() == [0, 0, 0, 3, 0, 0, 0, 0, 1, 1, 2, 0]
+    assert compute_masks(pixels, "scl", scl=scl).values.ravel().tolist() == [255, 255, 0, 3, 0, 0, 0, 0, 1, 1, 2, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 import rasterio
@@ -155,3 +157,19 @@ def test_a_header_with_a_zeroed_tail_is_fetched_again(provider):
         "zero" if span and len([entry for entry in provider.log if entry[1]]) == 1 else None
     )
     assert (read(provider, "b.tif", range(2800, 2816), range(2800, 2816))[1] == 1234).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("compress", ["deflate", "lzw"])
+def test_a_forked_child_reads_and_its_parent_goes_on(provider, compress):
+    write(provider.folder / "a.tif", np.full((32, 32), 7, "uint16"), tiled=True, compress=compress)
+
+    def check():
+        assert (read(provider, "a.tif", range(9), range(9), timeout_s=2, patience_s=0.1)[1] == 7).all()
+
+    check()
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+    check()

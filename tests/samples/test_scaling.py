@@ -33,3 +33,11 @@ def test_published_scalings(dataset):
     for key in ("s2", "s1"):
         deviation, mean = torch.std_mean(series[key], (0, 1, 3, 4))
         assert mean.abs().max() < 0.02 and (deviation - 1).abs().max() < 0.02
+
+
+@pytest.mark.parametrize("convert", [np.array, torch.tensor])
+def test_scaling_leaves_its_argument_alone(convert):
+    stored = convert(np.full((2, 1, 1), -1000, "float32"))
+    for scale in (PRESETS["glfcr"].radar, PRESETS["glfcr"].optical):
+        scale(stored)
+        assert (stored == -1000).all()

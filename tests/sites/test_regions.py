@@ -13,7 +13,7 @@ from sen12builder.grid import transformer
 from sen12builder.sites.mgrs import Tile, tile_at, to_utm
 from sen12builder.sites.placing import place_sites
 from sen12builder.sites.regions import read_regions
-from sen12builder.sites.site import centres, is_safe_id, with_distinct_ids
+from sen12builder.sites.site import centres, features_of, is_safe_id, resolve_id, with_distinct_ids
 
 POINTS = geopandas.GeoDataFrame(
     {"name": ["Köln", "rio"]}, geometry=geopandas.points_from_xy([6.96, -43.2], [50.94, -22.9]), crs=4326
@@ -116,12 +116,13 @@ def test_a_bad_feature_is_named(frame, message):
         ("r.csv", b"lon,lat\n7,5,50,9\n", "line 2 has more cells"),
         ("r.csv", b"name,lon,lat\na,7,5\nTotal,7,5\n", "line 3 looks like a row of totals"),
         ("r.csv", b"a,b\n1,2\n", "no header with longitude"),
-        ("r.csv", "name,lon,lat\nKöln,7,50".encode("cp1252"), "Save it as UTF-8"),
         ("r.geojson", b'{"type": "Point", "coordinates": [1, 2],}', "line 1 column"),
         ("r.geojson", b"[" * 200_000, "does not parse"),
         ("r.geojson", b'{"type": "Polygon", "coordinates": [[[1, 2]]]}', "feature 1 is not valid"),
-        ("r.gpkg", b"not a database", "Cannot read"),
-        ("r.xlsx", b"PK", "not a known kind"),
+        ("r.gpkg", b"not a database", "cannot be read"),
+        ("r.xlsx", b"PK", "no workbook"),
+        ("r.zip", b"PK", "does not parse"),
+        ("r.docx", b"PK", "not a known kind"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -232,3 +233,14 @@ def test_dates_and_lists_are_kept_alike_from_every_format(tmp_path, name):
     frame.to_parquet(tmp_path / "fields.parquet")
     crops = {} if "gpkg" in name else {"crops": '["wheat", "rape"]'}
     assert [feature.properties for feature in read_regions(tmp_path / name)] == [features[0]["properties"] | crops, {}]
+
+
+@pytest.mark.parametrize("draw", [None, 5])
+def test_every_feature_of_a_cell_is_kept_whatever_their_order(draw):
+    shape = shapely.box(15, -10, 35, 10) if draw else shapely.Point(5.01, 45.01).buffer(1e-4)
+    fields = of(*[shape] * 4, name=["c", "a", "b", "b"], crop=["rye", "oat", "pea", "pea"])
+    made = sites(fields, draw=draw)
+    assert made == sites(fields[::-1], draw=draw) and len(made) == (draw or 1)
+    features = features_of(made[0].name, made[0].properties)
+    assert [(one["name"], one["crop"]) for one in features] == [("a", "oat"), ("b", "pea"), ("c", "rye")]
+    assert resolve_id("c", {made[0].id: made[0].names}) == made[0].id

@@ -26,9 +26,10 @@ def test_a_box_keeps_its_ground_however_it_is_written_or_cut(box):
     [
         ([-180, 180, 180, -180, -180], [-180, 180, 180, -180, -180]),
         ([179, 180, -180, -179, 179], [179, 180, 180, 181, 179]),
+        ([179, 180, -180, -179, -180, 180, 179], [179, 180, 180, 181, 180, 180, 179]),
         ([0, 120, -120, 0], [0, 120, -120, 0]),
     ],
-    ids=["round the globe", "with vertices on both sides", "round a pole"],
+    ids=["round the globe", "with vertices on both sides", "there and back", "round a pole"],
 )
 def test_rings_that_touch_or_span_the_antimeridian(longitudes, expected):
     ring = np.column_stack([longitudes, np.zeros(len(longitudes))])

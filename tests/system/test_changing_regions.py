@@ -9,6 +9,7 @@ from helpers import COMMAND, QUICK, assert_whole, build, build_arguments, files_
 from sen12builder.errors import InputError
 from sen12builder.pipeline.options import read_arguments
 from sen12builder.pipeline.request import resolve
+from sen12builder.samples.sites import choose_sites
 from sen12builder.support.progress import Progress
 
 
@@ -101,3 +102,15 @@ def test_splits_are_carried_over_from_another_dataset(stocked, tmp_path, undistu
     build(stocked, tmp_path, stocked.places[1:4], seed=5, splits_like=undisturbed)
     build(stocked, tmp_path)
     assert dict(sen12builder.open(tmp_path / "out").sites.split) == theirs
+
+
+def test_features_that_share_a_site_can_each_be_found(stocked, tmp_path):
+    place = stocked.places[0]
+    rows = [f"{name},{place.lon},{place.lat},{crop},{year}" for name, crop, year in (("", "oat", 1), ("", "rye", 2))]
+    (tmp_path / "r.csv").write_text("\n".join(["name,lon,lat,crop,year", *rows]))
+    arguments = build_arguments(stocked, tmp_path, tmp_path / "out", regions=tmp_path / "r.csv")
+    assert "Several features share a site in 1 case" in run(*arguments)
+    sites = sen12builder.open(tmp_path / "out").index.sites
+    assert choose_sites(sites, "all", {"crop": "rye", "year": 2}).all()
+    with pytest.raises(InputError, match="removed all"):
+        choose_sites(sites, "all", {"crop": "rye", "year": 1})

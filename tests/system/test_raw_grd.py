@@ -1,15 +1,21 @@
+import gzip
+import warnings
 from datetime import timedelta
 
 import numpy as np
 import pytest
+import rasterio
 from scipy import ndimage
 
 import sen12builder
-from grd_simulator import INCIDENCE, SIDE_PX, Pass, add_dem, write_geoid
-from helpers import build
+from grd_simulator import GEOID_METRES, INCIDENCE, SIDE_PX, Pass, add_dem, write_geoid
+from helpers import SHARED, build, needs_shared
 from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder.errors import InputError
 from sen12builder.grd import terrain
+from sen12builder.grd.annotation import parse_product
+from sen12builder.grd.geometry import earth_centred
+from sen12builder.grid import Grid, transformer
 from simulated import START, Place
 
 BETA0 = np.array([0.2, 0.01])[:, None, None]
@@ -121,3 +127,45 @@ def test_without_a_geoid_it_says_how_to_get_one(provider, tmp_path, monkeypatch)
         with pytest.raises(InputError, match=message):
             build(provider, tmp_path, [Place("a", 2, 45)], radar="grd", geoid=geoid)
     assert not provider.log
+
+
+@needs_shared
+def test_a_real_product_of_2026_across_the_antimeridian(provider, tmp_path):
+    place, height = with_optical(provider, Place("a", 180, 51.6, dates=1)), 300
+    tiles = [Grid(4326, west, 51.7, 360, 720, 1 / 3600, 1 / 3600) for west in (179.9, -180)]
+    for number, tile in enumerate(tiles):
+        item = provider.archive.add_item(f"DEM{number}", "cop-dem-glo-30", tile, START)
+        provider.archive.add_file(item, "height", np.full(tile.shape, height, "float32"), tile)
+    Pass(place.grid, ascending=False).add_to(provider.archive, START, even())
+    item = provider.archive.items[-1]
+    ring = [[176.7, 50.9], [-179.3, 50.6], [-179.3, 52.3], [176.7, 52.6], [176.7, 50.9]]
+    item["geometry"] = {"type": "Polygon", "coordinates": [ring]}
+    folder = provider.folder / item["id"]
+    for xml in folder.rglob("*.xml"):
+        real = SHARED / f"data/s1-grd-annotation/S1A_20260606_antimeridian/{xml.name}.gz"
+        xml.write_bytes(gzip.decompress(real.read_bytes()))
+
+    geometry = parse_product((folder / "annotation/iw-vv.xml").read_bytes())
+    targets = [(30, 8), (20, 55)]
+    x, y = place.grid.x[[8, 55]], place.grid.y[[30, 20]]
+    lon, lat = transformer(place.grid.epsg, 4326).transform(x, y)
+    lines, pixels, _ = geometry.locate(earth_centred(lon, lat, height + GEOID_METRES))
+    rows, columns = np.indices((400, 400))
+    top, left = int(lines[0]) - 200, int(pixels[0]) - 200
+    spots = sum(
+        np.exp(-((rows + top - n) ** 2 + (columns + left - m) ** 2) / 2) for n, m in zip(lines, pixels, strict=True)
+    )
+    layout = {"tiled": True, "sparse_ok": True, "compress": "deflate", "dtype": "uint16", "crs": 4326}
+    for pol in ("vv", "vh"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            rasterio.open(folder / f"{pol}.tiff", "w", "GTiff", *geometry.shape[::-1], 1, **layout) as file,
+        ):
+            file.write(np.sqrt(200**2 + 9000**2 * spots), 1, window=((top, top + 400), (left, left + 400)))
+    site = built(provider, tmp_path, place)
+    image = 10 ** (site.s1.values[0, 0] / 10)
+    assert lon[0] > 0 > lon[1] and np.isfinite(image).all() and not site.s1_terrain.any()
+    for row, column in targets:
+        near = image[row - 4 : row + 5, column - 4 : column + 5]
+        assert ndimage.center_of_mass(near) == pytest.approx((4, 4), abs=0.1)
+    assert np.ptp(site.s1.values[0, 0, 45:]) < 0.2

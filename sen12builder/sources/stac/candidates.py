@@ -1,7 +1,7 @@
 """Groups the scenes that a search found into the overpasses that cover a site. Pure: no pixel is read here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -41,6 +41,26 @@ class Candidates:
             optical=tuple(overpass for overpass in self.optical if overpass not in dropped),
             radar=tuple(overpass for overpass in self.radar if overpass not in dropped),
             left_out=(*self.left_out, *dropped.values()),
+        )
+
+    @property
+    def scenes(self) -> Iterator[Scene]:
+        """All that its files belong to."""
+        for overpass in (*self.optical, *self.radar):
+            yield from (*overpass.scenes, *overpass.twins)
+        yield from self.terrain
+
+    def with_addresses(self, hrefs: Mapping[tuple[str, str], dict[str, str]]) -> Self:
+        """These candidates, with other addresses for some scenes, by their collection and id."""
+
+        def scenes(old: Iterable[Scene]) -> tuple[Scene, ...]:
+            return tuple(replace(scene, hrefs=hrefs.get((scene.collection, scene.id), scene.hrefs)) for scene in old)
+
+        def overpasses(old: Iterable[Overpass]) -> tuple[Overpass, ...]:
+            return tuple(Overpass(scenes(overpass.scenes), scenes(overpass.twins)) for overpass in old)
+
+        return replace(
+            self, optical=overpasses(self.optical), radar=overpasses(self.radar), terrain=scenes(self.terrain)
         )
 
     @property

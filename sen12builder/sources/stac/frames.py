@@ -8,12 +8,12 @@ from sen12builder.bands import CONTEXT_BANDS, Array
 from sen12builder.catalog.reasons import Reason, UnusableError
 from sen12builder.catalog.scene import Overpass, Scene
 from sen12builder.grd.reading import GrdReader
+from sen12builder.imaging import validity
 from sen12builder.masks.context import context_margin, stored_context
 from sen12builder.read.frames import Frame, Reader
 from sen12builder.sources.assembly import PreparedFrame, SiteAssembler, Twin
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.store.frames import Acquisition, OpticalFrame, RadarFrame
-from sen12builder.store.statistics import scl_cloud_share
 from sen12builder.support import runtime
 
 MAX_SHARE_WITHOUT_TWIN = 0.01
@@ -35,7 +35,7 @@ class FrameReader:
     async def cloud_share(self, overpass: Overpass) -> float:
         """The share of the site that SCL calls hidden. SCL is a two-hundredth of a date's bytes."""
         frame = await self._reader.optical(overpass.level("l2a"), ["SCL"], self._grid)
-        return await runtime.compute(scl_cloud_share, frame.pixels[0])
+        return await runtime.compute(validity.hidden_share, frame.pixels[0])
 
     async def optical(self, overpass: Overpass) -> PreparedFrame:
         """A date, with all that its masking needs."""
@@ -50,7 +50,8 @@ class FrameReader:
         if self._source.reads_l1c_twins:
             reads["twin"] = read(overpass.twins, self._source.masker.bands, self._grid)
         if margin := context_margin(self._grid.width):
-            reads["context"] = read(overpass.scenes, CONTEXT_BANDS, self._grid.padded(margin), margin)
+            layers = [*CONTEXT_BANDS, "SCL"] if self._recipe.product == "l2a" else CONTEXT_BANDS
+            reads["context"] = read(overpass.scenes, layers, self._grid.padded(margin), margin)
         frames = dict(zip(reads, await runtime.together(reads.values()), strict=True))
         return await runtime.compute(self._prepare_optical, overpass, frames)
 
@@ -72,18 +73,22 @@ class FrameReader:
         own = frames["own"]
         twin = frames.get("twin")
         context = frames.get("context")
-        self._require_coverage(own.valid)
-        if twin and (own.valid & ~twin.valid).mean() > MAX_SHARE_WITHOUT_TWIN:
-            raise UnusableError(Reason.NO_L1C_TWIN, "the twin does not cover the frame")
         scl = self._scl(frames)
+        pixels = own.pixels[: len(self._recipe.bands)]
+        valid = own.valid
+        if "scl" in frames:
+            valid = validity.settle_optical(pixels, self._recipe.bands, scl, is_l2a=False)
+        self._require_coverage(valid)
+        if twin and (valid & ~twin.valid).mean() > MAX_SHARE_WITHOUT_TWIN:
+            raise UnusableError(Reason.NO_L1C_TWIN, "the twin does not cover the frame")
         if scl is None and self._source.masker.detector is None:
             raise UnusableError(Reason.NO_L2A_TWIN, "the masker scl needs one")
         frame = OpticalFrame(
             acquisition_of(overpass, own.sources),
-            own.pixels[: len(self._recipe.bands)],
-            own.valid,
+            pixels,
+            valid,
             scl=scl,
-            context=stored_context(context.pixels) if context else None,
+            context=stored_context(context.pixels[: len(CONTEXT_BANDS)]) if context else None,
         )
         return self._assembler.prepare_optical(frame, self._as_twin(twin) if twin else None)
 

@@ -3,13 +3,20 @@
 import asyncio
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
+import shapely
+
+from sen12builder.catalog.profile import Product
 from sen12builder.catalog.provider import Provider
-from sen12builder.catalog.scene import Found
-from sen12builder.errors import InputError, RefusedError, UnavailableError
+from sen12builder.catalog.scene import Found, Scene
+from sen12builder.errors import InputError, RefusedError, SourceLostError, UnavailableError
+from sen12builder.grid import Grid
+from sen12builder.net.addresses import is_local
+from sen12builder.read.frames import Reader
 from sen12builder.recipe import Recipe
 from sen12builder.sources.stac.candidates import Candidates, candidates_among
 from sen12builder.sources.stac.frozen import frozen_candidates
@@ -32,8 +39,10 @@ async def find_prospect(
 ) -> Prospect:
     """What a site could hold, given its history."""
     recipe = source.recipe
+    history = replace(history, found=await _with_current_addresses(history.found, providers, search.box))
     if source.frozen:
         found = await asyncio.to_thread(frozen_candidates, source.frozen, search.id)
+        found = await _with_current_addresses(found, providers, search.box)
         return await runtime.compute(joined, history, [found], NO_DAYS, recipe)
 
     settled = history.state.searched
@@ -105,13 +114,45 @@ async def _find(source: StacSource, search: SiteSearch, providers: Mapping[str, 
         if product == "dem":
             return await providers[product].find(product, _with_terrain(search.box), None)
         period = (start - gap, stop + gap) if product == recipe.radar else (start, stop)
-        return await providers[product].find(product, search.box, period)
+        found = await providers[product].find(product, search.box, period)
+        return await _with_sure_footprints(found, Reader(providers), search.site.grid)
 
     answers = await runtime.together(map(find, providers))
     found = dict(zip(providers, answers, strict=True))
     grid = search.site.grid
     candidates = await runtime.compute(candidates_among, found, grid, recipe, need_twins=source.reads_l1c_twins)
     return replace(candidates, searched=days.within(Days.settled_by(recipe, source.today)))
+
+
+async def _with_sure_footprints(found: Found, reader: Reader, site: Grid) -> Found:
+    """A scene whose footprint is vague, and may lie over the site, takes the outline of its first file."""
+    if not any(scene.footprint_is_vague for scene in found.scenes):
+        return found
+    area = shapely.Polygon(site.outline())
+
+    async def located(scene: Scene) -> Scene:
+        if scene.footprint_is_vague and not scene.within(area).footprint.is_empty:
+            # Its loss is counted when its pixels are read.
+            with suppress(SourceLostError):
+                raster = await reader.open(scene, next(iter(scene.hrefs)))
+                if raster.header.grid:
+                    return replace(scene, footprint=shapely.Polygon(raster.header.grid.outline()))
+        return scene
+
+    return replace(found, scenes=tuple(await runtime.together(map(located, found.scenes))))
+
+
+async def _with_current_addresses(found: Candidates, providers: Mapping[str, Provider], box: Box) -> Candidates:
+    """A dataset keeps no address's query or password. A static catalog may need them, and still has them."""
+    current: dict[tuple[str, str], dict[str, str]] = {}
+    for product in {scene.product for scene in found.scenes if not all(map(is_local, scene.hrefs.values()))}:
+        provider = providers.get(product)
+        if provider and provider.profile.is_static:
+            # Addresses that need no signature work without their catalog.
+            with suppress(InputError, RefusedError):
+                listed = await provider.find(cast(Product, product), _with_terrain(box), None)
+                current |= {(scene.collection, scene.id): scene.hrefs for scene in listed.scenes}
+    return found.with_addresses(current) if current else found
 
 
 def _with_terrain(box: Box) -> Box:

@@ -18,7 +18,6 @@ from sen12builder.sources.stac.frames import FrameReader
 from sen12builder.sources.stac.prospect import Prospect
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.store.reader import SiteReader
-from sen12builder.store.statistics import scl_cloud_share
 from sen12builder.support import runtime
 
 T = TypeVar("T")
@@ -77,13 +76,18 @@ class SeriesReader:
                 continue
             plan = pairing.choose(usable, self._recipe, self._cloud)
             await runtime.together([self._add(plan.optical, self._optical), self._add(plan.radar, self._radar)])
-            if not self._dropped:
+            # A date's bands may show defects that its SCL did not.
+            if not self._dropped and self._is_settled(plan, usable):
                 return Series(usable, plan if plan.has_both_sensors else None, self._slots)
 
     async def revisit(self, plan: pairing.Plan) -> None:
         """Have the assembler look at the stored frames that it needs, with any twins fetched again."""
         date_in = {self._slots[date]: date for date in plan.optical}
         await self._assembler.revisit(plan.timeline(self._slots), lambda slot: self._frames.twin(date_in[slot]))
+
+    def _is_settled(self, plan: pairing.Plan, usable: Candidates) -> bool:
+        windows = pairing.ranked_windows(usable, self._recipe) if self._recipe.window_days else []
+        return not self._dates_to_look_at(windows) and pairing.choose(usable, self._recipe, self._cloud) == plan
 
     async def _optical(self, date: Overpass) -> PreparedFrame:
         if self._damaged and (frame := await self._salvage(date, self._damaged.optical)):
@@ -115,8 +119,7 @@ class SeriesReader:
 
     async def _look_at_clouds(self, windows: Sequence[Sequence[Overpass]]) -> None:
         """Read the SCL of each window's dates, up to its first clear one. A lone date is kept anyway."""
-        with_a_choice = [window for window in windows if len(window) > 1]
-        while undecided := [date for date in map(self._next_to_look_at, with_a_choice) if date]:
+        while undecided := self._dates_to_look_at(windows):
             ahead = self._ahead * SCL_READS_PER_FRAME
             async with aclosing(self._usable(undecided, self._cloud_share, ahead)) as shares:
                 async for date, share in shares:
@@ -124,8 +127,12 @@ class SeriesReader:
 
     async def _cloud_share(self, date: Overpass) -> float:
         if self._damaged and (frame := await self._salvage(date, self._damaged.optical)):
-            return 1 if frame.scl is None else scl_cloud_share(frame.scl)
+            return 1 if frame.scl_cloud is None else frame.scl_cloud
         return await self._frames.cloud_share(date)
+
+    def _dates_to_look_at(self, windows: Sequence[Sequence[Overpass]]) -> list[Overpass]:
+        with_a_choice = (window for window in windows if len(window) > 1)
+        return [date for date in map(self._next_to_look_at, with_a_choice) if date]
 
     def _next_to_look_at(self, window: Sequence[Overpass]) -> Overpass | None:
         for date in window:
@@ -141,6 +148,8 @@ class SeriesReader:
         async with aclosing(self._usable(unread, read, self._ahead)) as frames:
             async for overpass, frame in frames:
                 self._slots[overpass] = await asyncio.to_thread(self._assembler.add, frame)
+                if (share := frame.encoded.facts.scl_cloud) is not None:
+                    self._cloud[overpass] = share
 
     async def _usable(
         self, overpasses: Iterable[Overpass], read: Callable[[Overpass], Awaitable[T]], ahead: int

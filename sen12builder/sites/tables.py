@@ -1,0 +1,253 @@
+"""Reads features from the rows of a table, in text or in a spreadsheet."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import shapely
+
+from sen12builder.errors import InputError
+from sen12builder.sites import coordinates
+from sen12builder.sites.columns import Columns, find_columns
+from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis, plain_number
+from sen12builder.sites.raw import RawFeature
+
+HEADER_WITHIN_ROWS = 20
+_SEPARATORS = ",;\t|"
+# A polygon in WKT is far longer than the csv module's own limit.
+_MAX_CELL_CHARACTERS = 2**30
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:(?P<mark>[.,])\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_WKT = re.compile(r"\b(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?[ZM ]*\(", re.IGNORECASE)
+_WIDEST_DEGREES = 360
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row's cells. A text file's `lines` are those that it was read from."""
+
+    label: str
+    cells: list[Any]
+    lines: Sequence[str] = ()
+
+
+class Table:
+    """A header, and the rows below it. A text file has a `separator`."""
+
+    def __init__(self, names: Sequence[str], columns: Columns, rows: Iterable[Row], separator: str = "") -> None:
+        self._names = names
+        self._columns = columns
+        self._separator = separator
+        header = [name.lower() for name in names]
+        self._rows = [row for row in rows if _is_filled(row.cells) and _lower_texts(row.cells) != header]
+        self._decimal_mark = _decimal_mark(self._rows)
+        self._systems: dict[str, Any] = {}
+
+    @classmethod
+    def of_text(cls, text: str) -> "Table | None":
+        """The table in a text, if it has one that names places. Titles may stand above its header."""
+        csv.field_size_limit(_MAX_CELL_CHARACTERS)
+        lines = io.StringIO(text, newline="").readlines()
+        for number, line in enumerate(lines[:HEADER_WITHIN_ROWS]):
+            # The separator that parts a line most often is its own.
+            splits = {separator: next(_records([line], separator)) for separator in _SEPARATORS}
+            for separator in sorted(splits, key=lambda separator: -len(splits[separator])):
+                names = [name.strip() for name in splits[separator]]
+                if columns := find_columns(names):
+                    return cls(names, columns, _text_rows(lines, number + 1, separator), separator)
+        return None
+
+    @classmethod
+    def of_sheet(cls, sheet: Sequence[Sequence[Any]]) -> "Table | None":
+        """The same for the cells of a spreadsheet."""
+        for number, cells in enumerate(sheet[:HEADER_WITHIN_ROWS]):
+            names = [str(_cell(cell)) for cell in cells]
+            if columns := find_columns(names):
+                below = enumerate(sheet[number + 1 :], number + 2)
+                return cls(names, columns, (Row(f"row {n}", list(map(_cell, cells))) for n, cells in below))
+        return None
+
+    def features(self) -> Iterator[RawFeature]:
+        """One for each row."""
+        for row in self._rows:
+            self._require_one_row(row)
+            try:
+                feature = self._feature(row)
+            except InputError as error:
+                if "".join(row.lines).count('"') % 2 and len(row.cells) < len(self._names):
+                    raise self._unclosed_quote(row) from None
+                raise InputError(f"{row.label}: {error}") from None
+            if row is self._rows[-1] and {"total", "sum"} & set(_lower_texts(row.cells)):
+                raise InputError(
+                    f"{row.label} looks like a row of totals, not a place. Remove it, or rename the place."
+                )
+            yield feature
+
+    def _require_one_row(self, row: Row) -> None:
+        if len(row.lines) > 1 and sum(map(self._looks_like_a_row, row.lines)) > 1:
+            raise self._unclosed_quote(row)
+        if self._separator and _is_filled(row.cells[len(self._names) :]):
+            raise InputError(f"{row.label} has more cells than the header. Quote any that hold {self._separator!r}.")
+
+    def _looks_like_a_row(self, line: str) -> bool:
+        """Whether a line has a place of its own, if its quotes count for nothing."""
+        if self._columns.shape is not None:
+            return self._separator in line and bool(_WKT.search(line))
+        cells = line.replace('"', "").split(self._separator)
+        with_digits = sum(bool(re.match(r"\W*[NSEW]? ?\d", cell)) for cell in cells)
+        return len(cells) > max(own.column for own in self._columns.coordinates.values()) and with_digits >= len(AXES)
+
+    @staticmethod
+    def _unclosed_quote(row: Row) -> InputError:
+        return InputError(f'{row.label} opens a quote (") that it does not close. Close or remove it.')
+
+    def _feature(self, row: Row) -> RawFeature:
+        cells = row.cells + [""] * (len(self._names) - len(row.cells))
+        columns = self._columns
+        crs = None if columns.crs is None else self._crs(cells[columns.crs])
+        if columns.shape is not None:
+            geometry, stated_crs = self._shape(cells[columns.shape])
+            return RawFeature(row.label, geometry, self._properties(cells, {columns.shape}), stated_crs or crs)
+        place = {own.column for own in columns.coordinates.values()}
+        if crs is not None and crs.is_projected:
+            if columns.is_planar or any(abs(plain_number(cells[column]) or 0) > _WIDEST_DEGREES for column in place):
+                point = shapely.Point([self._metres(cells, axis) for axis in AXES])
+                # They stay among the properties, where a `size` beside them makes them a site's corner.
+                return RawFeature(row.label, point, self._properties(cells, set()), crs)
+            # The system is that of other columns.
+            crs = None
+        point = shapely.Point([self._degrees(cells, axis) for axis in AXES])
+        return RawFeature(row.label, point, self._properties(cells, place if columns.crs is None else set()), crs)
+
+    def _crs(self, cell: Any) -> Any:
+        from pyproj import CRS
+        from pyproj.exceptions import CRSError
+
+        text = str(cell).removesuffix(".0")
+        if text and text not in self._systems:
+            try:
+                self._systems[text] = CRS.from_user_input(int(text) if text.isdecimal() else text)
+            except CRSError:
+                raise InputError(f"its CRS, {text!r}, is not known. Give an EPSG code, such as 32631.") from None
+        return self._systems.get(text)
+
+    def _shape(self, cell: Any) -> tuple[Any, Any]:
+        """A geometry in WKT or GeoJSON, and the CRS that PostGIS writes before it."""
+        srid, _, text = str(cell).rpartition(";")
+        parse = shapely.from_geojson if text.startswith("{") else shapely.from_wkt
+        geometry = parse(text, on_invalid="ignore")
+        if geometry is None:
+            raise InputError(f"{text[:40]!r} is not a geometry. Write WKT, such as POINT (6.96 50.94), in quotes.")
+        return geometry, self._crs(srid.upper().removeprefix("SRID="))
+
+    def _metres(self, cells: Sequence[Any], axis: Axis) -> float:
+        column = self._columns.coordinates[axis].column
+        try:
+            return coordinates.metres(cells[column])
+        except InputError as error:
+            raise InputError(f"{self._names[column]} {error}") from None
+
+    def _degrees(self, cells: Sequence[Any], axis: Axis) -> float:
+        own = self._columns.coordinates[axis]
+        try:
+            number, sign = coordinates.degrees(cells[own.column], axis)
+            if plain_number(cells[own.column]) is not None:
+                number = self._with_minutes(number, cells, axis)
+            if sign := self._hemisphere(cells, axis) or sign:
+                return coordinates.in_hemisphere(number, sign)
+            if own.sign < 0 and number < 0:
+                raise InputError(f"is {number:g}, a minus on top of its name's hemisphere. Remove one of the two.")
+            return own.sign * number
+        except InputError as error:
+            raise InputError(f"{self._names[own.column]} {error}") from None
+
+    def _with_minutes(self, number: float, cells: Sequence[Any], axis: Axis) -> float:
+        own = self._columns.coordinates[axis]
+        if own.has_packed_minutes:
+            raise InputError(f"is {number:g}, with minutes in it by its name. Write it as 47°18'30\", or as decimals.")
+        if not number.is_integer():
+            return number
+        if own.minutes is None and any(plain_number(cells[column]) for column in self._columns.loose_minutes):
+            raise InputError("is whole, beside minutes of no axis. Name those columns 'lat_min' and 'lon_min'.")
+        parts = [cells[column] if column is not None else "" for column in (own.minutes, own.seconds)]
+        numbers = [plain_number(str(part).rstrip("'\"") or 0) for part in parts]
+        if None in numbers:
+            raise InputError(f"has the minutes and seconds {parts}, which are not numbers. Correct them.")
+        return coordinates.with_minutes(number, *numbers)
+
+    def _hemisphere(self, cells: Sequence[Any], axis: Axis) -> int | None:
+        """The sign that a column of hemispheres gives this axis."""
+        for column in self._columns.hemispheres:
+            text = str(cells[column]).lower().strip("° .")
+            if text == "o":
+                raise InputError("is beside the hemisphere O, which is east or west by the language. Write E or W.")
+            words = list(text) if re.fullmatch("[ns][ew]", text) else re.findall("[a-z]+", text)
+            for its_axis, sign in (HEMISPHERES[word] for word in words if word in HEMISPHERES):
+                if its_axis == axis:
+                    return sign
+        return None
+
+    def _properties(self, cells: Sequence[Any], left_out: set[int]) -> dict[str, Any]:
+        return {
+            name: cell if name.lower() == "name" else self._typed(cell)
+            for column, (name, cell) in enumerate(zip(self._names, cells, strict=False))
+            if name and cell != "" and column not in left_out
+        }
+
+    def _typed(self, cell: Any) -> Any:
+        """Plain numbers become numbers, for filters. A code such as 007 stays as it was typed."""
+        number = _NUMBER.fullmatch(cell) if isinstance(cell, str) else None
+        if number is None:
+            return cell
+        mark = number["mark"]
+        if mark is None:
+            return int(cell)
+        if _MAYBE_THOUSANDS.fullmatch(cell) and mark != self._decimal_mark:
+            if self._decimal_mark:
+                return int(cell.replace(mark, ""))
+            if mark == ",":
+                return cell
+        return float(cell.replace(",", "."))
+
+
+def _records(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _text_rows(lines: Sequence[str], first: int, separator: str) -> Iterator[Row]:
+    records = _records(itertools.islice(lines, first, None), separator)
+    start = first
+    for cells in records:
+        stop = first + records.line_num
+        yield Row(f"line {start + 1}", [cell.strip() for cell in cells], lines[start:stop])
+        start = stop
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet holds every number as a float."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.strip() if isinstance(value, str) else value
+
+
+def _is_filled(cells: Sequence[Any]) -> bool:
+    return any(cell != "" for cell in cells)
+
+
+def _lower_texts(cells: Sequence[Any]) -> list[str]:
+    return [str(cell).lower() for cell in cells]
+
+
+def _decimal_mark(rows: Sequence[Row]) -> str | None:
+    """The one that a table uses, if its numbers show just one."""
+    marks = set()
+    for row in rows:
+        for cell in row.cells:
+            number = _NUMBER.fullmatch(cell) if isinstance(cell, str) else None
+            if number and number["mark"] and not _MAYBE_THOUSANDS.fullmatch(cell):
+                marks.add(number["mark"])
+    return marks.pop() if len(marks) == 1 else None

@@ -1,0 +1,42 @@
+"""Days as people write them."""
+
+import calendar
+import re
+from contextlib import suppress
+from datetime import date, datetime
+
+from sen12builder.errors import InputError
+
+_YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.])(\d{1,2})(?:\2(\d{1,2}))?)?")
+
+
+def first_day(value: object) -> date:
+    """A day, or the first of a month or a year."""
+    return _days(value)[0]
+
+
+def last_day(value: object) -> date:
+    """A day, or the last of a month or a year."""
+    return _days(value)[1]
+
+
+def _days(value: object) -> tuple[date, date]:
+    if isinstance(value, date):
+        day = value.date() if isinstance(value, datetime) else value
+        return day, day
+    # TOML reads 2023.10 as a number, which is then January.
+    text = "" if isinstance(value, float) else str(value).strip()
+    with suppress(ValueError):
+        parts = _YEAR_FIRST.fullmatch(text)
+        if parts is None:
+            return date.fromisoformat(text), date.fromisoformat(text)
+        year = int(parts[1])
+        if parts[3] is None:
+            return date(year, 1, 1), date(year, 12, 31)
+        month = int(parts[3])
+        if parts[4] is None:
+            _, length = calendar.monthrange(year, month)
+            return date(year, month, 1), date(year, month, length)
+        day = date(year, month, int(parts[4]))
+        return day, day
+    raise InputError(f"{value!r} is not a day. Write it as YYYY-MM-DD, or give a month or a year, such as 2023-01.")
