@@ -123,7 +123,7 @@ def _fill_seen_gaps(pixels: Array, bands: Sequence[str], scl: Array | None, gaps
     patches, _ = ndimage.label(gaps | absent)
     patch = patches[gaps]
     limit = np.where(_reaches_the_rim(patches)[patch], DARK, DIM)
-    looks_dark = _darkest_neighbours(spectra, bands) < limit
+    looks_dark = (_darkest_neighbours(spectra, bands) < limit) & (_like_nearest_ground(pixels, gaps) < DIM)
     if scl is not None:
         looks_dark |= _SCL_IS_DARK.take(scl[gaps])
     # A patch is judged as a whole, because a coarse pixel on its shore also holds bright ground.
@@ -144,6 +144,18 @@ def _darkest_neighbours(spectra: Array, bands: Sequence[str]) -> Array:
     below = _carried_over_zeros(by_wavelength)
     above = _carried_over_zeros(by_wavelength[::-1])[::-1]
     return np.asarray(np.where(by_wavelength == 0, np.minimum(below, above), 0).max(0))
+
+
+def _like_nearest_ground(pixels: Array, gaps: Array) -> Array:
+    """What the brightest zero of each gap would be by the nearest whole spectrum, dimmed as the other bands are."""
+    from scipy import ndimage
+
+    rows, columns = ndimage.distance_transform_edt(pixels.min(0) == 0, return_distances=False, return_indices=True)
+    nearest = pixels[:, rows[gaps], columns[gaps]]
+    spectra = pixels[:, gaps]
+    zeros = spectra == 0
+    dimming = spectra.sum(0) / (nearest * ~zeros).sum(0).clip(1)
+    return np.asarray((nearest * zeros).max(0) * dimming)
 
 
 def _carried_over_zeros(spectra: Array) -> Array:
