@@ -5,6 +5,7 @@ import re
 from typing import Any, Literal
 
 from sen12builder.errors import InputError
+from sen12builder.sites.numbers import MINUS_SIGNS, is_ambiguous, plain_number, typed
 
 Axis = Literal["lon", "lat"]
 AXES: tuple[Axis, Axis] = ("lon", "lat")
@@ -26,25 +27,13 @@ _ANGLE = re.compile(
     rf"(?:(?:(?<={_MINUTE_MARK})|[ :]) ?(?P<seconds>{_NUMBER}) ?{_SECOND_MARK}?)?)?"
     r" ?(?P<after>[a-z]*)"
 )
-_MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
-# In metres, 500,123 could be either five hundred or five hundred thousand.
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-
-
-def plain_number(cell: Any) -> float | None:
-    """The number in a cell, with either decimal mark, or None if it holds anything else."""
-    try:
-        number = float(str(cell).translate(_MINUS_SIGNS).replace(",", "."))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
 
 
 def degrees(cell: Any, axis: Axis) -> tuple[float, int | None]:
     """Signed degrees, and the sign of the hemisphere if the cell names one."""
     if (number := plain_number(cell)) is not None:
         return number, None
-    parts = _ANGLE.fullmatch(" ".join(str(cell).translate(_MINUS_SIGNS).lower().split()))
+    parts = _ANGLE.fullmatch(" ".join(str(cell).translate(MINUS_SIGNS).lower().split()))
     word = parts["before"] + parts["after"] if parts else ""
     if parts is None or (word and word not in HEMISPHERES):
         raise InputError(f"is {cell!r}. Write degrees, such as -3.25 or 3°15'W, or remove the line.")
@@ -83,7 +72,9 @@ def in_hemisphere(number: float, sign: int) -> float:
 
 def metres(cell: Any) -> float:
     """A coordinate in a projected system."""
-    number = plain_number(cell)
-    if number is None or (isinstance(cell, str) and _MAYBE_THOUSANDS.fullmatch(cell)):
-        raise InputError(f"is {cell!r}. Write a number with no mark between thousands, such as 500020.")
+    if is_ambiguous(cell):
+        raise InputError(f"is {cell!r}, which could be thousands. Write it with no mark between those.")
+    number = plain_number(typed(cell, None))
+    if number is None:
+        raise InputError(f"is {cell!r}. Write a number, such as 500020, or remove the line.")
     return number

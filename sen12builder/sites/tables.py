@@ -13,15 +13,14 @@ import shapely
 from sen12builder.errors import InputError
 from sen12builder.sites import coordinates
 from sen12builder.sites.columns import Columns, find_columns
-from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis, plain_number
+from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis
+from sen12builder.sites.numbers import decimal_mark, plain_number, typed
 from sen12builder.sites.raw import RawFeature
 
 HEADER_WITHIN_ROWS = 20
 _SEPARATORS = ",;\t|"
 # A polygon in WKT is far longer than the csv module's own limit.
 _MAX_CELL_CHARACTERS = 2**30
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:(?P<mark>[.,])\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _WKT = re.compile(r"\b(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?[ZM ]*\(", re.IGNORECASE)
 _WIDEST_DEGREES = 360
 
@@ -44,7 +43,7 @@ class Table:
         self._separator = separator
         header = [name.lower() for name in names]
         self._rows = [row for row in rows if _is_filled(row.cells) and _lower_texts(row.cells) != header]
-        self._decimal_mark = _decimal_mark(self._rows)
+        self._decimal_mark = decimal_mark(cell for row in self._rows for cell in row.cells)
         self._systems: dict[str, Any] = {}
 
     @classmethod
@@ -193,25 +192,10 @@ class Table:
 
     def _properties(self, cells: Sequence[Any], left_out: set[int]) -> dict[str, Any]:
         return {
-            name: cell if name.lower() == "name" else self._typed(cell)
+            name: cell if name.lower() == "name" else typed(cell, self._decimal_mark)
             for column, (name, cell) in enumerate(zip(self._names, cells, strict=False))
             if name and cell != "" and column not in left_out
         }
-
-    def _typed(self, cell: Any) -> Any:
-        """Plain numbers become numbers, for filters. A code such as 007 stays as it was typed."""
-        number = _NUMBER.fullmatch(cell) if isinstance(cell, str) else None
-        if number is None:
-            return cell
-        mark = number["mark"]
-        if mark is None:
-            return int(cell)
-        if _MAYBE_THOUSANDS.fullmatch(cell) and mark != self._decimal_mark:
-            if self._decimal_mark:
-                return int(cell.replace(mark, ""))
-            if mark == ",":
-                return cell
-        return float(cell.replace(",", "."))
 
 
 def _records(lines: Iterable[str], separator: str) -> Any:
@@ -240,14 +224,3 @@ def _is_filled(cells: Sequence[Any]) -> bool:
 
 def _lower_texts(cells: Sequence[Any]) -> list[str]:
     return [str(cell).lower() for cell in cells]
-
-
-def _decimal_mark(rows: Sequence[Row]) -> str | None:
-    """The one that a table uses, if its numbers show just one."""
-    marks = set()
-    for row in rows:
-        for cell in row.cells:
-            number = _NUMBER.fullmatch(cell) if isinstance(cell, str) else None
-            if number and number["mark"] and not _MAYBE_THOUSANDS.fullmatch(cell):
-                marks.add(number["mark"])
-    return marks.pop() if len(marks) == 1 else None

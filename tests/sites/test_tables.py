@@ -95,7 +95,7 @@ def test_iowa_stays_in_iowa(tmp_path, text):
         ('name,lon,lat\na,1,2\n"b,3,4', "line 3 opens a quote"),
         ('wkt,note\nPOINT (1 2),"open\nPOINT (3 4),x', "line 2 opens a quote"),
         ("x,y\n500020,4000000", "column 'epsg'"),
-        ("x;y;epsg\n500.020;4000000;32615", "between thousands"),
+        ("x;y;epsg\n500.020;4000000;32615", "could be thousands"),
         ("x,y,epsg\n1,2,99", "'99', is not known"),
         ("wkt\nPOINT (1)", "not a geometry"),
     ],
@@ -122,9 +122,9 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, names, encoding, mar
 
 
 def test_numbers_follow_the_tables_own_decimal_mark(tmp_path):
-    (comma,) = read(tmp_path, "lon;lat;a;b;code\n7,5;50;1.234;0,5;007")
-    (point,) = read(tmp_path, 'lon,lat,a,b,code\n7.5,50,"1,234",0.5,007')
-    assert comma.properties == point.properties == {"a": 1234, "b": 0.5, "code": "007"}
+    (comma,) = read(tmp_path, "lon;lat;a;b;c;code\n7,5;50;1.234;0,5;1 200,5;007")
+    (point,) = read(tmp_path, 'lon,lat,a,b,c,code\n7.5,50,"1,234",0.5,"1,200.5",007')
+    assert comma.properties == point.properties == {"a": 1234, "b": 0.5, "c": 1200.5, "code": "007"}
 
 
 def test_a_workbook_and_a_zip_give_what_text_gives(tmp_path):
