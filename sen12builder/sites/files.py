@@ -128,7 +128,7 @@ class RegionsFile:
         try:
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
             for name in (own.name for own in workbook.sheets_metadata if own.visible == SheetVisibleEnum.Visible):
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 self._require_few(sheet.height)
                 if table := Table.of_sheet(sheet.to_python(skip_empty_area=False)):
                     layers[name] = table.features
