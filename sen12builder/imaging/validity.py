@@ -13,10 +13,13 @@ from sen12builder.bands import BAND_METRES, L1C_BANDS, PIXEL_METRES, Array, Scl
 CLIPPED = 32767
 LEAST_CLIPPED = CLIPPED - 1000
 # A 10 m band overflows to 0 in a glare, which the coarser bands show as at least this bright.
-GLARE = 12_000
-# A band that Sen2Cor took below zero has a neighbour darker than this. The second holds where a band could also end.
-DIM = 1000
+GLARE = 20_000
+# A band that Sen2Cor took below zero has a neighbour darker than this: over water or shadow, and over other ground.
+DIM = 700
 DARK = 250
+# And unless all bands darken there, it fades towards its zeros. A band that ends is cut off in full light.
+FADED = 100
+DARKENING = 0.5
 # The bands of one swath end within this distance of each other.
 SWATH_EDGE_PX = 30
 
@@ -119,21 +122,16 @@ def _fill_seen_gaps(pixels: Array, bands: Sequence[str], scl: Array | None, gaps
     zeros = spectra == 0
     is_coarse = np.array([BAND_METRES.get(band) != PIXEL_METRES for band in bands])
     in_glare = (spectra.max(0) >= GLARE) & ~zeros[is_coarse].any(0)
-
-    patches, _ = ndimage.label(gaps | absent)
-    patch = patches[gaps]
-    limit = np.where(_reaches_the_rim(patches)[patch], DARK, DIM)
-    looks_dark = (_darkest_neighbours(spectra, bands) < limit) & (_like_nearest_ground(pixels, gaps) < DIM)
-    if scl is not None:
-        looks_dark |= _SCL_IS_DARK.take(scl[gaps])
+    neighbours = _darkest_neighbours(spectra, bands)
+    looks_dark = np.zeros_like(in_glare) if scl is None else _SCL_IS_DARK.take(scl[gaps]) & (neighbours < DIM)
+    if (undecided := (neighbours < DARK) & ~looks_dark).any():
+        looks_dark |= undecided & _fades_or_darkens(pixels, gaps)
     # A patch is judged as a whole, because a coarse pixel on its shore also holds bright ground.
-    in_dark_patch = (2 * np.bincount(patch, looks_dark | in_glare) > np.bincount(patch))[patch]
-
-    outside, _ = ndimage.label(absent)
-    beyond_swath = _reaches_the_rim(outside)[outside]
-    at_swath_edge = ndimage.maximum_filter(beyond_swath, 2 * SWATH_EDGE_PX + 1)[gaps]
-
-    seen: Array = (in_glare | in_dark_patch) & ~at_swath_edge
+    patches, _ = ndimage.label(gaps)
+    patch = patches[gaps]
+    seen: Array = in_glare | (2 * np.bincount(patch, looks_dark | in_glare) > np.bincount(patch))[patch]
+    if absent.any():
+        seen &= ~ndimage.maximum_filter(_outside(absent), 2 * SWATH_EDGE_PX + 1)[gaps]
     pixels[:, gaps] = np.where(zeros & seen, np.where(in_glare, LEAST_CLIPPED, 1), spectra)
     return seen
 
@@ -146,16 +144,17 @@ def _darkest_neighbours(spectra: Array, bands: Sequence[str]) -> Array:
     return np.asarray(np.where(by_wavelength == 0, np.minimum(below, above), 0).max(0))
 
 
-def _like_nearest_ground(pixels: Array, gaps: Array) -> Array:
-    """What the brightest zero of each gap would be by the nearest whole spectrum, dimmed as the other bands are."""
+def _fades_or_darkens(pixels: Array, gaps: Array) -> Array:
+    """For each gap, whether the nearest whole spectrum is faint where it has zeros, or far brighter where not."""
     from scipy import ndimage
 
     rows, columns = ndimage.distance_transform_edt(pixels.min(0) == 0, return_distances=False, return_indices=True)
     nearest = pixels[:, rows[gaps], columns[gaps]]
     spectra = pixels[:, gaps]
     zeros = spectra == 0
-    dimming = spectra.sum(0) / (nearest * ~zeros).sum(0).clip(1)
-    return np.asarray((nearest * zeros).max(0) * dimming)
+    fades = (nearest * zeros).max(0) < FADED
+    darkens = spectra.sum(0) < DARKENING * (nearest * ~zeros).sum(0)
+    return np.asarray(fades | darkens)
 
 
 def _carried_over_zeros(spectra: Array) -> Array:
@@ -181,11 +180,19 @@ def _border(faint: Array, zeros: Array, absent: Array, *, may_have_border_noise:
     runs = [ndimage.minimum_filter1d(dark, BORDER_RUN_PX, axis, mode="constant") for axis in (0, 1)]
     is_solid = pixels_of(runs[0] | runs[1]) > 0
     is_filled = 2 * pixels_of(zeros) > pixels_of(faint)
-    meets_no_data = pixels_of(absent) > 0
+    meets_no_data = pixels_of(_outside(absent)) > 0
     # Where a patch leaves the image, only the product's age tells border noise from shadow.
     is_along_edge = _reaches_the_rim(patches) & (is_filled | meets_no_data | may_have_border_noise)
     is_wide_hole = is_filled & (pixels_of(zeros) > MAX_ENCLOSED_ZEROS)
     return np.asarray(faint & (is_solid & (is_along_edge | is_wide_hole))[patches])
+
+
+def _outside(absent: Array) -> Array:
+    """The absent pixels that lie beyond a scene's edge, and not in a hole."""
+    from scipy import ndimage
+
+    patches, _ = ndimage.label(absent)
+    return np.asarray(_reaches_the_rim(patches)[patches])
 
 
 def _reaches_the_rim(patches: Array) -> Array:

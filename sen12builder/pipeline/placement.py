@@ -83,7 +83,7 @@ class Placer:
         if shared := [site for site in sites if len(site.names) > 1]:
             self.progress.note(
                 f"Several features share a site in {counted(len(shared), 'case')}, such as {shared[0].id}, which has "
-                f"{len(shared[0].names):,}. Each can be found by its name and filtered by its properties."
+                f"{len(shared[0].names):,}. The index keeps the name and the properties of each."
             )
         first_at: dict[Grid, Site] = {}
         if repeated := [site for site in sites if first_at.setdefault(site.grid, site) is not site]:

@@ -10,10 +10,10 @@ from sen12builder.sites.numbers import MINUS_SIGNS, is_ambiguous, plain_number, 
 Axis = Literal["lon", "lat"]
 AXES: tuple[Axis, Axis] = ("lon", "lat")
 HEMISPHERES: dict[str, tuple[Axis, int]] = {
-    **dict.fromkeys(("n", "north", "northern"), ("lat", 1)),
-    **dict.fromkeys(("s", "south", "southern"), ("lat", -1)),
-    **dict.fromkeys(("e", "east", "eastern"), ("lon", 1)),
-    **dict.fromkeys(("w", "west", "western"), ("lon", -1)),
+    **dict.fromkeys(("n", "north", "northern", "nord", "norte"), ("lat", 1)),
+    **dict.fromkeys(("s", "south", "southern", "sud", "sur", "sul"), ("lat", -1)),
+    **dict.fromkeys(("e", "east", "eastern", "est", "este", "leste", "ost"), ("lon", 1)),
+    **dict.fromkeys(("w", "west", "western", "ouest", "oeste", "ovest"), ("lon", -1)),
 }
 """The axis that each word is about, and its sign."""
 

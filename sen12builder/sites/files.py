@@ -30,7 +30,8 @@ _SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _VECTOR_SUFFIXES = (".gpkg", ".shp", ".kml", ".kmz", ".fgb")
 _PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 # Among all encodings, a few names are too little text to tell one code page from another.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_GEOJSON_MEMBERS = {"features", "geometry", "coordinates", "geometries"}
 _NO_PLACES = "has no header with longitude and latitude. Name two columns 'lon' and 'lat', or one 'wkt'."
 
 Layers: TypeAlias = dict[str, Callable[[], Iterable[RawFeature]]]
@@ -86,9 +87,7 @@ class RegionsFile:
             return self._zipped()
         if suffix in _VECTOR_SUFFIXES:
             return _vector_layers(str(path.resolve()))
-        if suffix in _PARQUET_SUFFIXES:
-            return {path.stem: lambda: from_frame(_with_geopandas(lambda geopandas: geopandas.read_parquet(path)))}
-        if suffix not in (*_JSON_SUFFIXES, *_TEXT_SUFFIXES, *_SHEET_SUFFIXES):
+        if suffix not in (*_JSON_SUFFIXES, *_TEXT_SUFFIXES, *_SHEET_SUFFIXES, *_PARQUET_SUFFIXES):
             raise InputError(f"it is not a known kind of regions file. Give {FORMATS}.")
         layers = self._layers_in(path.name, path.read_bytes())
         if not layers:
@@ -97,13 +96,16 @@ class RegionsFile:
         return layers
 
     def _layers_in(self, file_name: str, data: bytes) -> Layers:
-        """Those of GeoJSON, a text table or a workbook. There are none if it names no places."""
+        """Those of GeoJSON, GeoParquet, a text table or a workbook. There are none if it names no places."""
         name = PurePosixPath(file_name)
         if name.suffix.lower() in _SHEET_SUFFIXES:
             return self._sheets(data)
+        if name.suffix.lower() in _PARQUET_SUFFIXES:
+            frame = _with_geopandas(lambda geopandas: geopandas.read_parquet(io.BytesIO(data)))
+            return {name.stem: lambda: from_frame(frame)}
         if name.suffix.lower() in _JSON_SUFFIXES:
             document = json.loads(self._text(file_name, data))
-            is_geojson = isinstance(document, dict) and "type" in document
+            is_geojson = isinstance(document, dict) and not _GEOJSON_MEMBERS.isdisjoint(document)
             return {name.stem: lambda: _geojson(document)} if is_geojson else {}
         if self.max_rows:
             lines_with_a_digit = re.finditer(rb"\d[^\r\n]*", data)
@@ -114,8 +116,8 @@ class RegionsFile:
     def _text(self, file_name: str, data: bytes) -> str:
         import chardet
 
-        encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-        if not encoding.lower().startswith("utf-8"):
+        encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+        if not encoding.lower().startswith(("ascii", "utf-8")):
             self.note(f"{file_name} is read as {encoding}. If its names look wrong, save it as UTF-8.")
         return data.decode(encoding, "replace")
 
@@ -146,24 +148,27 @@ class RegionsFile:
             )
 
     def _zipped(self) -> Layers:
-        """Beside shapes, a table is more often their attributes or a note than more places."""
+        """Beside shapes, a table is more often their attributes than more places, and plain text a note."""
+        kinds = (*_VECTOR_SUFFIXES, *_JSON_SUFFIXES, *_PARQUET_SUFFIXES), (".csv", ".tsv", *_SHEET_SUFFIXES), (".txt",)
+        layers: Layers = {}
         with zipfile.ZipFile(self.path) as archive:
             _require_small_unpacked(archive)
-            layers = self._members(archive, (*_VECTOR_SUFFIXES, *_JSON_SUFFIXES))
-            return layers or self._members(archive, (*_TEXT_SUFFIXES, *_SHEET_SUFFIXES))
-
-    def _members(self, archive: zipfile.ZipFile, suffixes: tuple[str, ...]) -> Layers:
-        layers: Layers = {}
-        for member in sorted(archive.namelist()):
-            is_hidden_by_macos = PurePosixPath(member).name.startswith("._")
-            if is_hidden_by_macos or not member.lower().endswith(suffixes):
-                continue
-            if member.lower().endswith(_VECTOR_SUFFIXES):
-                own = _vector_layers(f"/vsizip/{{{self.path.resolve()}}}/{member}")
-            else:
-                own = self._layers_in(member, _unpacked(archive, member))
-            layers |= {f"{member}/{name}" if name in layers else name: read for name, read in own.items()}
+            # macOS adds a hidden file for each.
+            members = sorted(name for name in archive.namelist() if not PurePosixPath(name).name.startswith("._"))
+            for suffixes in kinds:
+                is_wanted = not layers
+                for member in (member for member in members if member.lower().endswith(suffixes)):
+                    own = self._member(archive, member) if is_wanted else {}
+                    layers |= {f"{member}/{name}" if name in layers else name: read for name, read in own.items()}
+                    if not own and not member.lower().endswith((".txt", ".json")):
+                        self.note(f"{member} in {self.path} is left out. If it holds places, give it on its own.")
         return layers
+
+    def _member(self, archive: zipfile.ZipFile, member: str) -> Layers:
+        if member.lower().endswith(_VECTOR_SUFFIXES):
+            return _vector_layers(f"/vsizip/{{{self.path.resolve()}}}/{member}")
+        data = _unpacked(archive, member)
+        return self._layers_in(member, data) if data.strip() else {}
 
 
 def from_frame(frame: Any) -> Iterator[RawFeature]:

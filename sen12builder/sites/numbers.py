@@ -42,7 +42,8 @@ def typed(cell: Any, mark: str | None) -> Any:
         return cell
     if plain and not (grouped and mark and mark != plain["mark"]):
         return float(cell.replace(",", ".")) if plain["mark"] else int(cell)
-    if grouped:
+    # 101,102,103 is as likely a list, and 123 456 789 a code.
+    if grouped and not re.fullmatch(r"\d{3}([, ]\d{3}){2,}", cell):
         digits = cell.replace(grouped["gap"], "")
         return float(digits.replace(",", ".")) if grouped["mark"] else int(digits)
     return cell

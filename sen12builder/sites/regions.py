@@ -6,7 +6,7 @@ import os
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -123,6 +123,8 @@ def _plain(value: Any) -> str | int | float | None:
     if isinstance(value, date):
         is_nat = value != value
         return None if is_nat else value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, time | timedelta):
+        return None if value != value else str(value)
     if isinstance(value, list | tuple | dict | np.ndarray):
         nested = value.tolist() if isinstance(value, np.ndarray) else value
         return json.dumps(nested, ensure_ascii=False, default=str)

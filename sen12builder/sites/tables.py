@@ -12,8 +12,9 @@ import shapely
 
 from sen12builder.errors import InputError
 from sen12builder.sites import coordinates
-from sen12builder.sites.columns import Columns, find_columns
-from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis
+from sen12builder.sites.columns import find_columns, hemisphere_signs, shape_column
+from sen12builder.sites.coordinates import AXES, Axis
+from sen12builder.sites.headers import Name, coordinate_pair, parse_header
 from sen12builder.sites.numbers import decimal_mark, plain_number, typed
 from sen12builder.sites.raw import RawFeature
 
@@ -22,6 +23,7 @@ _SEPARATORS = ",;\t|"
 # A polygon in WKT is far longer than the csv module's own limit.
 _MAX_CELL_CHARACTERS = 2**30
 _WKT = re.compile(r"\b(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?[ZM ]*\(", re.IGNORECASE)
+_SHAPE = re.compile(rf"\{{|(SRID=\d+;)?(GEOMETRYCOLLECTION|{_WKT.pattern})", re.IGNORECASE)
 _WIDEST_DEGREES = 360
 
 
@@ -37,12 +39,12 @@ class Row:
 class Table:
     """A header, and the rows below it. A text file has a `separator`."""
 
-    def __init__(self, names: Sequence[str], columns: Columns, rows: Iterable[Row], separator: str = "") -> None:
-        self._names = names
-        self._columns = columns
+    def __init__(self, names: Sequence[Name], rows: Iterable[Row], separator: str = "") -> None:
+        self._names = [name.text for name in names]
         self._separator = separator
-        header = [name.lower() for name in names]
+        header = _lower_texts(self._names)
         self._rows = [row for row in rows if _is_filled(row.cells) and _lower_texts(row.cells) != header]
+        self._columns = find_columns(names, [self._padded(row) for row in self._rows])
         self._decimal_mark = decimal_mark(cell for row in self._rows for cell in row.cells)
         self._systems: dict[str, Any] = {}
 
@@ -55,19 +57,18 @@ class Table:
             # The separator that parts a line most often is its own.
             splits = {separator: next(_records([line], separator)) for separator in _SEPARATORS}
             for separator in sorted(splits, key=lambda separator: -len(splits[separator])):
-                names = [name.strip() for name in splits[separator]]
-                if columns := find_columns(names):
-                    return cls(names, columns, _text_rows(lines, number + 1, separator), separator)
+                names = parse_header([name.strip() for name in splits[separator]])
+                if _is_header(names, _text_rows(lines, number + 1, separator)):
+                    return cls(names, _text_rows(lines, number + 1, separator), separator)
         return None
 
     @classmethod
     def of_sheet(cls, sheet: Sequence[Sequence[Any]]) -> "Table | None":
         """The same for the cells of a spreadsheet."""
         for number, cells in enumerate(sheet[:HEADER_WITHIN_ROWS]):
-            names = [str(_cell(cell)) for cell in cells]
-            if columns := find_columns(names):
-                below = enumerate(sheet[number + 1 :], number + 2)
-                return cls(names, columns, (Row(f"row {n}", list(map(_cell, cells))) for n, cells in below))
+            names = parse_header([str(_cell(cell)) for cell in cells])
+            if _is_header(names, _sheet_rows(sheet, number + 1)):
+                return cls(names, _sheet_rows(sheet, number + 1))
         return None
 
     def features(self) -> Iterator[RawFeature]:
@@ -96,43 +97,58 @@ class Table:
         """Whether a line has a place of its own, if its quotes count for nothing."""
         if self._columns.shape is not None:
             return self._separator in line and bool(_WKT.search(line))
-        cells = line.replace('"', "").split(self._separator)
-        with_digits = sum(bool(re.match(r"\W*[NSEW]? ?\d", cell)) for cell in cells)
-        return len(cells) > max(own.column for own in self._columns.coordinates.values()) and with_digits >= len(AXES)
+        cells = line.replace('"', "").split(self._separator) + [""] * len(self._names)
+        try:
+            for axis, own in self._columns.coordinates.items():
+                number, _ = coordinates.degrees(cells[own.column], axis)
+                if abs(number) > _WIDEST_DEGREES and self._columns.crs is None:
+                    return False
+        except InputError:
+            return False
+        return True
+
+    def _padded(self, row: Row) -> list[Any]:
+        return row.cells + [""] * (len(self._names) - len(row.cells))
 
     @staticmethod
     def _unclosed_quote(row: Row) -> InputError:
         return InputError(f'{row.label} opens a quote (") that it does not close. Close or remove it.')
 
     def _feature(self, row: Row) -> RawFeature:
-        cells = row.cells + [""] * (len(self._names) - len(row.cells))
+        cells = self._padded(row)
         columns = self._columns
-        crs = None if columns.crs is None else self._crs(cells[columns.crs])
+        stated = "" if columns.crs is None else cells[columns.crs]
         if columns.shape is not None:
-            geometry, stated_crs = self._shape(cells[columns.shape])
-            return RawFeature(row.label, geometry, self._properties(cells, {columns.shape}), stated_crs or crs)
+            geometry, crs = self._shape(cells[columns.shape])
+            return RawFeature(row.label, geometry, self._properties(cells, {columns.shape}), crs or self._crs(stated))
         place = {own.column for own in columns.coordinates.values()}
-        if crs is not None and crs.is_projected:
-            if columns.is_planar or any(abs(plain_number(cells[column]) or 0) > _WIDEST_DEGREES for column in place):
-                point = shapely.Point([self._metres(cells, axis) for axis in AXES])
-                # They stay among the properties, where a `size` beside them makes them a site's corner.
-                return RawFeature(row.label, point, self._properties(cells, set()), crs)
-            # The system is that of other columns.
-            crs = None
-        point = shapely.Point([self._degrees(cells, axis) for axis in AXES])
-        return RawFeature(row.label, point, self._properties(cells, place if columns.crs is None else set()), crs)
+        # Beside an epsg they stay among the properties, where a `size` makes them a site's corner.
+        properties = self._properties(cells, place if stated == "" else set())
+        may_be_degrees = all(abs(plain_number(cells[column]) or 0) <= _WIDEST_DEGREES for column in place)
+        if may_be_degrees and not columns.is_planar:
+            # A system that is projected, or unknown, is that of other columns.
+            crs = self._known_crs(stated)
+            crs = crs if crs and crs.is_geographic else None
+        else:
+            crs = self._crs(stated)
+        if crs is None or crs.is_geographic:
+            return RawFeature(row.label, shapely.Point([self._degrees(cells, axis) for axis in AXES]), properties, crs)
+        x, y = (self._metres(cells, axis) for axis in AXES)
+        if max(abs(x), abs(y)) <= _WIDEST_DEGREES:
+            raise InputError(f"{x:g} and {y:g} look like degrees, but its CRS, {stated}, is projected. Correct that.")
+        return RawFeature(row.label, shapely.Point(x, y), properties, crs)
 
     def _crs(self, cell: Any) -> Any:
-        from pyproj import CRS
-        from pyproj.exceptions import CRSError
+        crs = self._known_crs(cell)
+        if crs is None and cell != "":
+            raise InputError(f"its CRS, {str(cell)!r}, is not known. Give an EPSG code, such as 32631.")
+        return crs
 
+    def _known_crs(self, cell: Any) -> Any:
         text = str(cell).removesuffix(".0")
-        if text and text not in self._systems:
-            try:
-                self._systems[text] = CRS.from_user_input(int(text) if text.isdecimal() else text)
-            except CRSError:
-                raise InputError(f"its CRS, {text!r}, is not known. Give an EPSG code, such as 32631.") from None
-        return self._systems.get(text)
+        if text not in self._systems:
+            self._systems[text] = _horizontal_crs(text) if text else None
+        return self._systems[text]
 
     def _shape(self, cell: Any) -> tuple[Any, Any]:
         """A geometry in WKT or GeoJSON, and the CRS that PostGIS writes before it."""
@@ -168,10 +184,6 @@ class Table:
         own = self._columns.coordinates[axis]
         if own.has_packed_minutes:
             raise InputError(f"is {number:g}, with minutes in it by its name. Write it as 47°18'30\", or as decimals.")
-        if not number.is_integer():
-            return number
-        if own.minutes is None and any(plain_number(cells[column]) for column in self._columns.loose_minutes):
-            raise InputError("is whole, beside minutes of no axis. Name those columns 'lat_min' and 'lon_min'.")
         parts = [cells[column] if column is not None else "" for column in (own.minutes, own.seconds)]
         numbers = [plain_number(str(part).rstrip("'\"") or 0) for part in parts]
         if None in numbers:
@@ -180,15 +192,11 @@ class Table:
 
     def _hemisphere(self, cells: Sequence[Any], axis: Axis) -> int | None:
         """The sign that a column of hemispheres gives this axis."""
-        for column in self._columns.hemispheres:
-            text = str(cells[column]).lower().strip("° .")
-            if text == "o":
-                raise InputError("is beside the hemisphere O, which is east or west by the language. Write E or W.")
-            words = list(text) if re.fullmatch("[ns][ew]", text) else re.findall("[a-z]+", text)
-            for its_axis, sign in (HEMISPHERES[word] for word in words if word in HEMISPHERES):
-                if its_axis == axis:
-                    return sign
-        return None
+        column = self._columns.coordinates[axis].hemisphere
+        sign = None if column is None else (hemisphere_signs(cells[column]) or {}).get(axis)
+        if sign == 0:
+            raise InputError("is beside the hemisphere O, which is east or west by the language. Write E or W.")
+        return sign
 
     def _properties(self, cells: Sequence[Any], left_out: set[int]) -> dict[str, Any]:
         return {
@@ -196,6 +204,33 @@ class Table:
             for column, (name, cell) in enumerate(zip(self._names, cells, strict=False))
             if name and cell != "" and column not in left_out
         }
+
+
+def _is_header(names: Sequence[Name], below: Iterable[Row]) -> bool:
+    """A title may also say "geometry", but has none below it."""
+    if coordinate_pair(names):
+        return True
+    column = shape_column(names)
+    if column is None:
+        return False
+    cells = (str(row.cells[column]) for row in itertools.islice(below, HEADER_WITHIN_ROWS) if row.cells[column:])
+    return bool(_SHAPE.match(next(filter(None, cells), "")))
+
+
+def _horizontal_crs(text: str) -> Any:
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        crs = CRS.from_user_input(int(text) if text.isdecimal() else text)
+    except CRSError:
+        return None
+    return crs if crs.is_geographic or crs.is_projected else None
+
+
+def _sheet_rows(sheet: Sequence[Sequence[Any]], first: int) -> Iterator[Row]:
+    for number, cells in enumerate(itertools.islice(sheet, first, None), first + 1):
+        yield Row(f"row {number}", list(map(_cell, cells)))
 
 
 def _records(lines: Iterable[str], separator: str) -> Any:

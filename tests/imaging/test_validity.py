@@ -66,10 +66,20 @@ def test_a_band_that_ends_stays_no_data(band, swath_edge, ground):
     assert not pixels[band][LEFT].any()
 
 
-def test_a_hole_in_one_band_of_bright_ground_is_no_data():
+@pytest.mark.parametrize("where", [LEFT, MIDDLE])
+@pytest.mark.parametrize(("ground", "scl_class"), [(FIELD, 4), (FIELD // 2, 4), (FIELD + 600, 6), (FIELD + 12_000, 11)])
+def test_a_visible_band_that_is_missing_is_never_made_up(where, ground, scl_class):
     pixels, scl = field()
-    pixels[8][MIDDLE] = 0
-    assert np.array_equal(settle_optical(pixels, L2A_BANDS, scl, is_l2a=True), ~flagged(MIDDLE))
+    pixels[:], scl[:] = ground[:, None, None], scl_class
+    pixels[1][where] = 0
+    assert np.array_equal(settle_optical(pixels, L2A_BANDS, scl, is_l2a=True), ~flagged(where))
+
+
+def test_blue_that_fades_to_zero_over_a_forest_is_data():
+    pixels, scl = field()
+    pixels[:2] = np.clip(np.arange(96) - 20, 0, None)
+    pixels[2] = 200
+    assert settle_optical(pixels, L2A_BANDS, scl, is_l2a=True).all()
 
 
 def test_l1c_keeps_what_its_twin_lacks_and_fills_no_zero():
@@ -134,6 +144,12 @@ def test_a_fringe_beside_no_data_is_no_data_in_any_year():
     power = speckled(0.1, 0.02)
     power[..., :20], power[..., :10] = 2e-6, np.nan
     assert np.array_equal(absent(power, old=False), flagged(np.s_[:, :20]))
+
+
+def test_a_hole_makes_no_border_of_the_shadow_around_it():
+    power = speckled(0.1, 0.02)
+    power[..., :20], power[:, 50, 9] = 3e-5, np.nan
+    assert np.array_equal(absent(power, old=False), flagged((50, 9)))
 
 
 def test_one_polarisation_that_is_filled_with_zeros_is_no_data():

@@ -62,9 +62,23 @@ def zipped(**members):
         "lat,lat_dir,lon,lon_dir\n42.25,North,93.5,West",
         "lat,lon,hemisphere\n42.25,93.5,NW",
         "lat,lon,EW\n42.25,-93.5,W",
-        "lat,lon,aspect,wind_dir,direction\n42.25,-93.5,S,S,S",
+        "lat,lon,aspect,wind_dir,slope\n42.25,-93.5,S,S,S",
         "lat;lon\n42°15'00\"N;93° 30' W",
         "lat,lon\nN 42 15.0,-93:30:00",
+        "LatD,LatM,LatS,NS,LonD,LonM,LonS,EW\n42,15,0,N,93,29,60,W",
+        "lat °,lat ',lon °,lon '\n42,15,-93,30",
+        "Latitude degrees,Latitude decimal minutes,Longitude degrees,Longitude decimal minutes\n42,15.0,-93,30.0",
+        "lat,N/S Indicator,lon,E/W Indicator\n42.25,N,93.5,W",
+        "lat,lon,latdir,lon_sign\n42.25,93.5,N,-",
+        "Latitude (Nord),Longitude (Ouest)\n42.25,93.5",
+        "lat (- = S),Longitude (west negative)\n42.25,-93.5",
+        "Site's Latitude,Site's Longitude\n42.25,-93.5",
+        'lon,lat,ref,D\n-93.5,42.25,"Smith, S. 2003",S',
+        "x,y,station_lat,station_lon\n-93.5,42.25,1,2",
+        "lon,lat,crs\n-93.5,42.25,WGS 84 (GPS)",
+        "lon,lat,epsg\n-93.5,42.25,5703",
+        "# Geometry\nlon,lat\n-93.5,42.25",
+        'lon,lat,note\n-93.5,42.25,"visited\n2019, 2020, 2021"',
         "WKT,note\nPOINT (-93.5 42.25),x",
         f"geom\nSRID=32615;POINT({X} {Y})",
         'system:index,.geo\n0,"{""type"":""Point"",""coordinates"":[-93.5,42.25]}"',
@@ -86,8 +100,13 @@ def test_iowa_stays_in_iowa(tmp_path, text):
         ("lat,lon (°W)\n42,-93", "line 2: lon .°W. is -93, a minus on top"),
         ("lat,lon,EW\n42,-93,E", "in the north or east"),
         ("lat,lon,EW\n42,93,O", "east or west by the language"),
+        ("lat,lon,direction\n42,93,W", "may hold the hemisphere of lon"),
+        ("Latitud (S),Longitud (O)\n33,70", "east or west by the language"),
+        ("lat_s,lon_s,lat_e,lon_e\n1,2,3,4", "several places"),
+        ("Latitude,,Longitude,\n42,15,-93,30", "may be its minutes"),
+        ("x,y,epsg\n9.2,47.3,32632", "look like degrees"),
         ("lat,lon\n93 W,42 N", "other axis"),
-        ("lat,min,lon,min\n42,15,-93,30", "minutes of no axis"),
+        ("lat,min,lon,min\n42,15,-93,30", "may be its minutes"),
         ("lat (deg.min),lon (deg.min)\n42.15,-93.30", "minutes in it"),
         ("lat,lon\n42 75,-93", "over 59"),
         ('lon,lat,note\n1,2,"open\n3,4,x\n5,6,y', "line 2 opens a quote"),
@@ -121,6 +140,13 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, names, encoding, mar
     assert len(notes) == (not encoding.startswith("utf-8"))
 
 
+@pytest.mark.parametrize("header", ["min_lat,min_lon", "min,max", "hour,minute"])
+def test_whole_degrees_take_no_minutes_from_other_columns(tmp_path, header):
+    notes = []
+    assert read(tmp_path, f"lon,lat,{header}\n9,47,46,8", note=notes.append)[0].points == [(9, 47)]
+    assert not notes
+
+
 def test_numbers_follow_the_tables_own_decimal_mark(tmp_path):
     (comma,) = read(tmp_path, "lon;lat;a;b;c;code\n7,5;50;1.234;0,5;1 200,5;007")
     (point,) = read(tmp_path, 'lon,lat,a,b,c,code\n7.5,50,"1,234",0.5,"1,200.5",007')
@@ -133,7 +159,12 @@ def test_a_workbook_and_a_zip_give_what_text_gives(tmp_path):
     assert read(tmp_path, workbook(towers=rows), "r.xlsx") == expected
     geometry = {"type": "Point", "coordinates": IOWA}
     feature = {"type": "Feature", "geometry": geometry, "properties": {"name": 101, "sown": "2023-03-01", "n": 3}}
-    archive = zipped(r_geojson=json.dumps(feature).encode("utf-16"), about_json="{}", readme_txt="lon,lat\n1,2")
+    archive = zipped(
+        r_geojson=json.dumps(feature).encode("utf-16"),
+        about_json='{"type": "dataset"}',
+        empty_json="",
+        readme_txt="lon,lat\n1,2",
+    )
     assert read(tmp_path, archive, "r.zip") == expected
     assert read(tmp_path, zipped(r_csv=(tmp_path / "r.csv").read_bytes()), "r.zip") == expected
 

@@ -1,0 +1,139 @@
+"""Takes the names of a table's columns apart, to find those that say where each row is."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sen12builder.errors import InputError
+from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis
+
+# Of several plain names for one axis, the first in this order counts.
+GEOGRAPHIC: dict[str, Axis] = {
+    **dict.fromkeys(("longitude", "lon", "long", "lng", "longitud", "longitudine", "langengrad"), "lon"),
+    **dict.fromkeys(("latitude", "lat", "latitud", "latitudine", "breitengrad"), "lat"),
+}
+PLANAR: dict[str, Axis] = {"x": "lon", "y": "lat", "easting": "lon", "northing": "lat"}
+DEGREES = {"deg", "degree", "degrees", "d"}
+MINUTES = {"min", "mins", "minute", "minutes"}
+SECONDS = {"sec", "secs", "second", "seconds"}
+PACKED = {"dm", "dms", "ddm", "ddmm", "dddmm", "ddmmss", "dddmmss", "mm", "ss"}
+_AXIS_WORDS = GEOGRAPHIC | PLANAR
+_UNITS = {*DEGREES, *PACKED, "dd", "dec", "decimal", "wgs", "84", "epsg", "4326", "in"}
+# With any other word, an x or a y is as likely a place in an image or a plot.
+_POSITION = {"point", "coord", "coords", "coordinate", "centroid", "center", "centre", "site", "gps", "utm", "m"}
+_NO_POSITION = {"max", "maximum", "minimum", "error", "err", "uncertainty", "accuracy", "offset", "std", "res", "size"}
+_REMARK = re.compile(r"[(\[].*?[)\]]")
+_GLUED = re.compile(
+    r"(.*?)(longitude|latitude)(.*)|(dec|site|gps)(long?|lat)|(long?|lat)(dd|deg|mins?|secs?)|([xy])(coord)|(deg)([nsew])"
+)
+
+
+@dataclass(frozen=True)
+class Name:
+    """A column's name. `remark` are its words in brackets, and `words` all others.
+
+    `side` is the word with which it puts all its numbers into one hemisphere, as in `Longitude (W)`.
+    """
+
+    column: int
+    text: str
+    words: tuple[str, ...]
+    remark: tuple[str, ...]
+    side: str | None = None
+
+    @property
+    def axis_word(self) -> str | None:
+        """Such as `lng` or `easting`."""
+        return next((word for word in _AXIS_WORDS if word in self.words), None)
+
+    @property
+    def axis(self) -> Axis | None:
+        """The one that it mentions."""
+        return _AXIS_WORDS.get(self.axis_word or "")
+
+    @property
+    def subject(self) -> frozenset[str]:
+        """What it is a coordinate of, such as `site`. The two columns of a pair have the same."""
+        return frozenset(self.words) - {*_AXIS_WORDS, *_UNITS, *MINUTES, *SECONDS, self.side}
+
+    @property
+    def after_axis(self) -> tuple[str, ...]:
+        """The words that follow its axis, or all of them if it has none."""
+        first = self.words.index(self.axis_word) + 1 if self.axis_word else 0
+        return (*self.words[first:], *self.remark)
+
+    def has(self, words: set[str]) -> bool:
+        """Whether any of these is among its own."""
+        return not words.isdisjoint((*self.words, *self.remark))
+
+
+def parse_header(header: Sequence[str]) -> list[Name]:
+    """The name of each column."""
+    names = [
+        Name(column, text, _words(_REMARK.sub(" ", text)), _words(" ".join(_REMARK.findall(text))))
+        for column, text in enumerate(header)
+    ]
+    # Beside `lon_s`, the s of `lat_s` is for seconds or a start, and not for south.
+    misplaced = {
+        word
+        for name in names
+        for word in name.after_axis
+        if name.axis and word in HEMISPHERES and HEMISPHERES[word][0] != name.axis
+    }
+    return [replace(name, side=_side(name, misplaced)) for name in names]
+
+
+def coordinate_pair(names: Sequence[Name]) -> dict[Axis, Name] | None:
+    """The two columns that hold a row's place. Plain names go before those with a subject."""
+    geographic = _pairs(names, GEOGRAPHIC)
+    planar = _pairs(names, PLANAR)
+    if plain := geographic.get(frozenset()) or planar.get(frozenset()):
+        return plain
+    pairs = list((geographic or planar).values())
+    if len(pairs) > 1:
+        choices = ", or ".join(f"{pair['lon'].text} and {pair['lat'].text}" for pair in pairs)
+        raise InputError(f"its header names several places: {choices}. Call the two that you mean 'lon' and 'lat'.")
+    return pairs[0] if pairs else None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    """Lower case and without accents, from any of `SiteLat`, `SITE_LAT` and `sitelat`."""
+    spaced = re.sub(r"[°º]", " deg ", text)
+    spaced = re.sub(r"(''|[\"\N{DOUBLE PRIME}])(?=\W*$)", " sec ", spaced)
+    spaced = re.sub(r"['\N{PRIME}](?=\W*$)", " min ", spaced)
+    latin = unicodedata.normalize("NFKD", spaced).encode("ascii", "ignore").decode()
+    words: list[str] = []
+    for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", latin):
+        glued = _GLUED.fullmatch(word.lower())
+        words += filter(None, glued.groups()) if glued else [word.lower()]
+    return tuple(words)
+
+
+def _side(name: Name, misplaced: set[str]) -> str | None:
+    """None where a name only explains its signs, as in `lat (south negative)` or `lon (E/W)`."""
+    others = [word for word in (*name.words, *name.remark) if word not in (*_AXIS_WORDS, *_UNITS)]
+    candidates = others if len(others) == 1 else [word for word in name.after_axis if word not in _UNITS]
+    if len(candidates) != 1 or re.search(r"[=+]|(?<!\w)-", name.text):
+        return None
+    (word,) = candidates
+    is_own_hemisphere = word in HEMISPHERES and HEMISPHERES[word][0] == name.axis and word not in misplaced
+    return word if is_own_hemisphere or (word, name.axis) == ("o", "lon") else None
+
+
+def _pairs(names: Sequence[Name], axis_words: Mapping[str, Axis]) -> dict[frozenset[str], dict[Axis, Name]]:
+    by_subject: dict[frozenset[str], dict[Axis, Name]] = defaultdict(dict)
+    for word, axis in axis_words.items():
+        own = [name for name in names if name.axis_word == word and _may_be_a_coordinate(name)]
+        # Whole degrees and packed minutes come last, so that a column of decimals beside them is taken.
+        for name in sorted(own, key=lambda name: (name.has(PACKED | MINUTES), name.has(DEGREES), len(name.words))):
+            by_subject[name.subject].setdefault(axis, name)
+    return {subject: pair for subject, pair in by_subject.items() if len(pair) == len(AXES)}
+
+
+def _may_be_a_coordinate(name: Name) -> bool:
+    is_minutes_alone = name.has(MINUTES | SECONDS) and not name.has(DEGREES)
+    if is_minutes_alone or not name.subject.isdisjoint(_NO_POSITION):
+        return False
+    return name.axis_word not in ("x", "y") or name.subject <= _POSITION
