@@ -90,7 +90,7 @@ def client(folder):
         count(*arguments)
 
     building.update_site = scale.trivial_site
-    building.try_catalogs = building._require_room = lambda *_: None
+    building.try_catalogs = building._require_room = lambda *_: []
     building._Build._count = count_and_stamp
     summary = building.build(
         folder / "sites.geojson", folder / "out", scheduler=folder / "scheduler.json", quiet=True, **SETTINGS

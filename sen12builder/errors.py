@@ -39,5 +39,13 @@ class UnavailableError(RefusedError):
     """A provider kept failing in a way that may pass, so the site fails and a rerun can finish it."""
 
 
+class UnknownHostError(UnavailableError):
+    """A host has never answered, so its address may be wrong."""
+
+
+class NetworkError(RefusedError):
+    """This machine's proxy, certificates or limits stand between it and a provider. Every site would fail."""
+
+
 class DatasetWarning(UserWarning):
     """A dataset opens, but without some of its sites."""

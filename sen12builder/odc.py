@@ -53,7 +53,8 @@ class Driver:
     def open(self, src: Any, ctx: None) -> "_Reader":
         """The reader of one asset."""
         provider = _provider(self.catalog)
-        file = RemoteFile(src.uri.removeprefix("file://"), provider.fetcher, provider.signer(self.collection))
+        href = provider.address(src.uri.removeprefix("file://"))
+        file = RemoteFile(href, provider.fetcher, provider.signer(self.collection))
         header_bytes = LONG_HEADER_BYTES if self.collection in provider.profile.rtc else SHORT_HEADER_BYTES
         return _Reader(file, header_bytes, src.band)
 

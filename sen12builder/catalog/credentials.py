@@ -14,6 +14,7 @@ from sen12builder.errors import InputError
 from sen12builder.net.fetch import Body, Fetcher, Limits, Request, UndecodableError
 from sen12builder.support import runtime
 
+AZURE_DOMAIN = "blob.core.windows.net"
 RENEW_BEFORE_S = 60
 # Even a token that arrives expired is used this long, so that the requests do not each ask for another.
 MIN_TOKEN_USE_S = 0.25
@@ -38,7 +39,7 @@ class CollectionSigner:
     def __init__(self, profile: Profile, collection: str) -> None:
         self._profile = profile
         self._s3 = profile.s3_access(collection)
-        self._token_url = f"{profile.token_url}/{quote(collection, safe='')}"
+        self._collection = collection
         self._s3_keys: Any = None
 
     async def sign(self, href: str) -> Request:
@@ -47,10 +48,11 @@ class CollectionSigner:
             return self._sign_s3(href)
         if not self._profile.token_url or urlsplit(href).hostname not in self._profile.signed_hosts:
             return Request(href)
-        token = _tokens().setdefault(self._token_url, _Token())
+        token_url = self._token_url(href)
+        token = _tokens().setdefault(token_url, _Token())
         if time.time() >= token.renew_at:
             if token.renewal is None or token.renewal.done():
-                token.renewal = asyncio.create_task(self._renew(token))
+                token.renewal = asyncio.create_task(self._renew(token, token_url))
                 token.renewal.add_done_callback(runtime.mark_failure_as_seen)
             await asyncio.shield(token.renewal)
         # Items that a user saved may carry a token of their own, long expired.
@@ -61,21 +63,27 @@ class CollectionSigner:
         """Forget the token that `request` carried, if it carried one."""
         if request.token is None:
             return False
-        token = _tokens()[self._token_url]
+        token = _tokens()[self._token_url(request.url)]
         if token.text == request.token:
             token.renew_at = 0
         return True
 
-    async def _renew(self, token: _Token) -> None:
+    def _token_url(self, href: str) -> str:
+        """An Azure token opens one container, which need not be the one that its collection declares."""
+        address = urlsplit(href)
+        account, _, domain = (address.hostname or "").partition(".")
+        container, _, _ = address.path.removeprefix("/").partition("/")
+        scope = (account, container) if domain == AZURE_DOMAIN else (self._collection,)
+        return "/".join([str(self._profile.token_url), *(quote(part, safe="") for part in scope)])
+
+    async def _renew(self, token: _Token, token_url: str) -> None:
         profile = self._profile
         key = os.environ.get(profile.token_key_variable or "", "").strip()
-        trusted = urlsplit(self._token_url).hostname in profile.signed_hosts
+        trusted = urlsplit(token_url).hostname in profile.signed_hosts
         headers = {"Ocp-Apim-Subscription-Key": key} if key and trusted else {}
         # A connection of its own: the requests that wait for this token hold all the others.
         fetcher = Fetcher(Limits(1, None, profile.timeout_s, profile.patience_s))
-        token.text, expiry = await fetcher.document(
-            self._token_url, _parse_token, headers=headers, secret=bool(headers)
-        )
+        token.text, expiry = await fetcher.document(token_url, _parse_token, headers=headers, secret=bool(headers))
         now = time.time()
         lifetime_s = expiry - now
         early_s = min(RENEW_BEFORE_S, lifetime_s / 2)

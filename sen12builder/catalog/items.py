@@ -162,10 +162,13 @@ def _radar(item: Item, collection: Collection) -> dict[str, Any]:
     platform = named[1] if named else _platform(properties["platform"])
     # The datatake, unlike the orbit number, stays the same where a pass crosses the equator.
     pass_id = named[3] if named else _first(properties, "s1:datatake_id", "eopf:datatake_id", "sat:absolute_orbit")
-    if pass_id is None:
-        raise UnusableError(Reason.MALFORMED_ITEM, "it names neither its datatake nor its orbit")
     start = _first(properties, "start_datetime", "datetime")
     first = _time(start)
+    if pass_id is None and properties.get("sat:relative_orbit"):
+        # A satellite flies each of its relative orbits once in 12 days.
+        pass_id = f"{first:%Y%m%d}_R{properties['sat:relative_orbit']}"
+    if pass_id is None:
+        raise UnusableError(Reason.MALFORMED_ITEM, "it names neither its datatake nor its orbit")
     last = _time(properties.get("end_datetime") or start)
     return {
         "overpass": f"{platform}_{pass_id}",

@@ -14,10 +14,11 @@ Profiles: TypeAlias = Mapping[Product, Profile]
 
 @dataclass(frozen=True)
 class Catalogs:
-    """The profiles that a build takes optical and radar scenes from."""
+    """The profiles that a build takes optical and radar scenes from, and L1C ones."""
 
     optical: Profile
     radar: Profile
+    l1c: Profile
 
     @property
     def default_radar(self) -> str:
@@ -27,8 +28,8 @@ class Catalogs:
     def profiles(self, recipe: Recipe, *, l1c_twins: bool) -> Profiles:
         """The profile for each product that `recipe` reads, and for the `l1c_twins` that its masker does."""
         profiles: dict[Product, Profile] = {recipe.product: self.optical, recipe.radar: self.radar}
-        if l1c_twins:
-            profiles["l1c"] = self.optical
+        if l1c_twins or recipe.product == "l1c":
+            profiles["l1c"] = self.l1c
         if recipe.product == "l1c" and self.optical.l2a:
             profiles["l2a"] = self.optical  # Only L2A has the scene classification.
         if recipe.radar == "grd":
@@ -36,7 +37,7 @@ class Catalogs:
         for product, profile in profiles.items():
             if not profile.names(product):
                 asker = f"The masker {recipe.masker}" if product == "l1c" and l1c_twins else "This build"
-                setting = "`catalog`" if product in ("l2a", "l1c") else "`radar_catalog`"
+                setting = {"l2a": "`catalog`", "l1c": "`l1c_catalog`"}.get(product, "`radar_catalog`")
                 raise InputError(
                     f"{asker} needs {product.upper()}, which the profile {profile.name!r} lacks. "
                     f"Give {setting} one that has it: {', '.join(offering(product))}."

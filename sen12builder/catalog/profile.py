@@ -1,5 +1,6 @@
 """A provider, described as data."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -7,7 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from sen12builder.bands import L1C_BANDS, POLARISATIONS
-from sen12builder.errors import InputError
+from sen12builder.errors import InputError, SourceLostError
+from sen12builder.net.addresses import public
 from sen12builder.support.bundled import bundled
 from sen12builder.support.settings import Settings, expanded, read_toml
 from sen12builder.support.wording import unknown
@@ -28,6 +30,21 @@ class S3Access(Settings):
     secret_variable: str | None = None
     keys_from: str | None = None
     requester_pays: bool = False
+
+
+class Rewrite(Settings):
+    """An address that starts with the regular expression `match` gets `replace` in place of that part."""
+
+    match: re.Pattern[str]
+    replace: str
+
+    @model_validator(mode="after")
+    def _groups_exist(self) -> Self:
+        try:
+            self.match.sub(self.replace, "")
+        except (re.error, IndexError) as error:
+            raise ValueError(f"replace does not fit match: {error}. Write a group as \\1, in single quotes.") from None
+        return self
 
 
 class Collection(Settings):
@@ -74,6 +91,7 @@ class Profile(Settings):
     token_key_variable: str | None = None
     signed_hosts: tuple[str, ...] = ()
     s3: S3Access = Field(default_factory=S3Access)
+    rewrite: tuple[Rewrite, ...] = ()
     page_size: int = Field(100, ge=1, le=10_000)
     connections: int = Field(256, ge=1)
     requests_per_second: float | None = Field(None, gt=0)
@@ -122,6 +140,15 @@ class Profile(Settings):
     def collection(self, name: str) -> Collection:
         """A collection's rules."""
         return self.collections.get(name) or Collection()
+
+    def address(self, href: str) -> str:
+        """Where the file that an item links to is read, by the first rule of `rewrite` that matches."""
+        for rule in self.rewrite:
+            if found := rule.match.match(href):
+                if ".." in re.split(r"[/\\]", href):
+                    raise SourceLostError(f"{public(href)} leads out of the place that it is rewritten to")
+                return found.expand(rule.replace) + href[found.end() :]
+        return href
 
     def s3_access(self, collection: str) -> S3Access:
         """How a collection's `s3://` addresses are read."""

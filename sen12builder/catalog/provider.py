@@ -45,6 +45,10 @@ class Provider:
             self._signers[collection] = CollectionSigner(self.profile, collection)
         return self._signers[collection]
 
+    def address(self, href: str) -> str:
+        """Where a file is read."""
+        return self.profile.address(href)
+
     def band_number(self, collection: str, layer: str) -> int | None:
         """Which band of its file a layer is, if the profile says."""
         return self.profile.collection(collection).band_numbers.get(layer)

@@ -14,13 +14,14 @@ from sen12builder.catalog.items import Item
 from sen12builder.catalog.profile import Profile
 from sen12builder.errors import RefusedError
 from sen12builder.net.addresses import public
-from sen12builder.net.fetch import Body, Fetcher, UndecodableError
+from sen12builder.net.fetch import Body, Fetcher, TooLargeError, UndecodableError
 from sen12builder.support import antimeridian, runtime
 from sen12builder.support.antimeridian import Box
 
 Period = tuple[datetime, datetime]
 
 MAX_ITEMS = 50_000
+MIN_PAGE_SIZE = 10
 # The sliver that is searched beyond the antimeridian runs from this longitude to 180.
 SLIVER_LONGITUDE = 179.99
 
@@ -30,16 +31,16 @@ async def search_api(
 ) -> list[Item]:
     """Every item that meets `box`, whose west or east edge may lie beyond the antimeridian."""
 
-    def page_through() -> list[Item]:
+    def page_through(page_size: int) -> list[Item]:
         items: dict[str, Item] = {}
         for part in _boxes_to_search(box):
             search = ItemSearch(
                 f"{profile.url}/search",
-                stac_io=_RetryingIO(fetcher),
+                stac_io=_RetryingIO(fetcher, may_shrink=page_size > MIN_PAGE_SIZE),
                 collections=[collection],
                 bbox=part,
                 datetime=period,
-                limit=profile.page_size,
+                limit=page_size,
             )
             for count, item in enumerate(search.items_as_dicts()):
                 if count == MAX_ITEMS:
@@ -47,7 +48,13 @@ async def search_api(
                 items[item["id"]] = item
         return list(items.values())
 
-    return await asyncio.to_thread(page_through)
+    page_size = profile.page_size
+    while True:
+        try:
+            return await asyncio.to_thread(page_through, page_size)
+        except TooLargeError:
+            # From the start, because a link to the next page may count in pages of the old size.
+            page_size = max(page_size // 2, MIN_PAGE_SIZE)
 
 
 def _boxes_to_search(box: Box) -> Iterator[Box]:
@@ -67,9 +74,10 @@ def _boxes_to_search(box: Box) -> Iterator[Box]:
 class _RetryingIO(StacApiIO):
     """pystac-client pages, and our fetcher sends: its own transport never repeats a POST."""
 
-    def __init__(self, fetcher: Fetcher) -> None:
+    def __init__(self, fetcher: Fetcher, *, may_shrink: bool) -> None:
         super().__init__()
         self._fetcher = fetcher
+        self._may_shrink = may_shrink
 
     def request(
         self,
@@ -84,7 +92,8 @@ class _RetryingIO(StacApiIO):
             body = parameters
         elif parameters:
             url = f"{href}?{urlencode(parameters)}"
-        return runtime.wait(self._fetcher.document(url, _parse_page, json=body, headers=headers))
+        page = self._fetcher.document(url, _parse_page, json=body, headers=headers, may_be_too_large=self._may_shrink)
+        return runtime.wait(page)
 
     def read_json(self, source: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(source, str):

@@ -17,6 +17,7 @@ def build(
     out: options.Out = None,
     catalog: options.Catalog = None,
     radar_catalog: options.RadarCatalog = None,
+    l1c_catalog: options.L1cCatalog = None,
     sites: options.Sites = None,
     limit: options.Limit = None,
     config: options.Config = None,

@@ -32,6 +32,7 @@ Refresh = Annotated[
 SplitsLike = Annotated[str | None, _option(_WHAT, "Give every place the split that it has there.", metavar="DATASET")]
 Catalog = Annotated[str | None, _option(_WHAT, "A profile's name or TOML file.", "planetary-computer", "NAME")]
 RadarCatalog = Annotated[str | None, _option(_WHAT, "Take radar from another profile.", metavar="NAME")]
+L1cCatalog = Annotated[str | None, _option(_WHAT, "Take L1C from another profile.", metavar="NAME")]
 
 Start = Annotated[str | None, _option(_DATA, "The first day, month or year.", "start of last year", "YYYY-MM-DD")]
 End = Annotated[str | None, _option(_DATA, "The last day, month or year.", "end of last year", "YYYY-MM-DD")]

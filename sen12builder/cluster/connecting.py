@@ -9,11 +9,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sen12builder.errors import InputError
+from sen12builder.errors import InputError, Sen12Error
 from sen12builder.support.runtime import cores
 from sen12builder.support.version import __version__
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # Most of the work releases the interpreter's lock, but not enough of it for more threads than this.
 THREADS_PER_PROCESS = 4
 CONNECT_TIMEOUT_S = 10
+# A worker's imports count, and from a cold network disk they take minutes.
+WORKER_START_S = 900
 _LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing": False,
@@ -109,19 +111,26 @@ def _local() -> Iterator["Client"]:
         )
         stack.enter_context(cluster)
         if processes > 1:
-            stack.enter_context(_worker_processes(cluster.scheduler_address, processes))
+            stack.enter_context(_worker_processes(cluster, processes))
         yield stack.enter_context(Client(cluster, set_as_default=False))
 
 
 @contextmanager
-def _worker_processes(scheduler_address: str, processes: int) -> Iterator[None]:
+def _worker_processes(cluster: Any, processes: int) -> Iterator[None]:
     """Not through multiprocessing, which would run the top level of the user's script again in each worker."""
-    command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler_address]
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
     command += ["--nworkers", str(processes), "--nthreads", str(math.ceil(cores() / processes))]
-    command += ["--host", "127.0.0.1", "--no-dashboard", "--memory-limit", "0", "--death-timeout", "10"]
+    command += ["--host", "127.0.0.1", "--no-dashboard", "--memory-limit", "0", "--death-timeout", str(WORKER_START_S)]
     environment = os.environ | _WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
     workers = subprocess.Popen(command, env=environment, start_new_session=True)
     try:
+        while not cluster.scheduler.workers:
+            with suppress(subprocess.TimeoutExpired):
+                status = workers.wait(0.02)
+                raise Sen12Error(
+                    f"The worker processes ended with status {status} before they began. "
+                    "Mend what they printed, or start a Dask cluster yourself and give `scheduler`."
+                )
         yield
     finally:
         workers.terminate()

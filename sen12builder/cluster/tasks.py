@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from sen12builder.errors import RefusedError, Sen12Error, StorageError, UnavailableError
+from sen12builder.errors import NetworkError, RefusedError, Sen12Error, StorageError, UnavailableError
 from sen12builder.support import runtime
 from sen12builder.support.quota import Quota, free_caches
 
@@ -48,7 +48,7 @@ class Failure:
         reason = f"{str(error).rstrip('.')}."
         if isinstance(error, UnavailableError):
             reason += " Run the same command again later."
-        return cls(reason, outage=error.outage)
+        return cls(reason, outage=error.outage, fatal=isinstance(error, NetworkError))
 
     def __str__(self) -> str:
         return f"failed: {self.reason}"

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any, Protocol, TypeVar
 
 from sen12builder.errors import RefusedError, SourceLostError
@@ -12,16 +13,23 @@ from sen12builder.net.addresses import is_local, public
 from sen12builder.net.retry import PassingFaultError, retrying
 from sen12builder.net.transport import Body, ForbiddenError, Request, read_local, send
 
-__all__ = ["Body", "Fetcher", "Limits", "Request", "Signer", "UndecodableError", "raw"]
+__all__ = ["Body", "Fetcher", "Limits", "Request", "Signer", "TooLargeError", "UndecodableError", "raw"]
 
 T = TypeVar("T")
 
 # A file that is forbidden this often, although it is signed anew each time, stays so.
 FORBIDDEN_LIMIT = 6
+SERVER_ERRORS_TO_SHRINK = 2
+# A client that has been quiet may send this many seconds' worth of requests at once.
+BURST_S = 0.5
 
 
 class UndecodableError(Exception):
     """Raised by a decoder for a body that is damaged, so that it is fetched again."""
+
+
+class TooLargeError(Exception):
+    """A server fails on a request that could ask for less."""
 
 
 class Signer(Protocol):
@@ -61,15 +69,27 @@ class Fetcher:
         json: Any = None,
         headers: Mapping[str, str] | None = None,
         secret: bool = False,
+        may_be_too_large: bool = False,
     ) -> T:
-        """GET `url`, or POST `json` to it. With `secret` headers, no redirect is followed."""
+        """GET `url`, or POST `json` to it. With `secret` headers, no redirect is followed.
+
+        If the answer `may_be_too_large` for the server, and that keeps failing, it raises `TooLargeError`.
+        """
         request = Request(url, headers or {})
         subject = public(url)
+        server_errors = 0
 
         async def attempt() -> T:
-            async with self.connections:
-                await self._pace()
-                body = await send(request, subject, self.limits.timeout_s, json=json, redirects=not secret)
+            nonlocal server_errors
+            await self._pace()
+            try:
+                async with self.connections:
+                    body = await send(request, subject, self.limits.timeout_s, json=json, redirects=not secret)
+            except PassingFaultError as fault:
+                server_errors += fault.status in (HTTPStatus.INTERNAL_SERVER_ERROR, HTTPStatus.BAD_GATEWAY)
+                if may_be_too_large and server_errors == SERVER_ERRORS_TO_SHRINK:
+                    raise TooLargeError from None
+                raise
             return await _decoded(body, decode)
 
         try:
@@ -78,9 +98,15 @@ class Fetcher:
             raise RefusedError(str(error)) from None
 
     async def file(
-        self, href: str, signer: Signer, decode: Callable[[Body], Awaitable[T]], span: tuple[int, int] | None = None
+        self,
+        href: str,
+        signer: Signer,
+        decode: Callable[[Body], Awaitable[T]],
+        span: tuple[int, int] | None = None,
+        *,
+        hashed: bool = False,
     ) -> T:
-        """Decode a file, or its bytes from `span[0]` up to `span[1]`, which may pass its end."""
+        """Decode a file, or its bytes from `span[0]` up to `span[1]`, which may pass its end and be `hashed`."""
         if is_local(href):
             try:
                 return await decode(read_local(href, span))
@@ -95,7 +121,7 @@ class Fetcher:
                 await self._pace()
                 request = await signer.sign(href)
                 try:
-                    body = await send(request, subject, self.limits.timeout_s, span=span)
+                    body = await send(request, subject, self.limits.timeout_s, span=span, hashed=hashed)
                 except ForbiddenError as error:
                     forbidden += 1
                     if signer.refused(request) and forbidden < FORBIDDEN_LIMIT:
@@ -114,7 +140,7 @@ class Fetcher:
     async def _pace(self) -> None:
         if self.limits.requests_per_s:
             now = time.monotonic()
-            start = max(self._next_start, now)
+            start = max(self._next_start, now - BURST_S)
             self._next_start = start + 1 / self.limits.requests_per_s
             await asyncio.sleep(start - now)
 

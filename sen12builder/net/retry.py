@@ -1,19 +1,24 @@
 """The one retry policy, for search, tokens and pixels alike."""
 
 import asyncio
+import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sen12builder.errors import SourceLostError, UnavailableError
+from sen12builder.errors import RefusedError, SourceLostError, UnavailableError
 
 T = TypeVar("T")
 
 FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 5.0
 LONGEST_RETRY_AFTER_S = 300
+# Even with no pause between them, patience lasts for this many answers that say "busy". With pauses, half as many.
+SLOW_ANSWERS = 40
+BUSY_NOTED_AFTER_S = 45
 # A host that has never answered is more often misspelt than busy.
 FIRST_CONTACT_PATIENCE_S = 2.0
 # Damage in transit differs from one answer to the next; a corrupt file does not.
@@ -24,7 +29,8 @@ SAME_DAMAGE_LIMIT = 6
 class PassingFaultError(Exception):
     """One attempt failed in a way that the next may not.
 
-    `damage` fingerprints a whole body that would not decode, and `spent_s` is the attempt's own time.
+    `damage` fingerprints a whole body that would not decode, and `spent_s` is the attempt's own time. `final`
+    is raised if it is the last attempt, where the provider is not to blame.
     """
 
     reason: str
@@ -32,6 +38,8 @@ class PassingFaultError(Exception):
     damage: int | None = None
     first_contact: bool = False
     spent_s: float = 0
+    status: int | None = None
+    final: type[RefusedError] | None = None
 
 
 async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s: float) -> T:
@@ -40,6 +48,7 @@ async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s
     failing_s = 0.0
     obeyed_s = 0.0
     damage: list[int] = []
+    note_due = time.monotonic() + BUSY_NOTED_AFTER_S
     while True:
         try:
             return await attempt()
@@ -52,11 +61,16 @@ async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s
             if len(damage) == SAME_DAMAGE_LIMIT:
                 raise SourceLostError(f"{subject} is corrupt: {fault.reason}")
         failures += 1
-        failing_s += fault.spent_s
+        # A busy server may think for as long as our whole patience before it says so.
+        failing_s += min(fault.spent_s, patience_s / SLOW_ANSWERS) if fault.status else fault.spent_s
         obeyed_s += fault.retry_after_s
         allowed_s = min(patience_s, FIRST_CONTACT_PATIENCE_S) if fault.first_contact else patience_s
         if (failing_s >= allowed_s and failures > 1) or obeyed_s > LONGEST_RETRY_AFTER_S:
-            raise UnavailableError(f"{subject} failed {failures} times, last with: {fault.reason}")
+            how = "is busy or down: it failed" if fault.status else "failed"
+            raise (fault.final or UnavailableError)(f"{subject} {how} {failures} times, last with: {fault.reason}")
+        if fault.status and time.monotonic() > note_due:
+            note_due = math.inf
+            logging.getLogger(__name__).warning("%s is busy (%s). Trying again.", subject, fault.reason)
         longest_s = min(FIRST_PAUSE_S * 2**failures, LONGEST_PAUSE_S, patience_s / 16)
         pause_s = random.uniform(0.5, 1) * longest_s
         failing_s += pause_s

@@ -1,26 +1,46 @@
 """One attempt to get bytes, over HTTP(S) or from a local file, and what its failure means."""
 
+import asyncio
 import atexit
-import functools
+import base64
+import errno
+import hashlib
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
-from sen12builder.errors import RefusedError, SourceLostError
+from sen12builder.errors import NetworkError, RefusedError, SourceLostError, UnknownHostError
+from sen12builder.net import machine
 from sen12builder.net.retry import PassingFaultError, seconds_until
 from sen12builder.support import runtime
+from sen12builder.support.certificates import certificate_bundles
 from sen12builder.support.version import __version__
 
 MAX_BODY_BYTES = 256 << 20
-_answered_hosts: set[tuple[str | None, int | None]] = set()
+MAX_HASHED_BYTES = 4 << 20
+"""Azure hashes no longer range."""
+_ASK_FOR_HASH = {"x-ms-range-get-content-md5": "true"}
+_PROXY_WANTS_LOGIN = "The proxy asks for a login: HTTP 407. Set HTTPS_PROXY to http://USER:PASSWORD@HOST:PORT."
+
+
+@dataclass
+class _Host:
+    """What this process has learnt of a server."""
+
+    has_answered: bool = False
+    takes_hash_header: bool | None = None
+
+
+_hosts: defaultdict[tuple[str | None, int | None], _Host] = defaultdict(_Host)
 
 
 class ForbiddenError(RefusedError):
@@ -43,6 +63,13 @@ class Body:
     data: bytes
     file_bytes: int
     version: str | None = None
+    md5: str | None = None
+
+    def matches_its_hash(self) -> bool:
+        """Whether the server gave a hash of just these bytes, and they have it."""
+        if self.md5 is None:
+            return False
+        return base64.b64encode(hashlib.md5(self.data, usedforsecurity=False).digest()).decode() == self.md5
 
 
 async def send(
@@ -51,11 +78,14 @@ async def send(
     silence_s: float,
     *,
     span: tuple[int, int] | None = None,
+    hashed: bool = False,
     json: Any = None,
     redirects: bool = True,
 ) -> Body:
-    """GET an address or a `span` of it, or POST `json` to it. Messages call it `subject`."""
-    began = time.monotonic()
+    """GET an address or a `span` of it, or POST `json` to it. Messages call it `subject`.
+
+    For a `hashed` span it asks for a hash too, unless the server has turned that down.
+    """
     # Quoting an address again could break its signature.
     already_quoted = request.url.isascii() and " " not in request.url
     url = URL(request.url, encoded=already_quoted)
@@ -66,28 +96,69 @@ async def send(
     # A search may think for long before its first byte, and a body may trickle without ever stalling.
     read_s = 3 * silence_s if json else silence_s
     timeout = aiohttp.ClientTimeout(total=20 * silence_s, sock_connect=silence_s, sock_read=read_s)
-    try:
-        async with _session().request(
-            "GET" if json is None else "POST",
-            url,
-            json=json,
-            headers=headers,
-            timeout=timeout,
-            allow_redirects=redirects,
-            proxy=_proxy(url.scheme, url.host),
-        ) as response:
-            _answered_hosts.add((url.host, url.port))
-            return await _body(response, subject, span)
-    except PassingFaultError as error:
-        fault = error
-    # The library's own messages may quote the address, and with it the token.
-    except aiohttp.ClientConnectorError:
-        first_contact = (url.host, url.port) not in _answered_hosts
-        fault = PassingFaultError(f"no connection to {url.host}:{url.port}", first_contact=first_contact)
-    except (aiohttp.ClientError, TimeoutError) as error:
-        fault = PassingFaultError(type(error).__name__)
+    options = {"json": json, "timeout": timeout, "allow_redirects": redirects}
+    host = _hosts[url.host, url.port]
+    if hashed and host.takes_hash_header is not False:
+        try:
+            body = await _send(url, headers | _ASK_FOR_HASH, options, subject, span)
+        except (RefusedError, PassingFaultError) as error:
+            is_busy = isinstance(error, PassingFaultError) and error.status != HTTPStatus.NOT_IMPLEMENTED
+            if host.takes_hash_header or is_busy:
+                raise
+            body = await _send(url, headers, options, subject, span)
+            host.takes_hash_header = False
+        else:
+            host.takes_hash_header = True
+        return body
+    return await _send(url, headers, options, subject, span)
+
+
+async def _send(
+    url: URL, headers: Mapping[str, str], options: Mapping[str, Any], subject: str, span: tuple[int, int] | None
+) -> Body:
+    proxy = machine.proxy_for(url.origin())
+    # A redirect or a proxy may need TLS too, but making its context takes too long to do it in vain.
+    needs_tls = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
+    tls = machine.tls_context(certificate_bundles()) if needs_tls else True
+    method = "GET" if options["json"] is None else "POST"
+    async with _connections():
+        began = time.monotonic()
+        try:
+            async with _session().request(method, url, headers=headers, proxy=proxy, ssl=tls, **options) as response:
+                _hosts[url.host, url.port].has_answered = True
+                return await _body(response, subject, span)
+        except PassingFaultError as error:
+            fault = error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            fault = _fault(error, url, proxy)
     fault.spent_s = time.monotonic() - began
     raise fault
+
+
+def _fault(error: Exception, url: URL, proxy: URL | None) -> PassingFaultError:
+    """Or raise, if no retry can help. The library's own messages may quote the address, and with it the token."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", "unknown")
+        raise NetworkError(
+            f"The certificate of {error.host} is not trusted ({why}). If your network inspects traffic, "
+            "set REQUESTS_CA_BUNDLE to a file with its certificate."
+        ) from None
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        if error.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            raise NetworkError(_PROXY_WANTS_LOGIN) from None
+        if error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise NetworkError(f"The proxy forbids {url.host}: HTTP {error.status}. Have it allowed.") from None
+        return PassingFaultError(f"the proxy cannot reach {url.host}: HTTP {error.status}")
+    if not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return PassingFaultError("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
+    if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+        return PassingFaultError("too many open files on this machine; raise its limit with ulimit -n")
+    first_contact = not _hosts[url.host, url.port].has_answered
+    if proxy:
+        reason = f"no connection through the proxy {proxy.host}:{proxy.port}; check {url.scheme.upper()}_PROXY"
+        return PassingFaultError(reason, first_contact=first_contact, final=NetworkError if first_contact else None)
+    reason = f"no connection to {url.host}:{url.port}"
+    return PassingFaultError(reason, first_contact=first_contact, final=UnknownHostError if first_contact else None)
 
 
 async def _body(response: aiohttp.ClientResponse, subject: str, span: tuple[int, int] | None) -> Body:
@@ -107,14 +178,16 @@ async def _body(response: aiohttp.ClientResponse, subject: str, span: tuple[int,
     if sent and int(sent["start"]) == start:
         file_bytes = int(sent["size"])
         if len(data) == min(stop, file_bytes) - start:
-            return Body(data, file_bytes, version)
+            return Body(data, file_bytes, version, response.headers.get("Content-MD5"))
     raise PassingFaultError("an answer with other bytes than were asked for")
 
 
 def _require_success(response: aiohttp.ClientResponse, subject: str) -> None:
     status = response.status
     if status in (408, 425, 429) or status >= 500:
-        raise PassingFaultError(f"HTTP {status}", seconds_until(response.headers.get("Retry-After")))
+        raise PassingFaultError(f"HTTP {status}", seconds_until(response.headers.get("Retry-After")), status=status)
+    if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+        raise NetworkError(_PROXY_WANTS_LOGIN)
     if status in (404, 410):
         raise SourceLostError(f"{subject} is gone: HTTP {status}")
     if status == 416:
@@ -173,7 +246,6 @@ def _close(session: aiohttp.ClientSession, process: int) -> None:
         session.detach()
 
 
-@functools.cache
-def _proxy(scheme: str, host: str) -> str | None:
-    """aiohttp's `trust_env` would look this up on a thread for each request."""
-    return None if proxy_bypass(host) else getproxies().get(scheme)
+@runtime.per_process
+def _connections() -> asyncio.Semaphore:
+    return asyncio.Semaphore(machine.max_connections())

@@ -21,7 +21,7 @@ from sen12builder.pipeline.tidying import tidy
 from sen12builder.pipeline.update import BuildJob, Outcome, update_site
 from sen12builder.sites.regions import RegionsLike
 from sen12builder.sites.site import Site
-from sen12builder.sources.stac.estimates import Estimate, quick_estimate
+from sen12builder.sources.stac.estimates import Estimate, FramesADay, quick_estimate, revisits_among
 from sen12builder.sources.stac.neighbours import SiteSearch, neighbourhoods, part_of
 from sen12builder.sources.stac.search import try_catalogs
 from sen12builder.storage.addresses import locate
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 ASK_ABOVE_BYTES = 20e9
 # This many sites in a row that a provider serves nothing mean that it is down.
 OUTAGES_TO_STOP = 3
+SITES_TO_TRY = 6
 INDEX_EVERY_S = 120
 MAX_SHARE_OF_TIME_INDEXING = 0.02
 
@@ -94,8 +95,7 @@ class _Build:
         if todo:
             groups = self._in_groups(todo)
             days = {site.id: request.days_to_fetch(site) for site in todo}
-            self._announce(quick_estimate(request.source, groups, days), confirm)
-            try_catalogs(request.source, groups[0][0], self._quota, request.days_to_try)
+            self._announce(quick_estimate(request.source, groups, days, self._revisits(groups)), confirm)
             with connected(self._client, request.options.scheduler) as client, explained(self._location):
                 self._begin(client)
                 self._save_plan(todo)
@@ -110,6 +110,16 @@ class _Build:
         untried = [site for site in sites if site.id not in failed]
         tried = [site for site in sites if site.id in failed]
         return neighbourhoods(untried) + neighbourhoods(tried)
+
+    def _revisits(self, groups: Sequence[Sequence[SiteSearch]]) -> FramesADay | None:
+        """Those of the built sites, or else of the first few. Either way, the catalogs are tried."""
+        request = self._request
+        if request.holdings.frames_a_day:
+            try_catalogs(request.source, groups[0][:1], self._quota, request.days_to_try)
+            return request.holdings.frames_a_day
+        first_sites = [group[0] for group in groups[:SITES_TO_TRY]]
+        found = try_catalogs(request.source, first_sites, self._quota, request.days_to_try)
+        return revisits_among(found, request.source.recipe)
 
     def _save_plan(self, todo: Sequence[Site]) -> None:
         """It replaces that of an earlier run which was stopped, unless this run only goes on with that."""

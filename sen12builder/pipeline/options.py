@@ -19,7 +19,7 @@ from sen12builder.support.wording import unknown
 PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMATS = ("zarr", "geotiff")
-_PATH_KEYS = ("regions", "catalog", "radar_catalog", "out", "frozen", "splits_like", "geoid")
+_PATH_KEYS = ("regions", "catalog", "radar_catalog", "l1c_catalog", "out", "frozen", "splits_like", "geoid")
 
 
 class BuildKeywords(TypedDict, total=False):
@@ -48,6 +48,7 @@ class BuildKeywords(TypedDict, total=False):
     refresh: bool | None
     catalog: PathLike | None
     radar_catalog: PathLike | None
+    l1c_catalog: PathLike | None
     geoid: PathLike | None
     sites: int | None
     limit: int | None
@@ -68,6 +69,7 @@ class Options(Settings):
     refresh: bool = False
     catalog: str = DEFAULT_CATALOG
     radar_catalog: str | None = None
+    l1c_catalog: str | None = None
     geoid: str | None = None
     sites: int | None = None
     limit: int | None = None

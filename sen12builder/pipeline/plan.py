@@ -103,7 +103,7 @@ def survey(
 
     groups = neighbourhoods(sites)
     quota = Quota()
-    try_catalogs(source, groups[0][0], quota, request.days_to_try)
+    try_catalogs(source, groups[0][:1], quota, request.days_to_try)
     forecasts = {}
     with (
         connected(client, request.options.scheduler) as client,

@@ -66,9 +66,9 @@ class Request:
 
     @property
     def days_to_try(self) -> Days:
-        """For a trial search. That of a new dataset serves its first site too."""
+        """For a trial search. That of a dataset without sites serves the first ones too."""
         asked = Days.asked_by(self.source.recipe)
-        return asked if self.is_new else Days(asked.last, asked.last)
+        return Days(asked.last, asked.last) if self.holdings.frames_a_day else asked
 
 
 def resolve(arguments: Arguments, progress: Progress) -> Request:
@@ -195,7 +195,8 @@ def _source(
     options: Options, settings: Mapping[str, Any], model: Manifest | None, frozen: Location | None
 ) -> StacSource:
     optical = load_profile(options.catalog)
-    catalogs = Catalogs(optical, load_profile(options.radar_catalog) if options.radar_catalog else optical)
+    radar, l1c = (load_profile(name) if name else optical for name in (options.radar_catalog, options.l1c_catalog))
+    catalogs = Catalogs(optical, radar, l1c)
     recipe = _recipe({key: value for key, value in settings.items() if key != "masker"}, model, catalogs)
     masker = Masker.of(settings["masker"] if "masker" in settings else stored_masker(recipe.masker), recipe.bands)
     recipe = recipe.model_copy(update={"masker": masker.name})

@@ -5,10 +5,12 @@ are thus one path, which differs only in the site's history.
 """
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from sen12builder.catalog.provider import Provider
 from sen12builder.errors import ChangedError, Sen12Error, StorageError
 from sen12builder.export.job import ExportJob, ExportTask
 from sen12builder.export.worker import export_site
@@ -99,9 +101,7 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
 
     providers = source.providers(quota)
     prospect = await find_prospect(source, search, providers, history)
-    # A small site shares tiles with its own context.
-    shares_tiles = search.has_neighbours or context_margin(site.grid.width) > 0
-    reader = Reader(providers, quota.cache(Neighbourhood) if shares_tiles else None)
+    reader = _reader(providers, search, quota)
     with ExitStack() as stack:
         opening = assembling(job.location, site, source.recipe, source.masker, history.stored)
         assembler = await runtime.uninterrupted(stack.enter_context, opening)
@@ -116,6 +116,14 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
         record = await runtime.compute(_finish, assembler, series, prospect, history)
         await runtime.uninterrupted(_publish, job, assembler, record, history)
     return _outcome(site, series.plan, history, len(series.usable.lost))
+
+
+def _reader(providers: Mapping[str, Provider], search: SiteSearch, quota: Quota) -> Reader:
+    """A site shares tiles with its neighbours, and a small one with its own context."""
+    margin = context_margin(search.site.grid.width)
+    if search.shared is None and not margin:
+        return Reader(providers)
+    return Reader(providers, quota.cache(Neighbourhood), (search.shared or search.site.grid).padded(margin))
 
 
 def _as_stored(wanted: Site, stored: Site, location: Location) -> Site:

@@ -35,10 +35,11 @@ class TileCache:
         self._file.close()
 
     def put(self, key: Hashable, tile: Array) -> None:
-        """Keep a tile of bytes, if there is room."""
+        """Keep a tile of bytes in place of any shorter one, if there is room."""
         with self._lock:
-            if key in self._tiles or tile.size > self._capacity:
+            if tile.size > self._capacity:
                 return
+            self._tiles.pop(key, None)
             room_to_end = self._capacity - self._written % self._capacity
             if tile.size > room_to_end:
                 self._written += room_to_end
@@ -58,11 +59,13 @@ class TileCache:
             self._tiles.popitem(last=False)
 
     def get(self, key: Hashable, rows: slice = slice(None)) -> Array | None:
-        """Some rows of a tile, if it is still here."""
+        """Some rows of a tile, if they are still here."""
         with self._lock:
             if key not in self._tiles:
                 return None
             start, (height, width) = self._tiles[key]
+            if (rows.stop or 0) > height:
+                return None
             first, stop, _ = rows.indices(height)
             part = np.empty((stop - first, width), np.uint8)
             self._file.seek(start % self._capacity + first * width)

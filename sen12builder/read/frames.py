@@ -35,6 +35,9 @@ class Access(Protocol):
     def signer(self, collection: str) -> Signer:
         """What signs them."""
 
+    def address(self, href: str) -> str:
+        """Where a file that an item links to is read."""
+
     def band_number(self, collection: str, layer: str) -> int | None:
         """Which band of its file a layer is, if the profile says."""
 
@@ -59,10 +62,11 @@ class Frame:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads frames from the provider of each product."""
+    """Reads frames from the provider of each product. The sites of its `neighbourhood` lie within `shared`."""
 
     providers: Mapping[str, Access]
     neighbourhood: Neighbourhood | None = None
+    shared: Grid | None = None
 
     async def optical(self, scenes: Sequence[Scene], bands: Sequence[str], grid: Grid, margin: int = 0) -> Frame:
         """uint16 reflectance x 10000 without the offset, 0 for no data. The last band may be SCL.
@@ -88,7 +92,7 @@ class Reader:
     def file(self, scene: Scene, layer: str) -> RemoteFile:
         """One of a scene's files."""
         provider = self.providers[scene.product]
-        return RemoteFile(scene.hrefs[layer], provider.fetcher, provider.signer(scene.collection))
+        return RemoteFile(provider.address(scene.hrefs[layer]), provider.fetcher, provider.signer(scene.collection))
 
     async def open(self, scene: Scene, layer: str) -> Raster:
         """One of a scene's rasters."""
@@ -111,7 +115,7 @@ class Reader:
         raster = await self.open(scene, layer)
         if raster.header.grid is None:
             raise SourceLostError(f"{self.file(scene, layer)} has no north-up grid with an EPSG code")
-        return await read_piece(raster, raster.header.grid, grid)
+        return await read_piece(raster, raster.header.grid, grid, self.shared)
 
 
 async def mosaic(scenes: Sequence[Scene], read: Callable[[Scene], Awaitable[Frame]], margin: int = 0) -> Frame:

@@ -7,6 +7,7 @@ import asyncio
 import io
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
@@ -65,7 +66,7 @@ class GdalRaster:
         raster.header = await raster._with_dataset(raster._describe)
         return raster
 
-    async def read(self, rows: range, columns: range) -> Array:
+    async def read(self, rows: range, columns: range, shared_rows: int | None = None) -> Array:
         """A window that lies inside the file."""
         window = (rows.start, rows.stop), (columns.start, columns.stop)
         return await self._with_dataset(lambda dataset: np.asarray(dataset.read(self._band, window=window)))
@@ -150,6 +151,18 @@ class _File(io.RawIOBase):
         data = self._read(self._position, stop) if stop > self._position else b""
         self._position += len(data)
         return data
+
+
+def grid_in_jp2_header(start: bytes) -> tuple[Grid | None, float | None]:
+    """The grid and the no-data value of the JP2 file that begins with `start`, if that much tells them."""
+    with (
+        suppress(RasterioError),
+        rasterio.Env(**_OPTIONS),
+        rasterio.MemoryFile(start, ext=".jp2") as memory,
+        memory.open(driver="JP2OpenJPEG") as dataset,
+    ):
+        return _grid(dataset), dataset.nodata
+    return None, None
 
 
 def _grid(dataset: Any) -> Grid | None:

@@ -24,7 +24,12 @@ class RemoteFile:
     signer: Signer
 
     async def fetch(
-        self, decode: Callable[[Body], Awaitable[T]], span: tuple[int, int] | None = None, version: str | None = None
+        self,
+        decode: Callable[[Body], Awaitable[T]],
+        span: tuple[int, int] | None = None,
+        version: str | None = None,
+        *,
+        hashed: bool = False,
     ) -> T:
         """Decode the file or a span of it. It must still be the `version` whose header was read."""
 
@@ -33,7 +38,7 @@ class RemoteFile:
                 raise UnavailableError(f"{self} was replaced while it was being read")
             return await decode(body)
 
-        return await self.fetcher.file(self.href, self.signer, decode_same_version, span)
+        return await self.fetcher.file(self.href, self.signer, decode_same_version, span, hashed=hashed)
 
     def __str__(self) -> str:
         return public(self.href)
@@ -70,5 +75,5 @@ class Raster(Protocol):
     def header(self) -> Description:
         """What the file says of itself."""
 
-    async def read(self, rows: range, columns: range) -> Array:
-        """A window that lies inside the file."""
+    async def read(self, rows: range, columns: range, shared_rows: int | None = None) -> Array:
+        """A window that lies inside the file. Its neighbours need only the first `shared_rows`, if that is known."""

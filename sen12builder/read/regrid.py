@@ -28,13 +28,15 @@ class Piece:
     no_data: float | None
 
 
-async def read_piece(raster: Raster, source: Grid, target: Grid) -> Piece | None:
-    """The window of `raster` that `target` needs, or None if they do not meet."""
+async def read_piece(raster: Raster, source: Grid, target: Grid, shared: Grid | None = None) -> Piece | None:
+    """The window of `raster` that `target` needs, or None if they do not meet. Its neighbours lie within `shared`."""
     if not (window := window_for(source, target)):
         return None
     rows, columns = window
     grid = source.window(rows.start, columns.start, len(rows), len(columns))
-    return Piece(await raster.read(rows, columns), grid, raster.header.no_data)
+    shared_window = window_for(source, shared) if shared else None
+    pixels = await raster.read(rows, columns, shared_window[0].stop if shared_window else None)
+    return Piece(pixels, grid, raster.header.no_data)
 
 
 def window_for(source: Grid, target: Grid) -> tuple[range, range] | None:

@@ -74,6 +74,11 @@ class Layout:
         """The length of one row of an inflated tile."""
         return math.ceil(self.tile_shape[1] * self.bits / 8)
 
+    @property
+    def is_deflate(self) -> bool:
+        """Whether a tile's first rows can be had from its first bytes."""
+        return self.compression in (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
+
     def corner(self, tile: int) -> tuple[int, int]:
         """The row and column of a tile's first pixel."""
         down, across = divmod(tile, self.tiles_across)
@@ -161,8 +166,8 @@ class _Start(io.BytesIO):
 
 
 def parse_header(start: bytes, file_bytes: int) -> Layout | None:
-    """The layout of a file that begins with `start`, or None if it is one for GDAL."""
-    if not start.startswith((*MAGIC, JP2_MAGIC)):
+    """The layout of a TIFF that begins with `start`, or None if it is one for GDAL."""
+    if not start.startswith(MAGIC):
         raise UndecodableError("it is neither a TIFF nor a JP2 file")
     if not start.startswith(LITTLE_ENDIAN_MAGIC):
         return None

@@ -9,6 +9,7 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.net.fetch import Body, UndecodableError
 from sen12builder.read.cache import TileCache
+from sen12builder.read.prefixes import fetch_prefix, prefix_bytes
 from sen12builder.read.raster import RemoteFile
 from sen12builder.read.tiff import Layout
 from sen12builder.support import runtime
@@ -34,7 +35,7 @@ class _Window:
         return slice(max(self._rows.start - top, 0), min(self._rows.stop - top, height))
 
     def paste(self, tile: int, inflated: Array) -> None:
-        """Take its part of a whole tile."""
+        """Take its part of a tile, which may lack rows below that."""
         self.paste_rows(tile, inflated[self.rows_of(tile)])
 
     def paste_rows(self, tile: int, inflated_rows: Array) -> None:
@@ -51,14 +52,18 @@ class _Window:
 
 @dataclass(frozen=True)
 class TiledRaster:
-    """A file whose layout is known. With a `cache`, neighbouring sites fetch each tile once."""
+    """A file whose layout is known. With a `cache`, neighbouring sites fetch each tile once.
+
+    If its server `gives_hashes`, a tile is fetched only as far down as it is needed.
+    """
 
     file: RemoteFile
     header: Layout
     version: str | None
     cache: TileCache | None = None
+    gives_hashes: bool = False
 
-    async def read(self, rows: range, columns: range) -> Array:
+    async def read(self, rows: range, columns: range, shared_rows: int | None = None) -> Array:
         """A window that lies inside the file. Tiles that a sparse file leaves out are its no-data value."""
         layout = self.header
         tiles = layout.tiles_under(rows, columns)
@@ -67,13 +72,39 @@ class TiledRaster:
         if len(stored) < len(tiles):
             window.pixels.fill(layout.no_data or 0)
         if self.cache is None:
-            await self._fetch(stored, window.paste)
+            await self._fetch(stored, rows.stop, window.paste)
         else:
-            await self._share(self.cache, stored, window)
+            await self._share(self.cache, stored, max(rows.stop, shared_rows or layout.shape[0]), window)
         return window.pixels
 
-    async def _fetch(self, tiles: list[int], use: Callable[[int, Array], None]) -> None:
-        await runtime.together(self._fetch_run(run, use) for run in self._adjacent(tiles))
+    def bytes_for(self, rows: range, columns: range) -> int:
+        """About what reading a window fetches."""
+        return sum(self._first_bytes(tile, rows.stop) for tile in self.header.tiles_under(rows, columns))
+
+    def _first_bytes(self, tile: int, stop_row: int) -> int:
+        if not self.gives_hashes:
+            return int(self.header.byte_counts[tile])
+        top, _ = self.header.corner(tile)
+        return prefix_bytes(self.header, tile, stop_row - top)
+
+    async def _fetch(self, tiles: list[int], stop_row: int, use: Callable[[int, Array], None]) -> None:
+        """Have each tile used, with at least those of its rows that lie above the file's `stop_row`."""
+        partial = [tile for tile in tiles if self._first_bytes(tile, stop_row) < self.header.byte_counts[tile]]
+        whole = [tile for tile in tiles if tile not in partial]
+        await runtime.together(
+            [
+                *(self._fetch_run(run, use) for run in self._adjacent(whole)),
+                *(self._fetch_part(tile, stop_row, use) for tile in partial),
+            ]
+        )
+
+    async def _fetch_part(self, tile: int, stop_row: int, use: Callable[[int, Array], None]) -> None:
+        top, _ = self.header.corner(tile)
+        inflated = await fetch_prefix(self.file, self.header, self.version, tile, stop_row - top)
+        if inflated is None:
+            await self._fetch_run([tile], use)
+        else:
+            await runtime.compute(use, tile, inflated)
 
     async def _fetch_run(self, run: list[int], use: Callable[[int, Array], None]) -> None:
         start, _ = self.header.span(run[0])
@@ -106,7 +137,7 @@ class TiledRaster:
         start, stop = self.header.span(tile)
         return 0 <= start - run_stop <= MAX_GAP_BYTES and stop - run_start <= MAX_REQUEST_BYTES
 
-    async def _share(self, cache: TileCache, tiles: list[int], window: _Window) -> None:
+    async def _share(self, cache: TileCache, tiles: list[int], stop_row: int, window: _Window) -> None:
         """Fetch the tiles that nobody has or is fetching, and take the others from the cache."""
         keys = {tile: (self.file.href, self.version, tile) for tile in tiles}
         ours = [tile for tile in tiles if keys[tile] not in cache and keys[tile] not in cache.coming]
@@ -118,7 +149,7 @@ class TiledRaster:
             window.paste(tile, inflated)
 
         def paste_cached(wanted: list[int]) -> list[int]:
-            """Returns those that were dropped meanwhile, or whose fetch failed."""
+            """Returns those that were dropped meanwhile, that lack rows, or whose fetch failed."""
             missing = []
             for tile in wanted:
                 inflated_rows = cache.get(keys[tile], window.rows_of(tile))
@@ -129,7 +160,7 @@ class TiledRaster:
             return missing
 
         try:
-            await self._fetch(ours, keep)
+            await self._fetch(ours, stop_row, keep)
         finally:
             arrived.set()
             for tile in ours:
@@ -140,4 +171,4 @@ class TiledRaster:
                 await coming.wait()
         if theirs:
             missing = await runtime.compute(paste_cached, theirs)
-            await self._fetch(missing, keep)
+            await self._fetch(missing, stop_row, keep)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from sen12builder.errors import InputError
 from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis
-from sen12builder.sites.headers import MINUTES, PACKED, PLANAR, SECONDS, Name, coordinate_pair
+from sen12builder.sites.headers import DEGREES, MINUTES, PACKED, PLANAR, SECONDS, Name, coordinate_pair
 from sen12builder.sites.numbers import plain_number
 
 Cells: TypeAlias = Sequence[Sequence[Any]]
@@ -95,6 +95,10 @@ def _minutes_and_seconds(degrees: Name, others: Sequence[Name], rows: Cells) -> 
         return None, None
     minutes = next((name.column for name in of_axis if {*MINUTES, "m"} & set(name.after_axis)), None)
     seconds = next((name.column for name in of_axis if {*SECONDS, "s"} & set(name.after_axis)), None)
+    if minutes is not None and minutes != degrees.column + 1 and not degrees.has(DEGREES):
+        raise InputError(f"{degrees.text} is whole, and may have minutes. If so, call it '{degrees.axis}_deg'.")
+    if minutes is not None and seconds is None:
+        seconds = next((name.column for name in others if name.column == minutes + 1 and name.has(SECONDS)), None)
     following = next((name for name in others if name.column == degrees.column + 1), None)
     if minutes is None and following and _may_be_minutes(following, degrees, others, rows):
         raise InputError(
@@ -107,7 +111,7 @@ def _minutes_and_seconds(degrees: Name, others: Sequence[Name], rows: Cells) -> 
 def _may_be_minutes(name: Name, degrees: Name, others: Sequence[Name], rows: Cells) -> bool:
     has_maximum = any(other.has({"max"}) for other in others)
     is_a_minimum = "min" in name.words and (has_maximum or "min" not in name.after_axis)
-    is_vague = not name.text or name.axis == degrees.axis or (name.has(MINUTES) and not name.subject)
+    is_vague = not name.text or name.axis_word == degrees.axis_word or (name.has(MINUTES) and not name.subject)
     numbers = [plain_number(row[name.column]) or 0 for row in rows]
     return is_vague and not is_a_minimum and any(numbers) and all(0 <= number < 60 for number in numbers)
 
@@ -125,14 +129,16 @@ def _hemisphere_columns(pair: Mapping[Axis, Name], others: Sequence[Name], rows:
             named = dict.fromkeys(axes, name.column) | named
         elif len(axes) == 1:
             unsure.setdefault(axes.pop(), name)
-    if len({*named, *unsure}) == len(AXES):
-        return {axis: name.column for axis, name in unsure.items()} | named
+    has_both = len({*named, *unsure}) == len(AXES)
     for axis, name in unsure.items():
         would_move = any((hemisphere_signs(row[name.column]) or {}).get(axis, 1) < 1 for row in rows)
-        if axis not in named and would_move and name.column == pair[axis].column + 1:
+        follows = name.column == pair[axis].column + 1
+        if has_both and follows:
+            named.setdefault(axis, name.column)
+        elif axis not in named and would_move and (has_both or follows):
             raise InputError(
                 f"the column {name.text!r} may hold the hemisphere of {pair[axis].text}. "
-                "If so, call it 'hemisphere'. If not, move it away from the coordinates."
+                "If so, call it 'hemisphere'. If not, call it 'aspect', or remove it."
             )
     return named
 

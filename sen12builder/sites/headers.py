@@ -82,7 +82,10 @@ def parse_header(header: Sequence[str]) -> list[Name]:
         for word in name.after_axis
         if name.axis and word in HEMISPHERES and HEMISPHERES[word][0] != name.axis
     }
-    return [replace(name, side=_side(name, misplaced)) for name in names]
+    sides = [_side(name, misplaced) for name in names]
+    # A north beside a south is the edge of a box.
+    is_a_box = len({HEMISPHERES.get(side) for side in sides if side}) > len(AXES)
+    return names if is_a_box else [replace(name, side=side) for name, side in zip(names, sides, strict=True)]
 
 
 def coordinate_pair(names: Sequence[Name]) -> dict[Axis, Name] | None:

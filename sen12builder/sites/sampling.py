@@ -41,6 +41,11 @@ SAME_CELL_KM = 0.01
 # The Z curve runs through this many steps of longitude, each about 40 m at the equator.
 CURVE_STEPS = 2**20
 RANK_BITS = 25
+# Sentinel-1 has imaged Europe on every pass, also while one satellite flew. Far north it often takes HH, or nothing.
+EUROPE = (-10, 37, 28, 58)
+FIRST_IN_EUROPE = 3
+FIRST_IN_LOW_LATITUDES = 20
+LOW_LATITUDE = 58
 
 
 class _Candidate(NamedTuple):
@@ -60,7 +65,7 @@ def sample_sites(
     min_distance_km: float = 10,
     within: Sequence[Any] | None = None,
 ) -> list[Site]:
-    """`count` sites that do not overlap, ordered so that any first few are spread out.
+    """`count` sites that do not overlap, ordered so that the first few have radar and are spread out.
 
     `balanced` gives each climate and each land cover an equal share, as far as the land has room;
     otherwise equal areas are equally likely. `min_distance_km` is between centres, and `within`
@@ -80,7 +85,7 @@ def sample_sites(
             if spacing.admit(candidate):
                 sites.append(candidate.site)
             if len(sites) == count:
-                return [sites[number] for number in _spread(centres(sites))]
+                return [sites[number] for number in _trial_order(centres(sites))]
         if len(sites) - found_before <= MIN_YIELD * tried:
             break
     raise InputError(
@@ -203,6 +208,16 @@ class _Spacing:
         own_cube = tuple(map(floor, in_cubes))
         self._admitted[own_cube].append(candidate)
         return True
+
+
+def _trial_order(lonlat: Array) -> Array:
+    """An order that is spread, but starts with the sites that most surely have radar."""
+    order = _spread(lonlat)
+    lon, lat = lonlat[order].T
+    rank = np.zeros(len(order), int)
+    rank[np.flatnonzero(abs(lat) < LOW_LATITUDE)[:FIRST_IN_LOW_LATITUDES]] = -1
+    rank[np.flatnonzero(shapely.contains_xy(shapely.box(*EUROPE), lon, lat))[:FIRST_IN_EUROPE]] = -2
+    return np.asarray(order[np.argsort(rank, kind="stable")])
 
 
 def _spread(lonlat: Array) -> Array:

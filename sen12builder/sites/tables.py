@@ -46,6 +46,9 @@ class Table:
         self._rows = [row for row in rows if _is_filled(row.cells) and _lower_texts(row.cells) != header]
         self._columns = find_columns(names, [self._padded(row) for row in self._rows])
         self._decimal_mark = decimal_mark(cell for row in self._rows for cell in row.cells)
+        if separator == ";" and self._decimal_mark == ".":
+            # Semicolons go with decimal commas, so the table may have both marks.
+            self._decimal_mark = None
         self._systems: dict[str, Any] = {}
 
     @classmethod

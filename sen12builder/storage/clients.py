@@ -11,6 +11,7 @@ from obstore.store import from_url
 
 from sen12builder.errors import InputError
 from sen12builder.support.aws import INSTANCE_ADVICE, aws_credentials, aws_session, may_use_instance_identity
+from sen12builder.support.certificates import certificate_bundles
 
 _AZURE_SECRETS = (
     "KEY",
@@ -40,10 +41,19 @@ def client(url: str) -> Any:
         _require(_any_set("AZURE_", _AZURE_SECRETS), url, "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY")
     else:
         raise InputError(f"A dataset cannot lie at {scheme}://. Give a folder, or an s3://, gs:// or az:// URL.")
+    options["client_options"] = _client_options() | options.get("client_options", {})
     try:
         return from_url(url, retry_config=_RETRIES, **options)  # type: ignore[call-overload]
     except (BaseError, ValueError) as error:
         raise InputError(f"Cannot use {url}: {str(error).splitlines()[0]}") from None
+
+
+def _client_options() -> dict[str, Any]:
+    """obstore gives a whole request 30 s, which is too little for an upload on a slow link."""
+    options = {"timeout": "5m"}
+    if certificates := "\n".join(path.read_text() for path in certificate_bundles() if path.is_file()):
+        options["root_certificate"] = certificates
+    return options
 
 
 def _s3_options(url: str) -> dict[str, Any]:
@@ -51,7 +61,7 @@ def _s3_options(url: str) -> dict[str, Any]:
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     endpoint = endpoint or session.get_scoped_config().get("endpoint_url")
     region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
-    options: dict[str, Any] = {"region": region, "client_options": {"timeout": "5m", "allow_http": bool(endpoint)}}
+    options: dict[str, Any] = {"region": region, "client_options": {"allow_http": bool(endpoint)}}
     if endpoint:
         options["endpoint"] = endpoint
     if os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1"):

@@ -16,7 +16,10 @@ from sen12builder.store.unbuilt import Kind, Unbuilt, read_plans, read_unbuilt
 
 @dataclass(frozen=True)
 class Holdings:
-    """Each by id. A built site is also among the `failed` if its last update was. `planned` ones were never begun."""
+    """Each by id. A built site is also among the `failed` if its last update was. `planned` ones were never begun.
+
+    `frames` counts the dates and the passes of all that are built.
+    """
 
     built: Mapping[str, Site] = field(default_factory=dict)
     states: Mapping[str, SiteState] = field(default_factory=dict)
@@ -24,6 +27,7 @@ class Holdings:
     empty: Mapping[str, Unbuilt] = field(default_factory=dict)
     failed: Mapping[str, Unbuilt] = field(default_factory=dict)
     planned: Mapping[str, Site] = field(default_factory=dict)
+    frames: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(cls, location: Location, manifest: Manifest, index: SiteIndex) -> Self:
@@ -39,7 +43,16 @@ class Holdings:
         empty = {site: note for site, note in notes("empty").items() if site not in built and site not in failed}
         begun = {*built, *damaged, *failed, *empty}
         planned = {site.id: site for plan in read_plans(location).values() for site in plan if site.id not in begun}
-        return cls(built, {row["site"]: manifest.state_of(row) for row in rows}, damaged, empty, failed, planned)
+        states = {row["site"]: manifest.state_of(row) for row in rows}
+        dates, passes = (sum(index.sites[column].to_pylist()) for column in ("dates", "radar_dates"))
+        return cls(built, states, damaged, empty, failed, planned, (dates, passes))
+
+    @functools.cached_property
+    def frames_a_day(self) -> tuple[float, float] | None:
+        """The dates and the passes that a built site has for each day that was searched, if any was."""
+        days = sum(len(state.searched) for state in self.states.values())
+        dates, passes = self.frames
+        return (dates / days, passes / days) if days else None
 
     @functools.cached_property
     def stored(self) -> dict[str, Site]:

@@ -104,6 +104,8 @@ def test_iowa_stays_in_iowa(tmp_path, text):
         ("Latitud (S),Longitud (O)\n33,70", "east or west by the language"),
         ("lat_s,lon_s,lat_e,lon_e\n1,2,3,4", "several places"),
         ("Latitude,,Longitude,\n42,15,-93,30", "may be its minutes"),
+        ("north_lat,south_lat,east_lon,west_lon\n4,3,2,1", "no header"),
+        ("lat,lon,lat_min,lon_min\n47,9,46,8", "may have minutes"),
         ("x,y,epsg\n9.2,47.3,32632", "look like degrees"),
         ("lat,lon\n93 W,42 N", "other axis"),
         ("lat,min,lon,min\n42,15,-93,30", "may be its minutes"),

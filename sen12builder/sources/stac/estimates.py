@@ -1,10 +1,11 @@
-"""What a build will download and store, worked out from geometry before anything is searched."""
+"""What a build will download and store, worked out from geometry and the revisits of a few sites."""
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import TypeAlias
 
 from sen12builder.bands import BAND_METRES, CONTEXT_BANDS, PIXEL_METRES, POLARISATIONS
 from sen12builder.catalog.profile import Product
@@ -12,9 +13,12 @@ from sen12builder.grid import Grid
 from sen12builder.masks.context import CONTEXT_FACTOR, context_margin
 from sen12builder.recipe import Recipe
 from sen12builder.sites.mgrs import tile_at
+from sen12builder.sources.stac import pairing
+from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.sources.stac.neighbours import SiteSearch
 from sen12builder.sources.stac.source import StacSource
 from sen12builder.store.layers import LAYERS, Layer
+from sen12builder.store.state import Days
 from sen12builder.support.wording import amount, counted
 
 # Compressed bytes for a pixel of real imagery in a provider's file.
@@ -27,6 +31,9 @@ RADAR_REVISIT_DAYS = 5
 # Radar files start anywhere, so their tiles are counted at these offsets, in sides.
 RADAR_OFFSETS = (0.125, 0.375, 0.625, 0.875)
 MAX_SITES_TO_MEASURE = 2000
+
+FramesADay: TypeAlias = tuple[float, float]
+"""A site's optical dates, and its radar passes."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,15 @@ class Estimate:
             return f"{counted(self.sites, 'site')} to look at again, {self.start} to {self.end}."
         sizes = f"about {amount(self.download)} to download and {amount(self.stored)} on disk"
         job = f"{counted(self.sites, 'site')} to build or extend, {self.start} to {self.end}"
-        return f"{job}. At the usual revisits: {sizes}."
+        return f"{job}: {sizes}."
 
 
-def quick_estimate(source: StacSource, groups: Sequence[Sequence[SiteSearch]], days: Mapping[str, int]) -> Estimate:
-    """For the usual number of acquisitions in the `days` that each site lacks. `plan` counts the real ones."""
+def quick_estimate(
+    source: StacSource, groups: Sequence[Sequence[SiteSearch]], days: Mapping[str, int], revisits: FramesADay | None
+) -> Estimate:
+    """For these `revisits`, or else the usual ones, in the `days` that each site lacks. `plan` searches every site."""
     recipe = source.recipe
-    dates_a_day, passes_a_day = _usual_frames_a_day(recipe)
+    dates_a_day, passes_a_day = revisits or _usual_frames_a_day(recipe)
 
     def download_a_day(group: Sequence[SiteSearch]) -> float:
         grids = [search.site.grid for search in group]
@@ -65,6 +74,30 @@ def quick_estimate(source: StacSource, groups: Sequence[Sequence[SiteSearch]], d
     measured = groups[:: sites // MAX_SITES_TO_MEASURE + 1]
     bytes_a_site_and_day = sum(map(download_a_day, measured)) / sum(map(len, measured))
     return Estimate(sites, bytes_a_site_and_day * days_by_size.total(), stored, recipe.start, recipe.end)
+
+
+def revisits_among(found: Sequence[Candidates], recipe: Recipe) -> FramesADay | None:
+    """The mean of some sites that were searched for the recipe's whole period, or None if all are empty."""
+    plans = [(candidates, pairing.choose(candidates, recipe, {})) for candidates in found]
+    counts = [
+        frames_to_expect(recipe, (len(plan.optical), len(plan.radar)), (len(candidates.optical), len(candidates.radar)))
+        for candidates, plan in plans
+        if plan.has_both_sensors
+    ]
+    if not counts:
+        return None
+    dates, passes = (sum(column) / len(counts) / len(Days.asked_by(recipe)) for column in zip(*counts, strict=True))
+    return dates, passes
+
+
+def frames_to_expect(recipe: Recipe, planned: tuple[int, int], found: tuple[int, int]) -> tuple[float, float]:
+    """The dates and passes that are `planned`, with the clear dates that windows will add from those `found`."""
+    dates, passes = planned
+    if not recipe.window_days or not dates:
+        return dates, passes
+    dates_found, passes_found = found
+    with_clear_dates = min(STEPS_PER_WINDOW, dates_found / dates)
+    return dates * with_clear_dates, min(passes * with_clear_dates, passes_found)
 
 
 def stored_bytes(size: int, dates: float, passes: float) -> float:
@@ -96,8 +129,7 @@ def radar_bytes(source: StacSource, grids: Sequence[Grid]) -> float:
     return pixels * SOURCE_BYTES[product] + (ANNOTATION_BYTES if product == "grd" else 0)
 
 
-def _usual_frames_a_day(recipe: Recipe) -> tuple[float, float]:
-    """A site's optical dates, and its radar passes."""
+def _usual_frames_a_day(recipe: Recipe) -> FramesADay:
     dates = 1 / OPTICAL_REVISIT_DAYS
     passes = 1 / RADAR_REVISIT_DAYS
     if recipe.window_days:

@@ -61,12 +61,8 @@ async def forecast_site(source: StacSource, search: SiteSearch, history: History
 
     new_dates = not_held(plan.optical)
     new_passes = not_held(plan.radar)
-    dates = float(len(new_dates))
-    passes = float(len(new_passes))
-    if recipe.window_days and new_dates:
-        with_clear_dates = min(estimates.STEPS_PER_WINDOW, len(not_held(found.optical)) / dates)
-        dates *= with_clear_dates
-        passes = min(passes * with_clear_dates, len(not_held(found.radar)))
+    new_found = len(not_held(found.optical)), len(not_held(found.radar))
+    dates, passes = estimates.frames_to_expect(recipe, (len(new_dates), len(new_passes)), new_found)
 
     # The files' own tile lists say nothing of twins or of raw GRD, which geometry has to estimate.
     weighed_dates = () if source.reads_l1c_twins else new_dates
@@ -110,6 +106,5 @@ async def _file_bytes(reader: Reader, overpass: Overpass, band: str, grid: Grid)
         raster = await reader.open(overpass.first, band)
         if isinstance(raster, TiledRaster) and raster.header.grid:
             window = window_for(raster.header.grid, grid)
-            tiles = raster.header.tiles_under(*window) if window else []
-            return float(raster.header.byte_counts[tiles].sum()) + reader.header_bytes(overpass.first)
+            return (raster.bytes_for(*window) if window else 0) + reader.header_bytes(overpass.first)
     return math.nan

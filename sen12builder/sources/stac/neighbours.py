@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sen12builder.bands import PIXEL_METRES, Array
+from sen12builder.grid import Grid
 from sen12builder.sites.mgrs import Tile, morton_code, tile_at
 from sen12builder.sites.site import Site, centres
 from sen12builder.support import antimeridian
@@ -21,11 +22,11 @@ PART_BLOCK_METRES = 20_480
 
 @dataclass(frozen=True)
 class SiteSearch:
-    """A site, with the `box` that its neighbours search too."""
+    """A site, with the `box` that its neighbours search too. If it has any, they all lie within `shared`."""
 
     site: Site
     box: antimeridian.Box
-    has_neighbours: bool = False
+    shared: Grid | None = None
 
     @property
     def id(self) -> str:
@@ -56,7 +57,18 @@ def _group(tile: Tile, sites: Sequence[Site], lonlat: Array) -> list[SiteSearch]
         return morton_code(max(row, 0), max(column, 0)), site.id
 
     box = _box_around(lonlat, max(site.grid.width for site in sites))
-    return [SiteSearch(site, box, has_neighbours=len(sites) > 1) for site in sorted(sites, key=along_curve)]
+    shared = _grid_around(sites) if len(sites) > 1 else None
+    return [SiteSearch(site, box, shared) for site in sorted(sites, key=along_curve)]
+
+
+def _grid_around(sites: Sequence[Site]) -> Grid:
+    """They are of one zone."""
+    bounds = np.array([site.grid.bounds for site in sites])
+    left, bottom, _, _ = bounds.min(0).tolist()
+    _, _, right, top = bounds.max(0).tolist()
+    return Grid(
+        sites[0].grid.epsg, left, top, round((right - left) / PIXEL_METRES), round((top - bottom) / PIXEL_METRES)
+    )
 
 
 def _box_around(lonlat: Array, size: int) -> antimeridian.Box:

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from sen12builder.catalog.reasons import Reason
 from sen12builder.catalog.scene import Overpass
@@ -12,6 +12,9 @@ from sen12builder.recipe import Recipe
 from sen12builder.sources.stac.candidates import Candidates
 from sen12builder.store.frames import NO_PARTNER, Timeline
 from sen12builder.support.wording import tally
+
+# From Sentinel-1B's failure to Sentinel-1C's first data.
+ONE_RADAR_SATELLITE = datetime(2021, 12, 24, tzinfo=UTC), datetime(2025, 3, 26, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,17 @@ def _kept_of(window: Sequence[Overpass], recipe: Recipe, cloud: Mapping[Overpass
 
 def why_empty(candidates: Candidates, recipe: Recipe) -> str:
     """Why a site's plan has no pair."""
+    start, stop = recipe.period
+    gap_start, gap_stop = ONE_RADAR_SATELLITE
+    gap = ""
+    if candidates.optical and start < gap_stop and stop > gap_start:
+        gap = ". Only one radar satellite flew from 2022 to March 2025, and it left out some regions; try 2021"
     if candidates.optical and candidates.radar:
-        return f"no radar within {recipe.max_gap_days:g} days of an optical date"
+        return f"no radar within {recipe.max_gap_days:g} days of an optical date{gap}"
     sensor = "radar" if candidates.optical else "optical"
     reasons = Counter(entry.reason for entry in candidates.left_out if entry.reason.sensor in (sensor, None))
     if not reasons:
-        return f"no {sensor} acquisitions"
+        return f"no {sensor} acquisitions{gap}"
     why = f"no usable {sensor} scene; left out: {tally({reason.value: n for reason, n in reasons.most_common()})}"
     if Reason.LOW_COVERAGE in reasons:
         why += f". It takes frames that cover {recipe.min_coverage:.0%} of it; see `min_coverage` and `size`"

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -13,7 +13,14 @@ import shapely
 from sen12builder.catalog.profile import Product
 from sen12builder.catalog.provider import Provider
 from sen12builder.catalog.scene import Found, Scene
-from sen12builder.errors import InputError, RefusedError, SourceLostError, UnavailableError
+from sen12builder.errors import (
+    InputError,
+    NetworkError,
+    RefusedError,
+    SourceLostError,
+    UnavailableError,
+    UnknownHostError,
+)
 from sen12builder.grid import Grid
 from sen12builder.net.addresses import is_local
 from sen12builder.read.frames import Reader
@@ -67,16 +74,20 @@ async def find_prospect(
     return await runtime.compute(joined, history, [answer], NO_DAYS, recipe)
 
 
-def try_catalogs(source: StacSource, search: SiteSearch, quota: Quota, days: Days) -> None:
-    """Search for one site, so that a wrong catalog is reported before anything is written."""
+def try_catalogs(source: StacSource, searches: Sequence[SiteSearch], quota: Quota, days: Days) -> list[Candidates]:
+    """Search for a few sites, so that a wrong catalog is reported before anything is written."""
     if source.frozen:
-        frozen_candidates(source.frozen, search.id)
-        return
+        return [frozen_candidates(source.frozen, search.id) for search in searches]
+    providers = source.providers(quota)
     try:
-        runtime.wait(_find(source, search, source.providers(quota), days))
+        return runtime.wait(runtime.together(_find(source, search, providers, days) for search in searches))
     except RefusedError as error:
-        reason = str(error).rstrip(".")
-        raise InputError(f"The catalog cannot be searched: {reason}. Check `catalog` and the network.") from None
+        message = f"The catalog cannot be searched: {str(error).rstrip('.')}."
+        if isinstance(error, NetworkError):
+            raise NetworkError(message) from None
+        if isinstance(error, UnavailableError) and not isinstance(error, UnknownHostError):
+            raise UnavailableError(f"{message} Run the same command again later.") from None
+        raise InputError(f"{message} Check `catalog` and the network.") from None
 
 
 def _ends(history: History, recipe: Recipe) -> list[Days]:
