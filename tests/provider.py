@@ -1,5 +1,7 @@
 """A loopback server that answers as a provider does: STAC search, expiring tokens, S3 signatures and ranges."""
 
+import base64
+import hashlib
 import json
 import re
 import threading
@@ -24,15 +26,19 @@ TOKEN_SECRET, S3_KEY, S3_SECRET = "TOKENSECRET", "S3KEY", "S3SECRET"
 class Provider(ThreadingHTTPServer):
     """`fault(path, span)` may return a status, `cut`, `stall`, `flip`, `zero` or `html` for any request.
 
-    A search finds only the items that `lists(item)` allows.
+    A search finds only the items that `lists(item)` allows. `hashes` says whether ranges get one, or is
+    `refused` or `of the file`.
     """
 
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, folder, layout="planetary-computer", port=0):
+    def __init__(self, folder, layout="planetary-computer", port=0, tls=None):
         super().__init__(("127.0.0.1", port), Handler)
-        self.url, self.folder, self.layout = f"http://127.0.0.1:{self.server_port}", folder, layout
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.folder, self.layout = folder, layout
         folder.mkdir(parents=True, exist_ok=True)
         base = f"{self.url}/blob/" if layout == "planetary-computer" else "s3://bucket/"
         self.archive = Archive(folder, load_profile(layout), base)
@@ -42,6 +48,8 @@ class Provider(ThreadingHTTPServer):
     def reset(self):
         self.fault = lambda path, span: None
         self.lists = lambda item: True
+        self.largest_page = 1000
+        self.hashes = self.layout == "planetary-computer"
         self.latency, self.token_life, self.page, self.bits_per_s, self.retry_after = 0, 2700, 4, None, 0
         self.counts, self.log, self.in_flight, self.link_free_at = Counter(), [], 0, 0
 
@@ -61,6 +69,8 @@ class Provider(ThreadingHTTPServer):
         lines = [f'extends = "{self.layout}"', f'url = "{self.url}/stac"']
         if self.layout == "planetary-computer":
             lines += [f'token_url = "{self.url}/token"', 'signed_hosts = ["127.0.0.1"]']
+        # A test is no heavy searcher.
+        settings = {"searches_per_second": 100} | settings
         lines += [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
         lines += [f's3.endpoint = "{self.url}"']
         if self.layout == "earth-search":
@@ -131,6 +141,8 @@ class Handler(BaseHTTPRequestHandler):
         west, _, east, _ = request["bbox"]
         if not -180 <= west <= east <= 180 or request.get("limit", 0) > 1000:
             return self.send(400, b"Bad request")
+        if request.get("limit", 0) > server.largest_page:
+            return self.send(500, b"Internal server error")
         start, end = map(
             datetime.fromisoformat, request.get("datetime", "2000-01-01T00:00Z/2100-01-01T00:00Z").split("/")
         )
@@ -188,6 +200,11 @@ class Handler(BaseHTTPRequestHandler):
             data = b"" if self.command == "HEAD" else stream.read(stop - first)
         length, half = min(stop, size) - first, len(data) // 2
         headers |= {"Content-Range": f"bytes {first}-{first + length - 1}/{size}"} if span else {}
+        if self.headers.get("x-ms-range-get-content-md5") == "true" and self.server.hashes:
+            if self.server.hashes == "refused":
+                return self.send(400, b"UnsupportedHeader")
+            hashed = file.read_bytes() if self.server.hashes == "of the file" else data
+            headers["Content-MD5"] = base64.b64encode(hashlib.md5(hashed).digest()).decode()
         if fault == "flip":
             data = data[:half] + bytes([data[half] ^ 4]) + data[half + 1 :]
         data = (

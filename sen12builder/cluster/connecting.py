@@ -38,15 +38,18 @@ _WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "DASK_LOGGING__
 
 
 @contextmanager
-def connected(client: "Client | None", scheduler: str | None) -> Iterator["Client"]:
-    """A client whose workers have this version, for the block. One that the user passed stays open."""
+def connected(client: "Client | None", scheduler: str | None, *, sites_per_core: int = 1) -> Iterator["Client"]:
+    """A client whose workers have this version, for the block. One that the user passed stays open.
+
+    On this machine, more `sites_per_core` keep the cores and the link busy while some wait, but take more memory.
+    """
     connection: AbstractContextManager[Client]
     if client is not None:
         connection = nullcontext(client)
     elif scheduler is not None:
         connection = _remote(os.fspath(scheduler))
     else:
-        connection = _local()
+        connection = _local(sites_per_core)
     with connection as opened:
         _require_same_version(opened)
         yield opened
@@ -89,7 +92,7 @@ def _remote(scheduler: str) -> "Client":
 
 
 @contextmanager
-def _local() -> Iterator["Client"]:
+def _local(sites_per_core: int) -> Iterator["Client"]:
     """On a few cores, the one worker is part of this process."""
     import dask
     from distributed import Client, LocalCluster
@@ -99,7 +102,7 @@ def _local() -> Iterator["Client"]:
         stack.enter_context(dask.config.set(_LOCAL_CONFIG))
         cluster = LocalCluster(
             n_workers=1 if processes == 1 else 0,
-            threads_per_worker=cores(),
+            threads_per_worker=sites_per_core * cores(),
             processes=False,
             memory_limit=0,
             protocol="tcp",
@@ -111,15 +114,15 @@ def _local() -> Iterator["Client"]:
         )
         stack.enter_context(cluster)
         if processes > 1:
-            stack.enter_context(_worker_processes(cluster, processes))
+            stack.enter_context(_worker_processes(cluster, processes, sites_per_core * math.ceil(cores() / processes)))
         yield stack.enter_context(Client(cluster, set_as_default=False))
 
 
 @contextmanager
-def _worker_processes(cluster: Any, processes: int) -> Iterator[None]:
+def _worker_processes(cluster: Any, processes: int, threads: int) -> Iterator[None]:
     """Not through multiprocessing, which would run the top level of the user's script again in each worker."""
     command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-    command += ["--nworkers", str(processes), "--nthreads", str(math.ceil(cores() / processes))]
+    command += ["--nworkers", str(processes), "--nthreads", str(threads)]
     command += ["--host", "127.0.0.1", "--no-dashboard", "--memory-limit", "0", "--death-timeout", str(WORKER_START_S)]
     environment = os.environ | _WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
     workers = subprocess.Popen(command, env=environment, start_new_session=True)

@@ -73,21 +73,31 @@ def radar_edges(decibel_hundredths: Array, usable: Array) -> Array:
 
 
 def _edges(images: Sequence[Array], usable: Array, noise: float, reach: int) -> Array:
-    doubled = np.zeros(usable.shape, np.complex64)
-    strength = np.full(np.subtract(usable.shape, 2), noise**2, np.float32)
+    inner = np.subtract(usable.shape, 2)
+    # Doubling an edge's angle makes opposite gradients alike. These are its cosine and sine, times its strength.
+    cosine, sine = np.zeros((2, *inner), np.float32)
+    strength = np.full(inner, noise**2, np.float32)
     for image in images:
         across, down = _sobel(image)
-        # Doubling an edge's angle makes opposite gradients alike.
-        doubled.real[1:-1, 1:-1] += across**2 - down**2
-        doubled.imag[1:-1, 1:-1] += 2 * across * down
-        strength += across**2 + down**2
-    weight = strength**-0.75
+        sine += across * down
+        across *= across
+        down *= down
+        cosine += across - down
+        strength += across + down
+    # Strength to the power of -3/4.
+    weight = 1 / np.sqrt(strength * np.sqrt(strength))
     if not usable.all():
         weight *= box_mean(usable, reach)[1:-1, 1:-1] > 0.99
-    doubled[1:-1, 1:-1] *= weight
-    norm = float(np.sqrt(np.square(doubled.view(np.float32)).sum()))
-    spectrum = np.fft.fft2(doubled)
-    return np.asarray(spectrum * (_band_pass(spectrum.shape) / max(norm, 1e-6)))
+    cosine *= weight
+    sine *= 2 * weight
+    norm = max(float(np.sqrt(np.square(cosine).sum() + np.square(sine).sum())), 1e-6)
+    doubled = np.zeros(usable.shape, np.complex64)
+    np.divide(cosine, norm, out=doubled.real[1:-1, 1:-1])
+    np.divide(sine, norm, out=doubled.imag[1:-1, 1:-1])
+    # Without a norm, NumPy computes in double precision, which takes twice as long.
+    spectrum = np.fft.fft2(doubled, norm="ortho")
+    spectrum *= _band_pass(spectrum.shape)
+    return np.asarray(spectrum)
 
 
 def _sobel(image: Array) -> tuple[Array, Array]:
@@ -103,7 +113,7 @@ def _sobel(image: Array) -> tuple[Array, Array]:
 def _band_pass(shape: tuple[int, int]) -> Array:
     """Broad patterns would widen the peak and say nothing of a pixel's shift."""
     frequency = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.fftfreq(shape[1]))
-    return np.asarray(1 - np.exp(-((frequency / 0.04) ** 2)), np.float32)
+    return np.asarray(1 - np.exp(-((frequency / 0.04) ** 2)), np.complex64)
 
 
 def measure(edges: Array, reference: Array) -> Shift:
@@ -118,7 +128,7 @@ def measure(edges: Array, reference: Array) -> Shift:
     off_peak = np.ones(near.shape, bool)
     off_peak[row - PEAK_PX : row + PEAK_PX + 1, column - PEAK_PX : column + PEAK_PX + 1] = False
     others = near[off_peak]
-    prominence = (peak - others.mean()) / max(others.std(), agreement.std(), 1e-12)
+    prominence = (peak - others.mean()) / max(others.std(), agreement.std(), 1e-16)
     summit = near[row - 1 : row + 2, column - 1 : column + 2]
     has_rival = others.max() > RIVAL_SHARE * peak
     rises_beyond_reach = peak < summit.max()

@@ -21,7 +21,7 @@ T = TypeVar("T")
 FORBIDDEN_LIMIT = 6
 SERVER_ERRORS_TO_SHRINK = 2
 # A client that has been quiet may send this many seconds' worth of requests at once.
-BURST_S = 0.5
+BURST_S = 1.0
 
 
 class UndecodableError(Exception):

@@ -31,6 +31,7 @@ from sen12builder.store import gaps
 from sen12builder.store.index import refresh
 from sen12builder.store.manifest import KEY, Manifest, read_manifest, update_manifest
 from sen12builder.store.unbuilt import Unbuilt, save_plan
+from sen12builder.support import runtime
 from sen12builder.support.progress import Progress
 from sen12builder.support.quota import Quota
 from sen12builder.support.wording import amount, counted
@@ -42,6 +43,7 @@ ASK_ABOVE_BYTES = 20e9
 # This many sites in a row that a provider serves nothing mean that it is down.
 OUTAGES_TO_STOP = 3
 SITES_TO_TRY = 6
+MAX_SMALL_SITE_PX = 512
 INDEX_EVERY_S = 120
 MAX_SHARE_OF_TIME_INDEXING = 0.02
 
@@ -93,10 +95,14 @@ class _Build:
         todo = [site for site in own if request.needs_work(site)]
         self._summary.skipped = len(own) - len(todo)
         if todo:
+            # Dask is needed after the first searches, and pyarrow takes pandas for the indexes.
+            runtime.import_meanwhile("distributed", "pandas")
             groups = self._in_groups(todo)
             days = {site.id: request.days_to_fetch(site) for site in todo}
             self._announce(quick_estimate(request.source, groups, days, self._revisits(groups)), confirm)
-            with connected(self._client, request.options.scheduler) as client, explained(self._location):
+            are_small = all(site.grid.width <= MAX_SMALL_SITE_PX for site in todo)
+            cluster = connected(self._client, request.options.scheduler, sites_per_core=2 if are_small else 1)
+            with cluster as client, explained(self._location):
                 self._begin(client)
                 self._save_plan(todo)
                 self._update_sites(groups, client)

@@ -106,7 +106,7 @@ def survey(
     try_catalogs(source, groups[0][:1], quota, request.days_to_try)
     forecasts = {}
     with (
-        connected(client, request.options.scheduler) as client,
+        connected(client, request.options.scheduler, sites_per_core=2) as client,
         map_sites(
             _forecast,
             _PlanJob(source, request.location, None if request.is_new else request.manifest),

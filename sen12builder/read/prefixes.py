@@ -18,7 +18,7 @@ from sen12builder.read.tiff import Layout
 from sen12builder.support import runtime
 
 # Rows differ in how well they compress. Asking for this share of a tile more spares most second requests.
-MARGIN = 0.02
+MARGIN = 0.01
 MARGIN_BYTES = 1024
 # A prefix that saves less is not worth its hash and its own request.
 LEAST_SAVING = 0.1
@@ -52,14 +52,14 @@ class _Prefix:
             return False
         try:
             self.inflated += self.stream.decompress(body.data, self.wanted - len(self.inflated))
-        except igzip_lib.IsalError:
+        except igzip_lib.IsalError:  # type: ignore[misc]
             return False
         return True
 
     def more_bytes(self, whole: int) -> int:
         """What the missing rows will take, at the rate of those so far, and a wider margin."""
         missing = (self.wanted - len(self.inflated)) / max(len(self.inflated), 1)
-        return min(math.ceil(1.5 * missing * len(self.packed) + 2 * MARGIN * whole) + MARGIN_BYTES, MAX_HASHED_BYTES)
+        return min(math.ceil(1.5 * missing * len(self.packed) + 3 * MARGIN * whole) + MARGIN_BYTES, MAX_HASHED_BYTES)
 
 
 async def fetch_prefix(file: RemoteFile, layout: Layout, version: str | None, tile: int, rows: int) -> Array | None:

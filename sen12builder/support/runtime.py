@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import importlib
 import os
 import selectors
 import threading
@@ -61,6 +62,11 @@ def start(threads: int | None = None) -> asyncio.AbstractEventLoop:
             _loop.set_default_executor(ThreadPoolExecutor(WAITING_THREADS, "sen12-wait"))
             threading.Thread(target=_loop.run_forever, name="sen12-network", daemon=True).start()
         return _loop
+
+
+def import_meanwhile(*modules: str) -> None:
+    """Import what is needed later, while the caller waits for the network."""
+    threading.Thread(target=lambda: list(map(importlib.import_module, modules)), name="sen12-import").start()
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:

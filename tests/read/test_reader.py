@@ -6,33 +6,13 @@ import rasterio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sen12builder.catalog.profile import load_profile
-from sen12builder.catalog.provider import Provider
+from rasters import GRID, read, write
 from sen12builder.errors import SourceLostError, UnavailableError
 from sen12builder.grid import Grid
 from sen12builder.read.cache import TileCache
-from sen12builder.read.opening import Neighbourhood, open_raster
-from sen12builder.read.raster import RemoteFile
+from sen12builder.read.opening import Neighbourhood
 from sen12builder.read.regrid import place
 from sen12builder.read.tiles import TiledRaster
-from sen12builder.support import runtime
-from sen12builder.support.quota import Quota
-
-GRID = Grid(32633, 500_010, 5_000_040, 0, 0, 20, 20)
-
-
-def write(path, pixels, area_or_point="Area", **options):
-    profile = {"driver": "GTiff", "crs": "EPSG:32633", "transform": GRID.affine, "count": 1, "dtype": pixels.dtype}
-    with rasterio.open(path, "w", height=len(pixels), width=pixels.shape[1], **profile | options) as file:
-        file.update_tags(AREA_OR_POINT=area_or_point)
-        file.write(pixels, 1)
-
-
-def read(server, name, rows, columns, neighbourhood=None, **settings):
-    provider = Provider(load_profile(server.profile(**settings)), Quota("test"))
-    file = RemoteFile(f"{server.url}/blob/{name}", provider.fetcher, provider.signer("c"))
-    raster = runtime.wait(open_raster(file, neighbourhood=neighbourhood))
-    return raster, runtime.wait(raster.read(rows, columns))
 
 
 @st.composite

@@ -31,6 +31,7 @@ def test_the_documented_command_reproduces_the_bundled_world(tmp_path):
 def test_the_bundled_world_is_balanced_and_spread_from_its_start():
     sites = place_sites(read_regions("world"), 64)
     lonlat = centres(sites)
+    assert shapely.contains_xy(shapely.box(*CONTINENTS[2]), *lonlat[:3].T).all() and abs(lonlat[:20, 1]).max() < 60
     assert len(sites) == 1000 and {site.grid.width for site in sites} == {512}
     assert all(shapely.contains_xy(shapely.box(*box), *lonlat[:48].T).any() for box in CONTINENTS)
     assert not shapely.contains_xy(shapely.box(-55, 62, -30, 85), *lonlat.T).any() and lonlat[:, 1].min() > -56

@@ -6,6 +6,7 @@ import sen12builder
 from sen12builder.errors import InputError, StorageError
 from sen12builder.storage import claims
 from sen12builder.storage.addresses import locate
+from sen12builder.storage.clients import client
 
 
 def test_writers_of_different_bytes_never_mix_in_a_bucket(bucket, tmp_path, monkeypatch):
@@ -38,3 +39,11 @@ def test_a_file_too_large_to_copy_in_a_bucket_is_still_moved(bucket, monkeypatch
     location.write("old/shard", b"pixels")
     location.move("old/shard", "new/shard")
     assert (location.read("new/shard"), location.names("old")) == (b"pixels", [])
+
+
+@pytest.mark.parametrize("url", ["s3://data/slow", "gs://data/slow", "az://data/slow"])
+def test_an_upload_may_take_minutes_in_every_cloud(monkeypatch, url):
+    for name in ("AWS_SKIP_SIGNATURE", "GOOGLE_SKIP_SIGNATURE", "AZURE_SKIP_SIGNATURE"):
+        monkeypatch.setenv(name, "true")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
+    assert client(url).client_options["timeout"] == "5m"

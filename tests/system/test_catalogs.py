@@ -5,6 +5,7 @@ import sen12builder
 from helpers import build, run
 from provider import S3_KEY, S3_SECRET, Provider
 from sen12builder.errors import InputError
+from sen12builder.grid import Grid
 from simulated import Place
 
 PC, ES, CDSE = "planetary-computer", "earth-search", "copernicus-data-space"
@@ -91,7 +92,7 @@ def test_s2cloudless_runs_on_the_l1c_twin_and_grows_though_an_old_one_is_gone(st
 @pytest.mark.parametrize(
     ("layout", "settings", "message"),
     [
-        (PC, {"masker": "s2cloudless"}, "needs L1C.*copernicus-data-space, earth-search"),
+        (PC, {"masker": "s2cloudless"}, "needs L1C.*`l1c_catalog`.*copernicus-google, earth-search"),
         (CDSE, {}, "CDSE_S3_ACCESS_KEY and CDSE_S3_SECRET_KEY. Get them from https://eodata"),
         (ES, {"product": "l1c"}, "billed.*`requester_pays=True`"),
         (ES, {"product": "l1c", "requester_pays": True}, "needs AWS credentials"),
@@ -110,3 +111,34 @@ def test_catalogs_lists_and_checks(stocked, tmp_path):
     assert run(*asked).count("ok  ") == 2
     stocked.fault = lambda path, span: 403 if "VV" in path else None
     assert "FAIL RTC" in run(*asked, status=1)
+
+
+def test_l1c_needs_no_account(stocked, tmp_path):
+    place = stocked.places[0]
+    with Provider(tmp_path / "provider", "copernicus-google") as server:
+        for date in place.series[:2]:
+            server.archive.add_optical(place.area, date.time, date.bands, collection=L1C, jp2=True)
+        profile = server.profile()
+        profile.write_text(
+            f"{profile.read_text()}\nrewrite = [{{ match = 's3://(\\w+)', replace = '{server.url}/\\1' }}]"
+        )
+        assert build(stocked, tmp_path, [place], product="l1c", l1c_catalog=profile).ok
+    site = sen12builder.open(tmp_path / "out").site("a")
+    place.assert_optical(site, [0, 1])
+    np.testing.assert_array_equal(site.scl, place.cut([date.scl for date in place.series[:2]]))
+
+
+def test_radar_of_digital_earth_africa_is_mosaicked_from_degree_tiles(tmp_path):
+    place = Place("a", 34, -19.5, dates=1)
+    with Provider(tmp_path / "provider", "digital-earth-africa") as server:
+        server.archive.add_optical(place.area, place.series[0].time, place.series[0].l2a)
+        for west in (33.98, 34):
+            tile = Grid(4326, west, -19.49, 100, 100, 0.0002, 0.0002)
+            item = server.archive.radar_item("s1_rtc", tile, place.series[0].radar_time, 6)
+            item["id"] = f"8a811075-{west}"
+            for pol, power in (("VV", 0.1), ("VH", 0.01)):
+                server.archive.add_file(item, pol, np.full(tile.shape, power, "float32"), tile, nodata=np.nan)
+        assert build(server, tmp_path, [place]).ok
+    site = sen12builder.open(tmp_path / "out").site("a")
+    place.assert_optical(site)
+    np.testing.assert_allclose(site.s1[0], np.broadcast_to([[[-10]], [[-20]]], (2, 64, 64)))

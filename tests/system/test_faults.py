@@ -21,7 +21,9 @@ from simulated import Place
 IMPATIENT = {"patience_s": 1}
 
 
-def test_a_hostile_provider_costs_no_pixel_and_leaks_no_token(stocked, tmp_path, caplog):
+@pytest.mark.parametrize("hashes", [True, False])
+def test_a_hostile_provider_costs_no_pixel_and_leaks_no_token(stocked, tmp_path, caplog, hashes):
+    stocked.hashes = hashes
     rng, faults = random.Random(0), Counter()
 
     def fault(path, span):
@@ -31,10 +33,10 @@ def test_a_hostile_provider_costs_no_pixel_and_leaks_no_token(stocked, tmp_path,
 
     stocked.fault, stocked.token_life, stocked.latency = fault, 0.5, 0.01
     with caplog.at_level(logging.DEBUG):
-        summary = build(stocked, tmp_path, stocked.places[:3])
+        summary = build(stocked, tmp_path, stocked.places[:2])
     assert summary.ok and not summary.frames_lost
     assert all(faults[kind] for kind in (429, 503, "cut", "flip", "zero")) and stocked.counts["tokens"] > 2
-    for place in stocked.places[:3]:
+    for place in stocked.places[:2]:
         place.assert_stored_in(tmp_path / "out")
     assert TOKEN_SECRET not in caplog.text
     assert not [
