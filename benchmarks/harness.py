@@ -22,7 +22,7 @@ from sen12builder.demo.simulation import simulate
 from sen12builder.grid import Grid
 from simulated import START
 
-__all__ = ["COMMAND", "START", "Provider", "Usage", "free_port", "measure", "stock", "wait_until_listening"]
+__all__ = ["COMMAND", "START", "Provider", "Usage", "free_port", "later", "measure", "stock", "wait_until_listening"]
 SIMULATED_PX, DISTINCT_DATES = 768, 2
 
 
@@ -74,10 +74,10 @@ def stock(archive, tile, dates, size=3072, days_apart=5, start=START, **creation
     written = archive.items[first:]
     for number in range(2 * DISTINCT_DATES, 2 * dates):
         rounds, model = divmod(number, len(written))
-        archive.items.append(_later(archive, written[model], timedelta(days=rounds * DISTINCT_DATES * days_apart)))
+        archive.items.append(later(archive, written[model], timedelta(days=rounds * DISTINCT_DATES * days_apart)))
 
 
-def _later(archive, model, delay):
+def later(archive, model, delay):
     item, time = copy.deepcopy(model), datetime.fromisoformat(model["properties"]["datetime"]) + delay
     item["id"] = f"{delay.days}-{model['id']}"
     item["properties"] |= {"datetime": f"{time:%Y-%m-%dT%H:%M:%SZ}", "s1:datatake_id": str(time)}

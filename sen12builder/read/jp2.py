@@ -28,6 +28,8 @@ MAX_STEPS = 2
 # A probe is a little longer than the usual tile, so that it holds the start of one.
 PROBE_TILES = 1.2
 MIN_PROBE_BYTES = 128 << 10
+# A step takes in any tiles of no data that follow, which are tiny.
+STEP_BYTES = 4 << 10
 
 
 class _OutOfOrderError(Exception):
@@ -123,37 +125,38 @@ class Jp2Raster:
     async def _tile(self, tile: int, fetched: dict[int, bytes]) -> bytes:
         """A tile's bytes. `fetched` keeps the probes by their position, as they may hold a part of it."""
         starts = self.header.starts
-        while tile not in starts or tile + 1 not in starts:
-            known = len(starts)
-            await self._look_for(tile, fetched)
-            if len(starts) == known:
-                raise _OutOfOrderError
+        await self._find(tile, fetched)
         data = await self._span(starts[tile], starts[tile + 1], fetched)
         number, offset, length = next(tiles_in(data[:START_OF_TILE_BYTES]), (None, 0, 0))
         if number != tile or offset or length not in (0, len(data)) or len(data) < starts[tile + 1] - starts[tile]:
             raise _OutOfOrderError
         return data
 
-    async def _look_for(self, tile: int, fetched: dict[int, bytes]) -> None:
-        """Learn the start of at least one more tile that is nearer to it."""
+    async def _find(self, tile: int, fetched: dict[int, bytes]) -> None:
+        """Learn where a tile starts and ends."""
         starts = self.header.starts
-        before, after = self.header.known_around(tile)
-        known = len(starts)
-        usual_bytes = (starts[after] - starts[before]) / (after - before)
-        length = max(round(PROBE_TILES * usual_bytes), MIN_PROBE_BYTES)
-        if before == tile:
-            await self._probe(starts[tile], min(starts[tile] + length, starts[after]), fetched)
-            return
-        if tile - before > MAX_STEPS:
-            position = starts[before] + round((tile - before - 0.5) * usual_bytes)
-            # Tiles of no data are tiny, so those around may be far longer than is usual.
-            while position < starts[after] and len(starts) == known:
-                stop = min(position + length, starts[after])
-                await self._probe(position, stop + START_OF_TILE_BYTES, fetched)
-                position = stop
-                length *= 2
-        if len(starts) == known:
-            await self._probe(starts[before], starts[before] + MIN_PROBE_BYTES // 8, fetched)
+        probes = 0
+        while tile not in starts or tile + 1 not in starts:
+            before, after = self.header.known_around(tile)
+            usual_bytes = (starts[after] - starts[before]) / (after - before)
+            length = max(round(PROBE_TILES * usual_bytes), MIN_PROBE_BYTES)
+            is_last_resort = True
+            if before == tile:
+                start = starts[tile]
+            elif tile - before <= MAX_STEPS:
+                start = starts[before]
+                length = STEP_BYTES
+            else:
+                # Tiles differ in length, so the probes widen if the first two miss.
+                length <<= max(probes - 1, 0)
+                probes += 1
+                expected = starts[before] + round((tile - before) * usual_bytes)
+                start = max(expected - length // 2, starts[before])
+                is_last_resort = start == starts[before] and start + length >= starts[after]
+            known = len(starts)
+            await self._probe(start, min(start + length, starts[after]), fetched)
+            if is_last_resort and len(starts) == known:
+                raise _OutOfOrderError
 
     async def _probe(self, start: int, stop: int, fetched: dict[int, bytes]) -> None:
         data = fetched[start] = await self._span(start, stop, fetched)

@@ -68,7 +68,7 @@ def jp2_files(tmp_path_factory):
     for name, options in {
         "plain": {"plt": "ON"},
         "listed": {"tlm": "ON"},
-        "parts": {"tileparts": "RESOLUTIONS"},
+        "parts": {"tileparts": "RESOLUTIONS", "resolutions": 3},
     }.items():
         write(folder / name, pixels, blockxsize=128, blockysize=128, nbits=15, **JP2, **options)
     return folder, pixels

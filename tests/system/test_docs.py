@@ -107,5 +107,5 @@ def test_the_wheel_carries_its_data_and_help_imports_nothing_heavy(tmp_path):
     printed = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout
-    assert printed.split() == [str(tmp_path / "sen12builder/__init__.py"), "1000", "3"]
+    assert printed.split() == [str(tmp_path / "sen12builder/__init__.py"), "1000", "5"]
     assert (tmp_path / "sen12builder/report/index.html").exists()

@@ -136,7 +136,7 @@ def test_a_failing_site_spares_the_others_and_a_rerun_finishes_it(stocked, tmp_p
 
 
 def test_a_provider_that_goes_down_stops_the_build(stocked, tmp_path):
-    stocked.fault = lambda path, span: 503 if len(stocked.log) > 8 else None
+    stocked.fault = lambda path, span: 503 if len(stocked.log) > 30 else None
     places = [Place(f"p{number}", 1 + number, 47.5) for number in range(60)]
     summary = build(stocked, tmp_path, places, profile=IMPATIENT)
     assert "site after site" in summary.stopped

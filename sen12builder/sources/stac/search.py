@@ -79,8 +79,18 @@ def try_catalogs(source: StacSource, searches: Sequence[SiteSearch], quota: Quot
     if source.frozen:
         return [frozen_candidates(source.frozen, search.id) for search in searches]
     providers = source.providers(quota)
+
+    async def find(search: SiteSearch) -> Candidates:
+        try:
+            return await _find(source, search, providers, days)
+        except RefusedError:
+            # The others fail in their own turn, and spare the rest.
+            if search is searches[0]:
+                raise
+            return Candidates()
+
     try:
-        return runtime.wait(runtime.together(_find(source, search, providers, days) for search in searches))
+        return runtime.wait(runtime.together(map(find, searches)))
     except RefusedError as error:
         message = f"The catalog cannot be searched: {str(error).rstrip('.')}."
         if isinstance(error, NetworkError):
