@@ -1,6 +1,6 @@
 """A folder of a model's predictions, one file a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,16 @@ MOST_MEDIAN = 2
 
 def sample_names(batch: Sample) -> list[str]:
     """The name of each sample of a batch, under which `evaluate` looks for its prediction."""
+    keys = set(batch) if isinstance(batch, Mapping) else set()
+    if any(isinstance(batch[key], str) for key in keys & {"sample_name", "site"}):
+        raise InputError("That is one sample. Give sample_names a batch, as a DataLoader makes it.")
+    if "sample_name" in keys:
+        return list(batch["sample_name"])
+    if not keys >= {"site", "window", "target_time"}:
+        raise InputError(
+            "This batch does not name its targets. Those of DSen2Cr and TorchGeo cannot: batch the drop-in's `data` "
+            "in the same order, and give that. A plain sequence has no target to name."
+        )
     return list(map(sample_name, batch["site"], batch["window"].tolist(), batch["target_time"].tolist()))
 
 

@@ -1,0 +1,47 @@
+"""The loader of the AllClear benchmark."""
+
+from typing import Any, ClassVar
+
+import torch
+
+from sen12builder.bands import DAY_S, Mask
+from sen12builder.grid import LONLAT, transformer
+from sen12builder.samples.selection import Task
+from sen12builder.torch.contracts.contract import CLOUD, CLOUD_OR_SHADOW, WITH_OPTICAL_INPUTS, Contract, flags, name_of
+from sen12builder.torch.dataset import DatasetKeywords
+from sen12builder.torch.sample import Sample
+
+_SHADOW = tuple(value for value in CLOUD_OR_SHADOW if value not in CLOUD)
+
+
+class AllClear(Contract):
+    """AllClear's `s2p` mode: (C, T, H, W), optical first. It lacks `input_dw` and `target_dw`."""
+
+    defaults: ClassVar[DatasetKeywords] = {"scaling": "allclear"}
+    tasks: ClassVar[tuple[Task, ...]] = WITH_OPTICAL_INPUTS
+
+    def convert(self, sample: Sample) -> Any:
+        """Its masks are cloud, then shadow, and both are 1 where there is no data."""
+
+        def cloud_and_shadow(mask: torch.Tensor) -> torch.Tensor:
+            cloud = flags(mask, (*CLOUD, Mask.NO_DATA))
+            shadow = flags(mask, (*_SHADOW, Mask.NO_DATA))
+            return torch.stack([cloud, shadow])
+
+        corners = sample["bounds"].double().view(2, 2)
+        centre_x, centre_y = corners.mean(0).tolist()
+        lon, lat = transformer(int(sample["epsg"]), LONLAT).transform(centre_x, centre_y)
+        images = torch.cat([self._13_bands(sample["s2"]), sample["s1"]], 1)
+        time = sample["time"].double()
+        return {
+            "input_images": images.transpose(0, 1),
+            "target": self._13_bands(sample["target"])[:, None],
+            "input_cld_shdw": cloud_and_shadow(sample["mask"]),
+            "target_cld_shdw": cloud_and_shadow(sample["target_mask"][None]),
+            "timestamps": time,
+            "target_timestamps": sample["target_time"].double(),
+            "time_differences": ((time - time[0]) / DAY_S).round().float(),
+            "data_id": name_of(sample),
+            "roi": sample["site"],
+            "latlong": (lat, lon),
+        }
