@@ -2,8 +2,8 @@
 
 python benchmarks/machinery.py DATASET
 
-`torch/stacking.py` decodes a batch in place. `storage/relay.py` lets forked workers reach a bucket, for which
-the dataset is copied to a local S3 server.
+`torch/stacking.py` and `torch/memory.py` decode a batch in place.
+`storage/relay.py` lets forked workers reach a bucket, for which the dataset is copied to a local S3 server.
 """
 
 import contextlib
@@ -15,11 +15,11 @@ from pathlib import Path
 from unittest import mock
 
 import boto3
-import numpy as np
 from torch.utils.data import DataLoader
 
 from harness import free_port, wait_until_listening
 from loading import rates
+from sen12builder.samples.pending import fresh_array
 from sen12builder.storage import relay
 from sen12builder.torch import Sen12Dataset, dataset, stacking
 
@@ -30,7 +30,7 @@ PATIENCE_S = 30
 def plain_batches():
     """Fresh arrays, and rows that torch's own collate function stacks."""
     with (
-        mock.patch.object(stacking.Allocator, "__call__", lambda self, shape, dtype: np.empty(shape, dtype)),
+        mock.patch.multiple(dataset, recycled_array=fresh_array, shared_array=fresh_array),
         mock.patch.object(dataset, "rows_of", lambda batch: list(map(dict, stacking.rows_of(batch)))),
     ):
         yield

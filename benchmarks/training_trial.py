@@ -3,6 +3,7 @@
 python benchmarks/training_trial.py DATASET FIRST_TEST_DAY [STEPS]
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -15,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "docs/examples"))
 from models import ResidualCarl
 from sen12builder.torch import Sen12Dataset
 from sen12builder.torch.metrics import CloudRemovalMetrics
-from train import train
+from train import Training
 
 PATCH, LEARNING_RATE, RADAR_NOISE = 64, 2e-3, 0.2
 
@@ -43,7 +44,9 @@ def main(root, first_test_day, steps=24_000):
     training = [s for s in pairs(root, 30, max_days=90, seed=1)[0] if max(s["time"], s["target_time"]) < cut]
     torch.manual_seed(0)
     model = ResidualCarl(len(training[0]["target"]), width=32, blocks=4)
-    train(model, noisy(training), int(steps), LEARNING_RATE, anneal=True)
+    learner = Training(model, int(steps), LEARNING_RATE, anneal=True)
+    for batch in itertools.islice(noisy(training), int(steps)):
+        learner.learn_from(batch)
     targets = {int(sample["target_time"]): sample["target"] for sample in training}
     print(
         f"{len(training)} training pairs on {len(targets)} clear dates; "

@@ -1,5 +1,6 @@
 """Assembles samples into a batch of NumPy arrays."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from sen12builder.bands import DAY_S, PIXEL_METRES, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.samples.frames import load_frames
-from sen12builder.samples.pending import Allocate, PendingReads, Steps
+from sen12builder.samples.pending import Allocate, PendingReads, Steps, fresh_array
 from sen12builder.samples.reading import WindowReader, percentiles_db
 from sen12builder.samples.sampler import Pick, Sampler, Step
 from sen12builder.samples.scaling import Scaling, resolve_scaling
@@ -21,8 +22,10 @@ from sen12builder.store.dataset import Dataset
 from sen12builder.support.settings import listed
 from sen12builder.support.wording import unknown
 
+IMAGE_KEYS = ("s2", "mask", "s1", "target", "target_mask", "target_s1")
+"""Those of a batch whose last two axes are rows and columns."""
 # A bucket's answers take far longer than their decoding.
-THREADS_FOR_BUCKETS = 16
+THREADS_FOR_BUCKETS = 32
 
 
 class Batches:
@@ -52,7 +55,7 @@ class Batches:
 
         band_numbers = [stored_bands.index(band) for band in self.bands]
         self.scaling = resolve_scaling(scaling, sites, band_numbers)
-        self._remote = not dataset.location.is_local
+        self.is_remote = not dataset.location.is_local
         self._origins = np.stack([sites[name].to_numpy() for name in ("epsg", "x", "y")], 1).astype(np.int64)
         self.reader = WindowReader(
             dataset.location,
@@ -61,42 +64,54 @@ class Batches:
             bands=self.bands,
             patch=self.sampler.patch,
             scaling=None if raw else self.scaling,
-            cache=cache if self._remote else None,
+            cache=cache if self.is_remote else None,
         )
 
     def __len__(self) -> int:
         return len(self.sampler)
 
+    def unscaled(self) -> "Batches":
+        """The same samples as stored integers."""
+        batches = copy.copy(self)
+        batches.reader = self.reader.unscaled()
+        return batches
+
     def batch(
-        self, numbers: Sequence[int], epoch: int = 0, threads: int = 1, allocate: Allocate = np.empty
+        self, numbers: Sequence[int], epochs: Sequence[int], threads: int = 1, allocate: Allocate = fresh_array
     ) -> dict[str, Any]:
-        """The samples with these numbers, stacked. `docs/training.md` lists the keys."""
-        picks = [self.sampler.pick(number, epoch) for number in numbers]
+        """The samples with these numbers, each as it is in its epoch, stacked. `docs/training.md` lists the keys."""
+        picks = [self.sampler.pick(number, epoch) for number, epoch in zip(numbers, epochs, strict=True)]
         return self.assemble(picks, threads, allocate)
 
-    def assemble(self, picks: Sequence[Pick], threads: int = 1, allocate: Allocate = np.empty) -> dict[str, Any]:
+    def layout(self) -> dict[str, Any]:
+        """A batch of one sample whose images are not read, for its keys, shapes and types."""
+        metadata, reads = self._planned([self.sampler.pick(0)], fresh_array)
+        return metadata | reads.arrays
+
+    def assemble(self, picks: Sequence[Pick], threads: int = 1, allocate: Allocate = fresh_array) -> dict[str, Any]:
         """Read what was picked."""
+        metadata, reads = self._planned(picks, allocate)
+        reads.run(THREADS_FOR_BUCKETS if self.is_remote else threads)
+        return metadata | reads.arrays
+
+    def _planned(self, picks: Sequence[Pick], allocate: Allocate) -> tuple[dict[str, Any], PendingReads]:
         selection = self.sampler.selection
         inputs = [_padded(pick.inputs, self.sampler.steps) for pick in picks]
-        batch = self._metadata(picks, inputs)
         reads = PendingReads(self.reader, allocate)
 
         if selection.task not in ("sar2optical", "unpaired"):
-            batch["s2"], batch["mask"] = reads.optical(inputs)
-        batch["s1"] = reads.radar(inputs)
+            reads.optical("s2", "mask", inputs)
+        reads.radar("s1", inputs)
 
         if selection.task != "sequence":
             targets = [[pick.target] for pick in picks]
-            images, masks = reads.optical(targets)
-            batch["target"] = images[:, 0]
-            batch["target_mask"] = masks[:, 0]
-            batch["target_s1"] = reads.radar(targets)[:, 0]
+            reads.optical("target", "target_mask", targets, has_dates=False)
+            reads.radar("target_s1", targets, has_dates=False)
         elif selection.overlay_clouds:
             targets = [[_without_overlay(step) for step in dates] for dates in inputs]
-            batch["target"], batch["target_mask"] = reads.optical(targets)
+            reads.optical("target", "target_mask", targets)
 
-        reads.run(THREADS_FOR_BUCKETS if self._remote else threads)
-        return batch
+        return self._metadata(picks, inputs), reads
 
     def _metadata(self, picks: Sequence[Pick], inputs: Steps) -> dict[str, Any]:
         """All of a batch but its images."""

@@ -1,5 +1,6 @@
 """Reads the windows of picked frames straight from their chunks into a batch's arrays."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,6 +52,7 @@ class WindowReader:
         self._ids = np.array(sites["site"].to_pylist(), "S")
         self._digests = np.array(sites["digest"].to_pylist(), "S")
         self._sizes = np.array(sites["size"])
+        self._chunk_px = np.array(sites["chunk_px"])
         self._frame_counts: dict[Axis | None, Array] = {
             "time": np.array(sites["dates"]),
             "s1_time": np.array(sites["radar_dates"]),
@@ -60,6 +62,12 @@ class WindowReader:
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_shard_reader"}
+
+    def unscaled(self) -> "WindowReader":
+        """A reader of the same windows that gives the stored integers."""
+        reader = copy.copy(self)
+        reader._scaling = None
+        return reader
 
     def site_id(self, site: int) -> str:
         """The id in a row of the site index."""
@@ -95,7 +103,7 @@ class WindowReader:
         else:
             self._read(RADAR, step, step.s1_index, stored)
         if self._scaling:
-            out[:] = self._scaling.radar(stored, percentiles_db(step))
+            self._scaling.radar_into(stored, percentiles_db(step), out)
 
     def _room_for_stored(self, layer: Layer, out: Array) -> Array:
         """Where the stored integers go: straight into `out`, unless they are to be scaled."""
@@ -125,17 +133,8 @@ class WindowReader:
             raise
 
     def _read_window(self, layer: Layer, step: Step, frame: int, out: Array) -> None:
-        reader = self._shard_reader(step.site, layer.name)
-        shard = reader.shard
         bands = self._band_numbers if layer is OPTICAL else None
-        starts_on_chunk = step.row % shard.chunk_px == 0 and step.column % shard.chunk_px == 0
-        if starts_on_chunk and out.shape == shard.chunk_shape and bands is None:
-            reader.chunk(frame, step.row // shard.chunk_px, step.column // shard.chunk_px, out)
-            return
-        chunk = np.empty(shard.chunk_shape, shard.dtype)
-        for down, across, taken, placed in reader.pieces(step.row, step.column, self._patch, self._patch):
-            part = reader.chunk(frame, down, across, chunk)[taken]
-            out[placed] = part if bands is None else part[bands]
+        self._shard_reader(step.site, layer.name).window_into(frame, step.row, step.column, out, bands)
 
     @functools.cached_property
     def _shard_reader(self) -> Callable[[int, str], ShardReader]:
@@ -146,7 +145,9 @@ class WindowReader:
         frame_count = int(self._frame_counts[layer.axis][site])
         frame_shape = layer.frame_shape(self._stored_bands, int(self._sizes[site]))
         length, stamp = self._shards[site, SERVED_LAYERS.index(layer)].tolist()
-        shard = Shard(name, (frame_count, *frame_shape), layer.dtype, length, stamp)
+        shard = Shard(
+            name, (frame_count, *frame_shape), layer.dtype, length, stamp, max_chunk_px=int(self._chunk_px[site])
+        )
         digest = self._digests[site].decode()
         cached = functools.partial(self._cache.through, digest) if self._cache else None
         return ShardReader(self._location, site_folder(self.site_id(site)), shard, cached)

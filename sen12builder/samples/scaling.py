@@ -62,19 +62,28 @@ class Scaling:
         """Scale (..., 2, y, x) hundredths of a dB. `percentiles` is a sample's `s1_percentiles`."""
         absent = stored == RADAR_NO_DATA
         values = _float32(stored)
-        low, span = self._stretch(values, percentiles)
-        bottom, top = self.s1_to
-        gain = (top - bottom) / span
-        values = values * (gain / DB_SCALE)
-        values += bottom - low * gain
+        gain, offset = self._radar_gain_and_offset(values, percentiles)
+        values = values * gain
+        values += offset
         if self.s1_clipped:
-            values = values.clip(bottom, top)
+            values = values.clip(*self.s1_to)
         if absent.any():
             # By arithmetic, which arrays and tensors share.
             values *= ~absent
             fill = _mean_of_present(values, ~absent) if self.s1_fill is None else self.s1_fill
             values += _float32(absent) * fill
         return values
+
+    def radar_into(self, stored: Array, percentiles: Array, out: Array) -> None:
+        """`radar` without a temporary array where it can, for loading."""
+        if stored.min() == RADAR_NO_DATA:
+            out[:] = self.radar(stored, percentiles)
+            return
+        gain, offset = self._radar_gain_and_offset(out, percentiles)
+        np.multiply(stored, gain, out=out)
+        out += offset
+        if self.s1_clipped:
+            out.clip(*self.s1_to, out=out)
 
     def reflectance(self, scaled: Any) -> Any:
         """The inverse of `optical`, as reflectance from 0 to 1."""
@@ -87,6 +96,12 @@ class Scaling:
         low, span = self._stretch(scaled, percentiles)
         bottom, top = self.s1_to
         return (scaled - bottom) / (top - bottom) * span + low
+
+    def _radar_gain_and_offset(self, like: Any, percentiles: Any) -> tuple[Any, Any]:
+        low, span = self._stretch(like, percentiles)
+        bottom, top = self.s1_to
+        gain = (top - bottom) / span
+        return gain / DB_SCALE, bottom - low * gain
 
     def _stretch(self, like: Any, percentiles: Any) -> tuple[Any, Any]:
         """Where the stretched range starts and how wide it is, in dB, for VV and VH."""

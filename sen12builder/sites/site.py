@@ -26,7 +26,8 @@ OTHER_FEATURES = "other_features"
 MAX_ID_LENGTH = 60
 _SUFFIX_DIGITS = 8
 _ROOM_FOR_SUFFIX = 20
-_PLAIN_ID = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_ID_LENGTH + _ROOM_FOR_SUFFIX}}}")
+MAX_STORED_ID_LENGTH = 1 + MAX_ID_LENGTH + _ROOM_FOR_SUFFIX
+_PLAIN_ID = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_STORED_ID_LENGTH - 1}}}")
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 
 

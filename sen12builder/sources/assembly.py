@@ -83,11 +83,12 @@ class SiteAssembler:
 
     def prepare_optical(self, frame: OpticalFrame, twin: Twin | None = None) -> PreparedFrame:
         """Compress a date, and run the detector on it or on its `twin`."""
-        return PreparedFrame(frame.encoded(), _optical_edges(frame, self._bands), self._observe(frame, twin))
+        encoded = frame.encoded(self.writer.chunk_px)
+        return PreparedFrame(encoded, _optical_edges(frame, self._bands), self._observe(frame, twin))
 
     def prepare_radar(self, frame: RadarFrame) -> PreparedFrame:
         """Compress a pass."""
-        return PreparedFrame(frame.encoded(), registration.radar_edges(frame.pixels, frame.valid))
+        return PreparedFrame(frame.encoded(self.writer.chunk_px), registration.radar_edges(frame.pixels, frame.valid))
 
     def add(self, prepared: PreparedFrame) -> int:
         """Write a frame, and return its slot for the timeline."""

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,13 @@ from sen12builder.errors import StorageError
 from sen12builder.storage import relay
 from sen12builder.storage.claims import Claim
 from sen12builder.storage.clients import client
-from sen12builder.storage.location import LAST_FILE, in_threads
+from sen12builder.storage.location import LAST_FILE, Span, in_threads
 from sen12builder.storage.scratch import workspace
 
 PART_BYTES = 16 << 20
 MAX_PARTS = 9000
+# Fetching this much in vain takes less time than another request.
+MAX_GAP_BYTES = 512 << 10
 # S3 copies no larger object in one request.
 MAX_COPY_BYTES = 5 * 10**9
 
@@ -35,6 +38,20 @@ class Bucket:
     def read(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         """A file, or a span of it."""
         return bytes(self._ask("read", key, span))
+
+    def read_spans(self, key: str, spans: Sequence[Span]) -> list[bytes]:
+        """Several parts of a file. Those that follow closely on each other take one request."""
+        runs: list[list[Span]] = []
+        for span in spans:
+            if not runs or not 0 <= span[0] - runs[-1][-1][1] <= MAX_GAP_BYTES:
+                runs.append([])
+            runs[-1].append(span)
+        parts = []
+        for run in runs:
+            first = run[0][0]
+            data = self.read(key, (first, run[-1][1]))
+            parts += [data[start - first : stop - first] for start, stop in run]
+        return parts
 
     def size(self, key: str) -> int:
         """A file's length."""

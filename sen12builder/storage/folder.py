@@ -2,13 +2,14 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sen12builder.errors import DamagedError
-from sen12builder.storage.location import LAST_FILE, SCRATCH
+from sen12builder.storage.location import LAST_FILE, SCRATCH, Span
 from sen12builder.storage.scratch import workspace
 from sen12builder.support.wording import call
 
@@ -30,6 +31,15 @@ class Folder:
                 return file.readall()
             file.seek(span[0])
             return file.read(span[1] - span[0])
+
+    def read_spans(self, key: str, spans: Sequence[Span]) -> list[bytes]:
+        """Several parts of a file."""
+        parts = []
+        with open(f"{self.root}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
+            for start, stop in spans:
+                file.seek(start)
+                parts.append(file.read(stop - start))
+        return parts
 
     def size(self, key: str) -> int:
         """A file's length."""

@@ -10,6 +10,8 @@ from sen12builder.errors import InputError, StorageError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Span = tuple[int, int]
+"""Where some bytes start and stop in a file."""
 
 REQUESTS_AT_ONCE = 32
 SCRATCH = ".scratch"
@@ -31,6 +33,9 @@ class Location(Protocol):
 
     def read(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         """A file, or its bytes from `span[0]` up to `span[1]`."""
+
+    def read_spans(self, key: str, spans: Sequence[Span]) -> list[bytes]:
+        """Several parts of a file, at less cost than one by one."""
 
     def size(self, key: str) -> int:
         """A file's length."""

@@ -3,11 +3,12 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sen12builder.store.shards import is_intact
+from sen12builder.storage.location import Span
+from sen12builder.store.shards import Fetch, is_intact
 
 # A process makes room for this share of the bound each time that it has written as much.
 _SWEEP_SHARE = 0.02
@@ -22,19 +23,26 @@ class ChunkCache:
         self._max_bytes = max_bytes
         self._unswept = max_bytes
 
-    def through(self, digest: str, name: str, fetch: Callable[[], bytes]) -> bytes:
-        """The checksummed bytes `name` of the site with `digest`, from `fetch` unless they are kept."""
-        path = self._folder / hashlib.sha256(f"{digest} {name}".encode()).hexdigest()[:32]
+    def through(self, digest: str, key: str, spans: Sequence[Span], fetch: Fetch) -> list[bytes]:
+        """Checksummed spans of a file of the site with `digest`, from `fetch` unless they are kept."""
+        names = {span: hashlib.sha256(f"{digest} {key} {span}".encode()).hexdigest()[:32] for span in spans}
+        found = {span: data for span in spans if (data := self._kept(self._folder / names[span]))}
+        if missing := [span for span in spans if span not in found]:
+            for span, data in zip(missing, fetch(missing), strict=True):
+                found[span] = data
+                if is_intact(data) and len(data) <= self._max_bytes:
+                    # A cache that cannot be written only costs time.
+                    with suppress(OSError):
+                        self._keep(self._folder / names[span], data)
+        return [found[span] for span in spans]
+
+    @staticmethod
+    def _kept(path: Path) -> bytes | None:
         with suppress(OSError):
             if is_intact(data := path.read_bytes()):
                 os.utime(path)
                 return data
-        data = fetch()
-        if is_intact(data) and len(data) <= self._max_bytes:
-            # A cache that cannot be written only costs time.
-            with suppress(OSError):
-                self._keep(path, data)
-        return data
+        return None
 
     def _keep(self, path: Path, data: bytes) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

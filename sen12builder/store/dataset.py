@@ -76,7 +76,7 @@ class Dataset:
         import geopandas
         import pandas
 
-        table = self.index.sites.drop_columns(["shards", "digest"]).to_pandas()
+        table = self.index.sites.drop_columns(["shards", "chunk_px", "digest"]).to_pandas()
         properties = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
         properties = properties.drop(columns=list(STRATA), errors="ignore")
         properties = properties.rename(columns={name: f"{name}_of_region" for name in table})

@@ -14,6 +14,7 @@ import pyarrow as pa
 from sen12builder.recipe import Recipe
 from sen12builder.storage.location import Location
 from sen12builder.store.keys import RECORD, ROOT, listed_sites, site_folder
+from sen12builder.store.shards import FORMAT_1_CHUNK_PX
 from sen12builder.store.state import Days
 
 # No site of format 1 was searched before the day of its release.
@@ -32,12 +33,13 @@ def frames_lost(left_out: Iterable[Mapping[str, str]]) -> int:
     return sum(entry["reason"] == _LOST for entry in left_out)
 
 
-def with_state_columns(sites: pa.Table) -> pa.Table:
+def with_new_columns(sites: pa.Table) -> pa.Table:
     """Its site index, with the columns that format 2 added. The searched days are the manifest's."""
     lost = [json.loads(reasons).get(_LOST, 0) for reasons in sites["left_out"].to_pylist()]
     unknown = pa.nulls(len(sites), pa.date32())
     sites = sites.append_column("searched_from", unknown).append_column("searched_to", unknown)
-    return sites.append_column("frames_lost", pa.array(lost, pa.int32()))
+    sites = sites.append_column("frames_lost", pa.array(lost, pa.int32()))
+    return sites.append_column("chunk_px", pa.array([FORMAT_1_CHUNK_PX] * len(sites), pa.int32()))
 
 
 def move_in_new_masks(location: Location, mask_version: str) -> None:

@@ -11,7 +11,7 @@ from sen12builder.imaging import validity
 from sen12builder.store import statistics
 from sen12builder.store.cells import count_cells
 from sen12builder.store.layers import LAYERS, Axis
-from sen12builder.store.shards import Chunk, encode
+from sen12builder.store.shards import CHUNK_PX, Chunk, encode
 
 NO_PARTNER = -1
 
@@ -39,13 +39,14 @@ class EncodedImage:
 
     shape: tuple[int, ...]
     chunks: list[Chunk]
+    chunk_px: int
 
     @classmethod
-    def of(cls, name: str, image: Array) -> "EncodedImage":
+    def of(cls, name: str, image: Array, chunk_px: int) -> "EncodedImage":
         """Compress an image of the layer `name`."""
         if image.dtype != LAYERS[name].dtype:
             raise TypeError(f"The layer {name} holds {LAYERS[name].dtype}, not {image.dtype}.")
-        return cls(image.shape, encode(image))
+        return cls(image.shape, encode(image, chunk_px), chunk_px)
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,11 @@ class OpticalFrame:
         """The share that SCL calls hidden or that was not measured, if it has an SCL."""
         return None if self.scl is None else validity.hidden_share(self.scl, self.measured)
 
-    def encoded(self) -> EncodedFrame:
+    def encoded(self, chunk_px: int = CHUNK_PX) -> EncodedFrame:
         """Compress it, and sum it up."""
         scl = np.zeros(self.valid.shape, np.uint8) if self.scl is None else self.scl
         facts = FrameFacts(self.acquisition, statistics.moments(self.pixels, self.measured), self.scl_cloud)
-        return EncodedFrame("time", facts, _encoded(s2=self.pixels, scl=scl, context=self.context))
+        return EncodedFrame("time", facts, _encoded(chunk_px, s2=self.pixels, scl=scl, context=self.context))
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,9 @@ class RadarFrame:
             absent_cells=count_cells(~self.valid),
         )
 
-    def encoded(self) -> EncodedFrame:
+    def encoded(self, chunk_px: int = CHUNK_PX) -> EncodedFrame:
         """Compress it, and sum it up."""
-        return EncodedFrame("s1_time", self.facts(), _encoded(s1=self.pixels, s1_terrain=self.terrain))
+        return EncodedFrame("s1_time", self.facts(), _encoded(chunk_px, s1=self.pixels, s1_terrain=self.terrain))
 
 
 @dataclass(frozen=True)
@@ -137,5 +138,5 @@ class Timeline:
         return self.optical if axis == "time" else self.radar
 
 
-def _encoded(**images: Array | None) -> dict[str, EncodedImage]:
-    return {name: EncodedImage.of(name, image) for name, image in images.items() if image is not None}
+def _encoded(chunk_px: int, **images: Array | None) -> dict[str, EncodedImage]:
+    return {name: EncodedImage.of(name, image, chunk_px) for name, image in images.items() if image is not None}

@@ -191,7 +191,7 @@ def _stored_tables(location: Location) -> tuple[pa.Table, pq.ParquetFile | None]
         frames = _parquet(location, FRAMES_KEY)
         if frames.schema_arrow.metadata[b"sites"].decode() == _fingerprint(sites):
             if "frames_lost" not in sites.column_names:
-                sites = format_1.with_state_columns(sites)
+                sites = format_1.with_new_columns(sites)
             sites = sites.cast(SITES)
             pa.default_memory_pool().release_unused()
             return sites, frames

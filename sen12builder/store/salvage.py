@@ -115,9 +115,11 @@ def _shards_in(location: Location, site: str) -> dict[str, Shard]:
     shards = {}
     for name in LAYERS.keys() & set(location.names(folder)):
         shard = Shard(name, (0, 1, 1), LAYERS[name].dtype)
-        with suppress(FileNotFoundError, KeyError, TypeError, ValueError):
-            shape = json.loads(location.read(f"{folder}/{name}/{ROOT}"))["shape"]
-            shard = replace(shard, shape=tuple(map(int, shape)), static=LAYERS[name].axis is None)
+        with suppress(FileNotFoundError, LookupError, TypeError, ValueError):
+            metadata = json.loads(location.read(f"{folder}/{name}/{ROOT}"))
+            shape = tuple(map(int, metadata["shape"]))
+            chunk_px = int(metadata["codecs"][0]["configuration"]["chunk_shape"][-1])
+            shard = replace(shard, shape=shape, static=LAYERS[name].axis is None, max_chunk_px=max(chunk_px, 1))
             length = location.size(f"{folder}/{shard.key}")
             stamp = location.read(f"{folder}/{shard.key}", (max(length - CHECKSUM_BYTES, 0), length))
             shard = replace(shard, length=length, stamp=int.from_bytes(stamp, "little"))

@@ -1,10 +1,10 @@
-"""Zarr v3 shards, written and read directly: a chunk is one date of all bands over 256 x 256 px."""
+"""Zarr v3 shards, written and read directly: a chunk is one date of all bands over a small square."""
 
 import functools
 import math
 import os
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,11 +15,13 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
-from sen12builder.storage.location import Location
+from sen12builder.storage.location import Location, Span
 from sen12builder.store.keys import damaged
 from sen12builder.store.layers import Layer
 
-CHUNK_PX = 256
+CHUNK_PX = 128
+"""A random crop of 256 px decodes 2.25 times its own pixels. With the chunks of format 1, it is 4 times."""
+FORMAT_1_CHUNK_PX = 256
 BLOSC_LEVEL = 5
 CHECKSUM_BYTES = 4
 # A chunk's offset and length, as two uint64.
@@ -32,6 +34,9 @@ PLAIN_CODECS = [_LITTLE_ENDIAN, {"name": "crc32c"}]
 
 Chunk = tuple[bytes, bytes]
 """A compressed chunk, and its checksum."""
+Fetch = Callable[[Sequence[Span]], list[bytes]]
+Cached = Callable[[str, Sequence[Span], Fetch], list[bytes]]
+"""Gives some spans of the file with a key, and has those fetched that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +52,15 @@ class Shard:
     length: int = 0
     stamp: int = 0
     static: bool = False
+    max_chunk_px: int = FORMAT_1_CHUNK_PX
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, as a record holds them."""
         values = asdict(self)
         if not self.static:
             del values["static"]
+        if self.max_chunk_px == FORMAT_1_CHUNK_PX:
+            del values["max_chunk_px"]
         return values
 
     @classmethod
@@ -78,7 +86,7 @@ class Shard:
     @functools.cached_property
     def chunk_px(self) -> int:
         """A chunk's side."""
-        return min(CHUNK_PX, self.shape[-1])
+        return min(self.max_chunk_px, self.shape[-1])
 
     @property
     def across(self) -> int:
@@ -120,10 +128,10 @@ def is_intact(data: bytes) -> bool:
     return bool(google_crc32c.value(data) == _CRC_RESIDUE)
 
 
-def encode(frame: Array) -> list[Chunk]:
+def encode(frame: Array, max_chunk_px: int = CHUNK_PX) -> list[Chunk]:
     """The chunks of a (..., y, x) frame, row by row."""
     size = frame.shape[-1]
-    side = min(CHUNK_PX, size)
+    side = min(max_chunk_px, size)
     starts = range(0, size, side)
     return [_encode_block(frame[..., top : top + side, left : left + side], side) for top in starts for left in starts]
 
@@ -150,9 +158,10 @@ def _encode_block(block: Array, side: int) -> Chunk:
 class ShardWriter:
     """Appends frames as they come, and settles at the end which are kept and in what order."""
 
-    def __init__(self, site_folder: Path, layer: Layer, frame_shape: tuple[int, ...]) -> None:
+    def __init__(self, site_folder: Path, layer: Layer, frame_shape: tuple[int, ...], max_chunk_px: int) -> None:
         static = layer.axis is None
-        self._shard = Shard(layer.name, frame_shape if static else (0, *frame_shape), layer.dtype, static=static)
+        shape = frame_shape if static else (0, *frame_shape)
+        self._shard = Shard(layer.name, shape, layer.dtype, static=static, max_chunk_px=max_chunk_px)
         self._path = site_folder / self._shard.key
         self._path.parent.mkdir(parents=True)
         self._length = 0
@@ -210,18 +219,12 @@ class ShardWriter:
 class ShardReader:
     """Reads windows of frames, checking each chunk. It holds no file open, and any thread may use it."""
 
-    def __init__(
-        self,
-        location: Location,
-        site_folder: str,
-        shard: Shard,
-        cached: Callable[[str, Callable[[], bytes]], bytes] | None = None,
-    ) -> None:
+    def __init__(self, location: Location, site_folder: str, shard: Shard, cached: Cached | None = None) -> None:
         self.shard = shard
         self._location = location
         self._site_folder = site_folder
         self._key = f"{site_folder}/{shard.key}"
-        self._cached = cached or (lambda _, fetch: fetch())
+        self._cached = cached or (lambda _, spans, fetch: fetch(spans))
         self._index = self._read_index()
 
     def spans(self, time: int) -> list[tuple[int, int]]:
@@ -235,30 +238,34 @@ class ShardReader:
             raise self._damaged("is cut short")
         os.truncate(path, self.shard.length)
 
-    def packed(self, time: int, down: int, across: int) -> bytes:
-        """One chunk as it is stored, after its checksum has passed."""
-        start, length = self._index[time, down, across].tolist()
-        return self._checked((start, start + length), f"chunk of date {time}")
+    def check(self, time: int) -> None:
+        """Raise if a chunk of a frame fails its checksum."""
+        self._checked([(start, start + length) for start, length in self.spans(time)], f"chunk of date {time}")
 
-    def chunk(self, time: int, down: int, across: int, out: Array | None = None) -> Array:
-        """One whole chunk, decoded into `out` if that is given, which must be contiguous."""
-        data = self.packed(time, down, across)
-        out = np.empty(self.shard.chunk_shape, self.shard.dtype) if out is None else out
-        imagecodecs.blosc_decode(memoryview(data)[:-CHECKSUM_BYTES], numthreads=1, out=out.data.cast("B"))
-        return out
-
-    def pieces(self, row: int, column: int, height: int, width: int) -> Iterator[tuple[int, int, Any, Any]]:
-        """The chunks under a window, each with the part to take and where in the window that goes."""
-        side = self.shard.chunk_px
-        for down, rows_taken, rows_placed in _overlaps(row, height, side):
-            for across, columns_taken, columns_placed in _overlaps(column, width, side):
-                yield down, across, (..., rows_taken, columns_taken), (..., rows_placed, columns_placed)
+    def window_into(self, time: int, row: int, column: int, out: Array, channels: list[int] | None = None) -> None:
+        """Fill `out` with the part of a frame that starts at a row and column, in all channels or in some."""
+        shard = self.shard
+        rows = _overlaps(row, out.shape[-2], shard.chunk_px)
+        columns = _overlaps(column, out.shape[-1], shard.chunk_px)
+        entries = self._index[time, rows[0][0] : rows[-1][0] + 1, columns[0][0] : columns[-1][0] + 1]
+        spans = [(start, start + length) for start, length in entries.reshape(-1, 2).tolist()]
+        packed = iter(self._checked(spans, f"chunk of date {time}"))
+        is_one_chunk = len(spans) == 1 and out.shape == shard.chunk_shape and channels is None
+        if is_one_chunk and out.flags.c_contiguous:
+            _decode(next(packed), out.data.cast("B"))
+            return
+        chunk = np.empty(shard.chunk_shape, shard.dtype)
+        as_bytes = chunk.data.cast("B")
+        wanted = ... if channels is None else channels
+        for _, rows_taken, rows_placed in rows:
+            for _, columns_taken, columns_placed in columns:
+                _decode(next(packed), as_bytes)
+                out[..., rows_placed, columns_placed] = chunk[wanted, rows_taken, columns_taken]
 
     def window(self, time: int, row: int, column: int, height: int, width: int) -> Array:
         """Part of a frame."""
         out = np.empty((*self.shard.frame_shape[:-2], height, width), self.shard.dtype)
-        for down, across, taken, placed in self.pieces(row, column, height, width):
-            out[placed] = self.chunk(time, down, across)[taken]
+        self.window_into(time, row, column, out)
         return out
 
     def frame(self, time: int = 0) -> Array:
@@ -272,32 +279,40 @@ class ShardReader:
         index_bytes = math.prod(shape) * _INDEX_ENTRY_BYTES + CHECKSUM_BYTES
         if index_bytes > shard.length:
             raise self._damaged("is cut short")
-        index = self._checked((shard.length - index_bytes, shard.length), "index")
+        (index,) = self._checked([(shard.length - index_bytes, shard.length)], "index")
         if index[-CHECKSUM_BYTES:] != struct.pack("<I", shard.stamp):
             raise self._damaged("is not the one that was indexed")
         return np.frombuffer(index[:-CHECKSUM_BYTES], "<u8").reshape(*shape, 2)
 
-    def _checked(self, span: tuple[int, int], what: str) -> bytes:
+    def _checked(self, spans: Sequence[Span], what: str) -> list[bytes]:
         try:
-            data = self._cached(f"{self._key} {span}", lambda: self._location.read(self._key, span))
+            parts = self._cached(self._key, spans, functools.partial(self._location.read_spans, self._key))
         except FileNotFoundError:
             raise self._damaged("is missing") from None
-        if len(data) != span[1] - span[0]:
-            raise self._damaged("is cut short")
-        if not is_intact(data):
-            raise self._damaged(f"fails the checksum of its {what}")
-        return data
+        for data, (start, stop) in zip(parts, spans, strict=True):
+            if len(data) != stop - start:
+                raise self._damaged("is cut short")
+            if not is_intact(data):
+                raise self._damaged(f"fails the checksum of its {what}")
+        return parts
 
     def _damaged(self, fault: str) -> DamagedError:
         site = self._site_folder.rpartition("/")[2].removesuffix(".zarr")
         return damaged(self._location, site, f"{self.shard.name} {fault}")
 
 
-def _overlaps(start: int, length: int, side: int) -> Iterator[tuple[int, slice, slice]]:
+def _decode(packed: bytes, out: memoryview) -> None:
+    imagecodecs.blosc_decode(memoryview(packed)[:-CHECKSUM_BYTES], numthreads=1, out=out)
+
+
+@functools.lru_cache(1024)
+def _overlaps(start: int, length: int, side: int) -> list[tuple[int, slice, slice]]:
     """Along one axis, each chunk that a window meets, with their overlap counted in the chunk and in the window."""
     stop = start + length
+    overlaps = []
     for number in range(start // side, (stop - 1) // side + 1):
         edge = number * side
         low = max(start, edge)
         high = min(stop, edge + side)
-        yield number, slice(low - edge, high - edge), slice(low - start, high - start)
+        overlaps.append((number, slice(low - edge, high - edge), slice(low - start, high - start)))
+    return overlaps

@@ -53,6 +53,7 @@ SITES = pa.schema(
         "searched_from": pa.date32(),
         "searched_to": pa.date32(),
         "frames_lost": pa.int32(),
+        "chunk_px": pa.int32(),
     },
     {"geo": json.dumps(_GEOPARQUET)},
 )
@@ -88,6 +89,7 @@ def site_row(record: Record) -> dict[str, Any]:
         "bytes": sum(shard.length for shard in record.shards.values()),
         "left_out": json.dumps(Counter(entry["reason"] for entry in record.left_out)),
         "shards": [number for shard in served for number in (shard.length, shard.stamp)],
+        "chunk_px": record.shards["s2"].max_chunk_px,
         "digest": record.digest,
         "geometry": bytes.fromhex(record.site["geometry"]),
         **_state_columns(record),

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-import numpy as np
 import pyarrow.compute as pc
 
 from sen12builder.errors import DamagedError, InputError
@@ -27,8 +26,8 @@ def check_site(stored: SiteReader) -> None:
         stored.check_small_files()
         for name, shard in stored.record.shards.items():
             layer = stored.layer(name)
-            for chunk in np.ndindex(shard.frame_count, shard.across, shard.across):
-                layer.packed(*chunk)
+            for frame in range(shard.frame_count):
+                layer.check(frame)
             if stored.location.size(f"{site_folder(stored.site.id)}/{shard.key}") != shard.length:
                 raise damaged(stored.location, stored.site.id, f"{name} has grown")
 

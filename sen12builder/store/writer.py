@@ -23,7 +23,7 @@ from sen12builder.store.keys import SOURCES, site_folder
 from sen12builder.store.layers import AXES, DERIVED_LAYERS, LAYERS, Axis
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import Record
-from sen12builder.store.shards import Shard, ShardWriter
+from sen12builder.store.shards import CHUNK_PX, Shard, ShardWriter
 from sen12builder.store.state import SiteState
 
 
@@ -34,6 +34,7 @@ class SiteWriter:
     and `publish`. The same calls give the same bytes.
 
     If it starts from a `stored` site, that site's frames are its first slots, and their chunks are never decoded.
+    It then also keeps that site's `chunk_px`.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class SiteWriter:
         self.site = site
         self.recipe = recipe
         self.stored = stored
+        self.chunk_px = stored.record.shards["s2"].max_chunk_px if stored else CHUNK_PX
         self._location = location
         self._folder = folder
         self._writers: dict[str, ShardWriter] = {}
@@ -71,13 +73,13 @@ class SiteWriter:
         layer = LAYERS[name]
         if layer.axis or layer.derived or image.shape != layer.frame_shape(self.recipe.bands, self.site.grid.width):
             raise ValueError(f"{name} is no static layer of the shape {image.shape}.")
-        encoded = EncodedImage.of(name, image)
+        encoded = EncodedImage.of(name, image, self.chunk_px)
         self._writer(name, encoded).add(encoded.chunks)
 
     def add_masks(self, slot: int, mask: Array, clear_sky: Array) -> None:
         """Write the masks of the next date, which is in `slot`. Stored ones that are the same take no new room."""
         for name, image in (("mask", mask), ("clear_sky", clear_sky)):
-            encoded = EncodedImage.of(name, image)
+            encoded = EncodedImage.of(name, image, self.chunk_px)
             writer = self._writer(name, encoded)
             is_same = self.is_stored("time", slot) and writer.holds(slot, encoded.chunks)
             self._mask_slots[name].append(slot if is_same else writer.add(encoded.chunks))
@@ -162,8 +164,10 @@ class SiteWriter:
 
     def _writer(self, name: str, image: EncodedImage) -> ShardWriter:
         """A stored shard is copied only once something is added to it."""
+        if image.chunk_px != self.chunk_px:
+            raise ValueError(f"This site has chunks of {self.chunk_px} px. Encode its frames with that size.")
         if name not in self._writers:
-            writer = ShardWriter(self._folder, LAYERS[name], image.shape)
+            writer = ShardWriter(self._folder, LAYERS[name], image.shape, self.chunk_px)
             if self.stored and LAYERS[name].axis:
                 writer.start_from(self.stored.layer(name), self.stored.record.pixels[name])
             self._writers[name] = writer

@@ -15,14 +15,18 @@ from sen12builder.samples.selection import Selection, SelectionKeywords
 from sen12builder.samples.sites import Where
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
+from sen12builder.support.wording import counted
+from sen12builder.torch.memory import recycled_array, shared_array
 from sen12builder.torch.sample import Sample
-from sen12builder.torch.stacking import Allocator, rows_of
+from sen12builder.torch.stacking import rows_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_THREADS = 8
 _BYTES_PER_GB = 1e9
+_NO_EPOCH = -1
+_DRAWN_EPOCHS = 2**62
 
 
 class DatasetKeywords(SelectionKeywords, total=False):
@@ -56,8 +60,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         scaling: A name in `PRESETS`, `standard`, or a `Scaling`.
         raw: Give the stored 16-bit integers, for `Scale` to scale on the GPU.
         where: Keep only sites with these properties, or for which this function is true.
-        varies: Whether inputs and crops change with `set_epoch`. By default for `train`, and for `all` with
-            `random_crops`.
+        varies: Whether inputs and crops are drawn anew. By default for `train`, and for `all` with
+            `random_crops`. They follow torch's random numbers, or after `set_epoch` only the epoch.
         transforms: Maps a sample to a sample.
         cache_gb: The most that is kept on local disk of a dataset in a bucket.
         cache_dir: Where that is kept. By default in the user's cache folder.
@@ -83,10 +87,15 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
             raise InputError("Give `transforms` one function that maps a sample to a sample.")
         self.selection = Selection.checked(selection)
         self.transforms = transforms
+        self.raw = raw
+        self.split = split
         if varies is None:
             varies = split == "train" or (split == "all" and self.selection.random_crops)
+        self.varies = varies
+        dataset = Dataset(root)
+        self.root = str(dataset.location)
         self.batches = Batches(
-            Dataset(root),
+            dataset,
             split,
             self.selection,
             bands=bands,
@@ -99,10 +108,17 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         self.bands = self.batches.bands
         self.scaling = self.batches.scaling
         # In shared memory, so that it reaches persistent workers.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        self._epoch = torch.tensor(_NO_EPOCH).share_memory_()
 
     def __len__(self) -> int:
         return len(self.batches)
+
+    def __repr__(self) -> str:
+        sampler = self.batches.sampler
+        sites = counted(len(set(sampler.anchors.sites().tolist())), "site")
+        samples = f"{counted(len(self), f'{self.selection.task} sample')} of {sites} in {self.split!r}"
+        sizes = f"{counted(sampler.steps, 'date')}, {counted(len(self.bands), 'band')}, {sampler.patch} px"
+        return f"<{type(self).__name__} at {self.root}: {samples}; {sizes}>"
 
     def __getitem__(self, index: int) -> Sample:
         return dict(self._rows([index])[0])
@@ -118,16 +134,26 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         all_numbers = range(len(self))
         numbers = [all_numbers[operator.index(index)] for index in indices]
         in_worker = get_worker_info() is not None
-        allocator = Allocator(shared=in_worker and self.transforms is None and len(numbers) > 1)
+        allocate = shared_array if in_worker and self.transforms is None and len(numbers) > 1 else recycled_array
         threads = 1 if in_worker else min(torch.get_num_threads(), MAX_THREADS)
-        batch = self.batches.batch(numbers, int(self._epoch), threads, allocator)
-        rows = rows_of(allocator.tensors(batch))
+        is_drawn = self.epoch is None and self.varies
+        epochs = drawn_epochs(len(numbers)) if is_drawn else [self.epoch or 0] * len(numbers)
+        batch = self.batches.batch(numbers, epochs, threads, allocate)
+        rows = rows_of(batch)
         if self.transforms:
             return [self.transforms(dict(row)) for row in rows]
         return rows
 
+    @property
+    def epoch(self) -> int | None:
+        """The one that was set, if any."""
+        epoch = int(self._epoch)
+        return None if epoch == _NO_EPOCH else epoch
+
     def set_epoch(self, epoch: int) -> None:
-        """Draw other inputs and crops. Call it before each epoch, as for `DistributedSampler`."""
+        """From now on, inputs and crops depend only on `seed` and the epoch. So call it before each, or never."""
+        if epoch < 0:
+            raise InputError(f"Epochs count from 0, so {epoch} is none.")
         self._epoch.fill_(epoch)
 
     def plot(self, sample: Sample, show_titles: bool = True, suptitle: str | None = None) -> "Figure":
@@ -138,6 +164,11 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
             raise InputError("That is a batch. Give plot one sample, such as data[0].")
         scaled = Scale(self.scaling)(sample)
         return plot_sample(scaled, self.bands, self.scaling, show_titles, suptitle)
+
+
+def drawn_epochs(count: int) -> list[int]:
+    """Stand-ins for an epoch that nobody sets. They repeat under `torch.manual_seed`, also in workers."""
+    return torch.randint(_DRAWN_EPOCHS, (count,), device="cpu").tolist()
 
 
 class Scale(torch.nn.Module):

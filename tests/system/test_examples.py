@@ -43,6 +43,20 @@ def test_each_model_learns_and_paints_a_whole_site(example, dataset, tmp_path, n
         )
 
 
+def test_training_resumes_as_if_it_had_never_stopped(example, dataset, tmp_path, capsys):
+    def train(out, steps, *more):
+        small = "radar-gan --patch 128 --width 4 --blocks 1 --batch-size 8 --check-every 4"
+        return example("train").main(
+            [str(dataset), *small.split(), f"--out={tmp_path / out}", f"--steps={steps}", *more]
+        )
+
+    assert train("whole.pt", 7) == train("parts.pt", 5) + train("parts.pt", 7)
+    assert "step 4: validation MAE" in capsys.readouterr().out
+    assert example("models").load(tmp_path / "parts.best.pt")[1]["patch"] == 128
+    with pytest.raises(SystemExit):
+        train("parts.pt", 9, "--width=8")
+
+
 def test_the_cyclegan_has_its_papers_defaults(example):
     model = example("models").CycleGan(12, width=4)
     blocks = [layer for layer in model.generators["optical"] if isinstance(layer, example("networks").Residual)]

@@ -12,17 +12,12 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler, Subset, default_collate
 
 import sen12builder
+from batches import assert_same
 from helpers import loaded, stored
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.torch import PRESETS, Scale, Sen12Dataset
 
 TASKS = ["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
-
-
-def assert_same(one, other):
-    assert one.keys() == other.keys()
-    for key, value in one.items():
-        assert torch.equal(value, other[key]) if torch.is_tensor(value) else value == other[key], key
 
 
 IDLE = {
@@ -81,6 +76,8 @@ def test_every_task_batches_and_the_16_bit_route_agrees(dataset, task, scaling):
     plain, raw = (
         Sen12Dataset(dataset, "train", task=task, scaling=scaling, patch=64, raw=raw) for raw in (False, True)
     )
+    for data in (plain, raw):
+        data.set_epoch(0)
     batch, integers = (next(iter(DataLoader(data, 3))) for data in (plain, raw))
     assert_same(batch, default_collate([plain[number] for number in range(3)]))
     assert integers["s1"].dtype == torch.int16 and batch["s1"].dtype == torch.float32
@@ -188,3 +185,29 @@ def test_loading_imports_neither_stac_nor_dask(dataset):
         "aiohttp",
         "xarray",
     } & set(modules)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_without_an_epoch_training_varies_and_follows_torchs_seed(dataset, workers):
+    data = Subset(Sen12Dataset(dataset, "train", patch=32, random_crops=True), range(8))
+
+    def two_epochs(seed):
+        torch.manual_seed(seed)
+        loader = DataLoader(data, 8, num_workers=workers, persistent_workers=bool(workers))
+        return [batch["window"].tolist() for _ in range(2) for batch in loader]
+
+    first, second = two_epochs(1)
+    assert first != second and two_epochs(1) == [first, second] != two_epochs(2)
+
+
+def test_a_workers_memory_is_used_again_only_when_nothing_holds_it(dataset):
+    data = Sen12Dataset(dataset, "all", patch=128, varies=False)
+    kept = [
+        batch["s2"][1] for n, batch in enumerate(DataLoader(data, 2, sampler=range(40), num_workers=1)) if n % 3 == 0
+    ]
+    assert all(torch.equal(image, data[6 * number + 1]["s2"]) for number, image in enumerate(kept))
+
+
+def test_a_dataset_says_what_it_holds(dataset):
+    data = Sen12Dataset(dataset, "val", bands="B04", patch=64)
+    assert repr(data).endswith(f": {len(data)} multitemporal samples of 1 site in 'val'; 3 dates, 1 band, 64 px>")

@@ -4,8 +4,9 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
+from batches import assert_same
 from helpers import run
-from sen12builder.torch import Sen12Dataset
+from sen12builder.torch import Loader, Sen12Dataset
 from simulated import five_places, store
 
 
@@ -21,4 +22,6 @@ def test_training_from_a_bucket_with_a_bounded_cache(tmp_path, bucket, small_dat
         strict=True,
     ):
         assert torch.equal(one["s2"], other["s2"]) and torch.equal(one["s1"], other["s1"])
+    for one, other in zip(Loader(remote, 3), DataLoader(local, 3), strict=True):
+        assert_same(one, other)
     assert 2e5 < sum(path.stat().st_size for path in (tmp_path / "sen12builder-chunks").iterdir()) < 6e5

@@ -10,6 +10,7 @@ from sen12builder.errors import InputError
 from sen12builder.store.dataset import Dataset
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
+from sen12builder.torch.devices import usable_device
 from sen12builder.torch.evaluation.methods import Method, named_methods
 from sen12builder.torch.evaluation.result import Evaluation
 from sen12builder.torch.evaluation.running import score_samples
@@ -39,7 +40,7 @@ def evaluate(
     Prediction and target are turned into reflectance and clipped to 0 to 1.
     """
     metrics = metric_names(metrics)
-    on_cpu = _is_cpu(device)
+    on_cpu = usable_device(device).type == "cpu"
     if not batch_size:
         batch_size = CPU_BATCH_SIZE if on_cpu else GPU_BATCH_SIZE
     options["varies"] = False
@@ -58,10 +59,3 @@ def evaluate(
     groups = sample_groups(Dataset(root), scored.sites, scored.covers)
     results = {name: summarise(scores, scored.sites, groups) for name, scores in scored.by_method.items()}
     return Evaluation(split=split, samples=len(scored.sites), sites=len(set(scored.sites)), results=results)
-
-
-def _is_cpu(device: str | torch.device) -> bool:
-    try:
-        return torch.empty(0, device=device).is_cpu
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"torch cannot use the device {device!r}: {error}. Give another, such as 'cpu'.") from None

@@ -1,22 +1,23 @@
 """Runs the methods on every sample, batch by batch, and keeps each sample's scores."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate
 
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
 from sen12builder.support.progress import Progress
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.evaluation.methods import Method, Predictor, evaluating, predictor
+from sen12builder.torch.loader import Loader
+from sen12builder.torch.sample import Sample
 from sen12builder.torch.scoring import scores
 
 
@@ -62,11 +63,12 @@ def score_samples(
     """Score every method on every sample. With `side_by_side`, several batches are scored at once, on threads."""
     predictors = {name: predictor(method, name, data) for name, method in methods.items()}
     score_batch = functools.partial(_score_batch, data, predictors, metrics, device)
-    numbers = range(len(data))
-    batches = [numbers[first : first + batch_size] for first in range(0, len(numbers), batch_size)]
+    # All of them, also where this is one of several ranks.
+    batches = Loader(data, batch_size, device=device, rank=0, world_size=1)
     scored = Scored.with_room_for(len(data), list(methods))
     progress = Progress(quiet=quiet)
     with (
+        batches,
         progress.counting("Scoring", len(batches), "batches"),
         evaluating(methods.values()),
         _mapping(side_by_side) as mapped,
@@ -83,10 +85,8 @@ def _score_batch(
     predictors: Mapping[str, Predictor],
     metrics: Sequence[str],
     device: str | torch.device,
-    numbers: Sequence[int],
+    batch: Sample,
 ) -> Scored:
-    batch = default_collate(data.__getitems__(numbers))
-    batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
     target = data.scaling.reflectance(batch["target"]).clamp_(0, 1)
     mask = batch.get("mask")
     by_method = {}
@@ -114,8 +114,18 @@ def _mapping(side_by_side: bool) -> Iterator[Callable[..., Iterator[Scored]]]:
         return
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+
+    def mapped(score: Callable[[Sample], Scored], batches: Iterable[Sample]) -> Iterator[Scored]:
+        # `pool.map` would load every batch before it gave the first result.
+        running: deque[Future[Scored]] = deque()
+        for batch in batches:
+            running.append(pool.submit(score, batch))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
     try:
-        yield pool.map
+        yield mapped
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
