@@ -47,16 +47,12 @@ class Scaling:
 
     def optical_into(self, stored: Array, out: Array) -> None:
         """`optical` without a temporary array, for loading. It overwrites `stored`."""
-        if self.s2_most is not None and stored.max() > self.s2_most:
-            np.minimum(stored, self.s2_most, out=stored)
-        gains = np.broadcast_to(np.array(self.s2_gain, np.float32), len(out))
-        offsets = np.broadcast_to(np.array(self.s2_offset, np.float32), len(out))
+        gains, offsets = _of_each_band(self.s2_gain, len(out)), _of_each_band(self.s2_offset, len(out))
         # Band by band, so that each stays in the processor's cache.
         for band, values, gain, offset in zip(stored, out, gains, offsets, strict=True):
-            values[:] = band
-            values *= gain
-            if offset:
-                values += offset
+            if self.s2_most is not None and band.max() > self.s2_most:
+                np.minimum(band, self.s2_most, out=band)
+            _stretch_into(band, gain, offset, values)
 
     def radar(self, stored: Any, percentiles: Any = None) -> Any:
         """Scale (..., 2, y, x) hundredths of a dB. `percentiles` is a sample's `s1_percentiles`."""
@@ -79,11 +75,11 @@ class Scaling:
         if stored.min() == RADAR_NO_DATA:
             out[:] = self.radar(stored, percentiles)
             return
-        gain, offset = self._radar_gain_and_offset(out, percentiles)
-        np.multiply(stored, gain, out=out)
-        out += offset
-        if self.s1_clipped:
-            out.clip(*self.s1_to, out=out)
+        gains, offsets = self._radar_gain_and_offset(out, percentiles)
+        for band, values, gain, offset in zip(stored, out, gains.flat, offsets.flat, strict=True):
+            _stretch_into(band, gain, offset, values)
+            if self.s1_clipped:
+                values.clip(*self.s1_to, out=values)
 
     def reflectance(self, scaled: Any) -> Any:
         """The inverse of `optical`, as reflectance from 0 to 1."""
@@ -167,6 +163,18 @@ def _mean_and_deviation(moments: pa.ChunkedArray) -> tuple[Array, Array]:
     mean, mean_square = (total[1:] / pixels).reshape(2, -1)
     variance = np.maximum(mean_square - mean**2, _LEAST_VARIANCE)
     return mean, np.sqrt(variance)
+
+
+def _of_each_band(numbers: float | tuple[float, ...], bands: int) -> Sequence[float]:
+    return [numbers] * bands if isinstance(numbers, float | int | np.number) else numbers
+
+
+def _stretch_into(band: Array, gain: float, offset: float, out: Array) -> None:
+    """Converting first is faster than letting the product convert."""
+    out[:] = band
+    out *= np.float32(gain)
+    if offset:
+        out += np.float32(offset)
 
 
 def _mean_of_present(values: Any, present: Any) -> Any:

@@ -64,7 +64,7 @@ class Sen12MsCr(UnCRtainTS):
 class CrTsNet(Contract):
     """CR-TS Net of SEN12MS-CR-TS: lists over time, with optical from 0 to 5 and radar from 0 to 2.
 
-    That is the range of its published network, which needs `--alter_initial_model`. Without that flag, the
+    That is the range of its published network, which needs the flag `alter_initial_model`. Without it, the
     repository works from -1 to 1: give `scaling="pix2pix"`.
     """
 
