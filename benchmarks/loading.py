@@ -130,9 +130,8 @@ def memory_over_an_epoch(data, device):
 
 def main(root, device="cpu", *words):
     warnings.filterwarnings("ignore", "This DataLoader will create")
-    print(
-        f"{sen12builder.open(root).sites.bytes.sum() / 1e6:.0f} MB, {cores()} cores, batches of {BATCH_SIZE} on {device}"
-    )
+    megabytes = sen12builder.open(root).sites.bytes.sum() / 1e6
+    print(f"{megabytes:.0f} MB, {cores()} cores, batches of {BATCH_SIZE} on {device}")
     with tempfile.TemporaryDirectory() as folder:
         found = rates(GeoTiffSeries(root, Sen12Dataset(root, "all"), Path(folder)), device)
     peer = max(found.values())

@@ -43,6 +43,7 @@ class Place:
     days_apart: int = 10
     start: datetime = START
     orbits: tuple = (117,)
+    platforms: str = "A"
 
     @functools.cached_property
     def grid(self):
@@ -71,7 +72,8 @@ class Place:
         context = None
         if margin := context_margin(self.size):
             context = stored_context(self.cut([date.bands[band] for band in CONTEXT_BANDS], margin))
-        taken = Acquisition(int(date.time.timestamp()), "S2A", 65, sun_azimuth=date.sun[0], sun_zenith=date.sun[1])
+        platform = f"S2{self.platforms[number % len(self.platforms)]}"
+        taken = Acquisition(int(date.time.timestamp()), platform, 65, sun_azimuth=date.sun[0], sun_zenith=date.sun[1])
         return OpticalFrame(taken, pixels, pixels.min(0) > 0, self.cut(date.scl), context)
 
     def radar_frame(self, number):

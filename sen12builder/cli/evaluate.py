@@ -5,9 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from sen12builder.cli import options
+from sen12builder.cli.limits import given, taking_limits
 from sen12builder.cli.output import say, say_json
 
 
+@taking_limits
 def evaluate(
     dataset: options.DatasetPath = "dataset",
     method: Annotated[
@@ -27,13 +29,17 @@ def evaluate(
     bands: Annotated[str | None, typer.Option(help="Such as B04,B03,B02.", show_default="all")] = None,
     metrics: Annotated[str, typer.Option(help="Names with commas between, or all.")] = "ssim,psnr,sam,rmse",
     device: Annotated[str, typer.Option(help="Where torch scores, such as cuda.")] = "cpu",
+    align: Annotated[bool, typer.Option("--align", help="Move frames back by their measured shifts.")] = False,
     as_json: options.Json = False,
+    **limits: Any,
 ) -> None:
     """Score baselines or a model's predictions on a split's fixed samples."""
     from sen12builder.torch import evaluate
     from sen12builder.torch.baselines import BASELINES
 
-    samples: dict[str, Any] = {"task": task, "inputs": inputs, "patch": patch, "bands": bands}
+    samples: dict[str, Any] = {"task": task, "inputs": inputs, "patch": patch, "bands": bands, "align": align} | given(
+        limits
+    )
     result = evaluate(dataset, method or list(BASELINES), split=split, metrics=metrics, device=device, **samples)
     if as_json:
         say_json(vars(result))

@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
 from sen12builder.export import stac
 from sen12builder.export.job import PLACE, WHOLE_PERIOD, ExportJob, ExportTask, Receipt
-from sen12builder.export.series import remove_stale_series
+from sen12builder.export.series import remove_stale_series, wanted_frames
 from sen12builder.export.triplets import pick_triplets, remove_stale_triplets, write_split_lists
 from sen12builder.export.worker import export_site
 from sen12builder.recipe import EARLIEST_DAY, LATEST_DAY, Recipe
+from sen12builder.samples.dates import DateFilter
+from sen12builder.samples.selection import LimitKeywords, Selection
 from sen12builder.samples.sites import choose_sites
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 LAYOUTS = ("series", "triplets")
+SERIES_LIMITS = ("start", "end", "months", "platforms", "exclude", "max_snow", "max_sensor_shift")
 
 
 def export(
@@ -38,32 +41,32 @@ def export(
     layout: str = "series",
     sites: Sequence[str] = (),
     split: str = "all",
-    start: str | date | None = None,
-    end: str | date | None = None,
     patch: int | None = None,
     client: "Client | None" = None,
     scheduler: str | None = None,
     quiet: bool = False,
+    **limits: Unpack[LimitKeywords],
 ) -> str:
-    """Write GeoTIFFs of the chosen `sites`, `split` and days. Sites that are there, and unchanged, are skipped.
+    """Write GeoTIFFs of the chosen `sites`, `split` and `limits`. Sites that are there, and unchanged, are skipped.
 
     `series` keeps each date whole. `triplets` writes radar, cloudy and clear patches with split lists.
+    The limits are those of `Sen12Dataset`; a series takes those that judge one date by itself.
     Files that the dataset no longer stands behind are removed. Returns a line that says what was done.
     """
     if layout not in LAYOUTS:
         raise InputError(unknown("layout", layout, LAYOUTS))
-    if patch is not None and layout != "triplets":
-        raise InputError("`patch` is for `layout='triplets'`. A series keeps its sites whole.")
+    selection = _selection(layout, patch, limits)
     source = Dataset(dataset)
-    chosen = _chosen(source, sites, split)
-    period = _period(source.recipe, start, end)
+    chosen = _chosen(source, sites, split, selection)
+    period = _period(source.recipe, selection.start, selection.end)
     wanted = set(itertools.compress(source.site_ids, chosen))
     picks = None
     if layout == "triplets":
-        picks, patch = pick_triplets(source, chosen, period, patch)
+        picks, patch = pick_triplets(source, chosen, selection)
         wanted = set(picks)
 
-    job = ExportJob(source.location, locate(out), source.recipe.bands, period, patch)
+    other_limits = selection.model_dump(mode="json", exclude_defaults=True, exclude={"task", "patch", "start", "end"})
+    job = ExportJob(source.location, locate(out), source.recipe.bands, period, patch, other_limits)
     rows = source.index.sites.select(["site", "digest", *PLACE]).to_pylist()
     due = {row["site"]: Receipt.of(row, row["digest"]) for row in rows}
     with explained(job.out):
@@ -73,11 +76,14 @@ def export(
         earlier = (before.keys() & due.keys()) - wanted
         wanted |= earlier
         if picks is not None and earlier:
-            picks, _ = pick_triplets(source, np.isin(source.site_ids, list(wanted)), period, patch)
+            picks, _ = pick_triplets(
+                source, np.isin(source.site_ids, list(wanted)), selection.model_copy(update={"patch": patch})
+            )
         outdated = sorted(site for site in wanted if before.get(site) != due[site])
 
         if picks is None:
-            tasks = [ExportTask(site) for site in outdated]
+            frames = wanted_frames(source, np.isin(source.site_ids, outdated), selection) if other_limits else {}
+            tasks = [ExportTask(site, frames=frames.get(site)) for site in outdated]
         else:
             tasks = [ExportTask(site, picks.get(site, []), due[site].digest) for site in outdated]
             remove_stale_triplets(job.out, {site: picks.get(site, []) for site in outdated if site in before})
@@ -118,18 +124,30 @@ def _without_removed_sites(job: ExportJob, source: Dataset, due: Mapping[str, Re
     return receipts
 
 
-def _chosen(source: Dataset, sites: Sequence[str], split: str) -> Array:
+def _selection(layout: str, patch: int | None, limits: LimitKeywords) -> Selection:
+    asked = {**limits, "patch": patch}
+    if stray := set(limits) - set(LimitKeywords.__annotations__):
+        raise InputError(unknown("limit", min(stray), LimitKeywords.__annotations__))
+    for name, value in asked.items():
+        if layout == "series" and value is not None and name not in SERIES_LIMITS:
+            raise InputError(f"`{name}` is for `layout='triplets'`. A series keeps its dates whole, and pairs none.")
+    return Selection.checked({**asked, "task": "monotemporal"})
+
+
+def _chosen(source: Dataset, sites: Sequence[str], split: str, selection: Selection) -> Array:
     """Which rows of the site index are exported."""
     in_split = choose_sites(source.index.sites, split)
+    passing = choose_sites(source.index.sites, split, max_sensor_shift=selection.max_sensor_shift)
+    passing[DateFilter(source, selection).excluded_sites] = False
     named = source.resolve_all(sites)
     if not named:
-        return in_split
+        return passing
     if strays := set(named).difference(itertools.compress(source.site_ids, in_split)):
         raise InputError(f"The site {min(strays)} is not in the split {split!r}. Leave out `split` or that site.")
-    return np.isin(source.site_ids, named)
+    return np.asarray(np.isin(source.site_ids, named) & passing)
 
 
-def _period(recipe: Recipe, start: str | date | None, end: str | date | None) -> tuple[float, float]:
+def _period(recipe: Recipe, start: date | None, end: date | None) -> tuple[float, float]:
     """The days that were asked for, in POSIX seconds."""
     if start is None and end is None:
         return WHOLE_PERIOD

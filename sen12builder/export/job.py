@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from sen12builder.samples.sampler import Pick
 from sen12builder.sites.site import is_safe_id
 from sen12builder.storage.location import Location, contents, in_threads
 from sen12builder.storage.scratch import sweep
+from sen12builder.store.layers import Axis
 from sen12builder.store.manifest import read_manifest
 
 MARKER = "export.json"
@@ -43,11 +44,12 @@ class Receipt(NamedTuple):
 
 @dataclass(frozen=True)
 class ExportTask:
-    """A site's whole series; or the triplets that were picked from the site with this `digest`."""
+    """A site's series, or its `frames` by their times; or the triplets that were picked from it at this `digest`."""
 
     id: str
     picks: Sequence[Pick] | None = None
     digest: str = ""
+    frames: Mapping[Axis, Collection[int]] | None = None
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,17 @@ class ExportJob:
     bands: Sequence[str]
     period: tuple[float, float] = WHOLE_PERIOD
     patch: int | None = None
+    limits: Mapping[str, Any] = field(default_factory=dict)
 
     def claim(self) -> None:
         """Begin or continue this export, also after its dataset has grown. A folder with anything else is refused."""
         recipe = read_manifest(self.dataset).recipe.model_dump(mode="json", exclude={"masker"})
-        marker = {"recipe": recipe, "triplet_px": self.patch, "period": [str(seconds) for seconds in self.period]}
+        marker: dict[str, Any] = {
+            "recipe": recipe,
+            "triplet_px": self.patch,
+            "period": [str(seconds) for seconds in self.period],
+        }
+        marker |= {"limits": self.limits} if self.limits else {}
         data = json.dumps(marker).encode()
         names = contents(self.out)
         if names and MARKER not in names:
@@ -71,7 +79,7 @@ class ExportJob:
         if not self.out.write(MARKER, data, replace=False) and (earlier := self.out.read(MARKER)) != data:
             if not _continues(marker, earlier):
                 raise InputError(
-                    f"{self.out} holds an export of another dataset, or with another layout or dates. Change `out`."
+                    f"{self.out} holds an export of another dataset, or with another layout or limits. Change `out`."
                 )
             self.out.write(MARKER, data)
         sweep(self.out)
@@ -103,6 +111,7 @@ def _continues(marker: Mapping[str, Any], earlier_data: bytes) -> bool:
         Recipe.checked(marker["recipe"]).continuing(recipe_then, "")
         first, stop = (time.timestamp() for time in recipe_then.period)
         days, days_then = (np.clip(np.array(one["period"], float), first, stop) for one in (marker, earlier))
-        return bool(marker["triplet_px"] == earlier["triplet_px"] and np.array_equal(days, days_then))
+        is_same_kind = all(marker.get(key) == earlier.get(key) for key in ("triplet_px", "limits"))
+        return bool(is_same_kind and np.array_equal(days, days_then))
     except (KeyError, TypeError, ValueError):
         return False

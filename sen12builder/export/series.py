@@ -2,15 +2,21 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sen12builder.bands import CLOUD_CLASSES
+import numpy as np
+
+from sen12builder.bands import CLOUD_CLASSES, Array
 from sen12builder.export import stac
 from sen12builder.export.cog import layer_cog
 from sen12builder.export.job import ExportJob, File
+from sen12builder.samples.frames import Windows, load_frames
+from sen12builder.samples.limits import Limits
 from sen12builder.samples.names import stamp
+from sen12builder.samples.selection import Selection
 from sen12builder.storage.location import Location, in_threads
+from sen12builder.store.dataset import Dataset
 from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.layers import SERVED_LAYERS, Axis, Layer
 from sen12builder.store.reader import SiteReader
@@ -26,7 +32,24 @@ class _Frame(NamedTuple):
         return _name(site, self.time, "s2" if self.axis == "time" else "s1")
 
 
-def series_files(job: ExportJob, stored: SiteReader) -> Iterator[File]:
+def wanted_frames(dataset: Dataset, chosen: Array, selection: Selection) -> dict[str, dict[Axis, list[int]]]:
+    """The times of each `chosen` site's dates that pass the limits, and of the passes that partner them."""
+    times: dict[str, dict[Axis, list[int]]] = {}
+    for frames in load_frames(dataset, chosen, selection):
+        whole_site = Windows(frames.size, frames.size, np.zeros((1, 2), int))
+        limits = Limits(selection, frames, whole_site, slice(None))
+        kept = (limits.wanted & limits.bare_enough)[:, 0]
+        for site in np.unique(frames.site).tolist():
+            own = kept & (frames.site == site)
+            partnered = own & (frames.s1_index != NO_PARTNER)
+            times[dataset.site_ids[site]] = {
+                "time": frames.time[own].tolist(),
+                "s1_time": frames.s1_time[partnered].tolist(),
+            }
+    return times
+
+
+def series_files(job: ExportJob, stored: SiteReader, only: Mapping[Axis, Collection[int]] | None) -> Iterator[File]:
     """The files of a site's dates in the period, and of its passes that lie there or partner such a date."""
     site = stored.site.id
     start, stop = job.period
@@ -35,8 +58,12 @@ def series_files(job: ExportJob, stored: SiteReader) -> Iterator[File]:
     dates = [number for number, time in enumerate(date_times) if start <= time < stop]
     partners = {stored.partners[number] for number in dates}
     passes = [number for number, time in enumerate(pass_times) if start <= time < stop or number in partners]
+    if only is not None:
+        dates = [number for number in dates if date_times[number] in only["time"]]
+        passes = [number for number in passes if pass_times[number] in only["s1_time"]]
 
-    frames = [_Frame("time", number, date_times[number], _of_date(stored, number, pass_times)) for number in dates]
+    exported = {number: pass_times[number] for number in passes}
+    frames = [_Frame("time", number, date_times[number], _of_date(stored, number, exported)) for number in dates]
     frames += [_Frame("s1_time", number, pass_times[number], {}) for number in passes]
     for frame in frames:
         yield from _frame_files(job, stored, frame)
@@ -59,11 +86,11 @@ def _frame_files(job: ExportJob, stored: SiteReader, frame: _Frame) -> Iterator[
     yield File(f"{site}/{frame.item_id(site)}.json", item)
 
 
-def _of_date(stored: SiteReader, date: int, pass_times: Sequence[int]) -> dict[str, Any]:
+def _of_date(stored: SiteReader, date: int, pass_times: Mapping[int, int]) -> dict[str, Any]:
     """The properties of an optical item."""
     properties: dict[str, Any] = {"eo:cloud_cover": _cloud_percent(stored, date)}
     partner = stored.partners[date]
-    if partner != NO_PARTNER:
+    if partner in pass_times:
         properties["radar_partner"] = _name(stored.site.id, pass_times[partner], "s1")
     return properties
 

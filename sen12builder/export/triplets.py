@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from sen12builder.bands import L1C_BANDS, Array
-from sen12builder.errors import InputError
 from sen12builder.export.cog import decibel_cog, layer_cog
 from sen12builder.export.job import ExportJob, File
 from sen12builder.samples.frames import load_frames
@@ -27,19 +26,12 @@ _FILE_NAME = re.compile(r"(?P<site>.+)_\d+_\d+_\d{8}T\d{6}\.tif")
 LIST_SEPARATORS = {"data.csv": ",", "datasetfilelist.csv": "\t"}
 
 
-def pick_triplets(
-    dataset: Dataset, chosen: Array, period: tuple[float, float], patch: int | None
-) -> tuple[dict[str, list[Pick]], int]:
+def pick_triplets(dataset: Dataset, chosen: Array, selection: Selection) -> tuple[dict[str, list[Pick]], int]:
     """The fixed monotemporal samples of each `chosen` site, and their side."""
-    selection = Selection.checked({"task": "monotemporal", "patch": patch})
-    sampler = Sampler(list(load_frames(dataset.index, chosen)), selection, varies=False)
-    start, stop = period
+    sampler = Sampler(list(load_frames(dataset, chosen, selection)), selection, varies=False)
     picks = defaultdict(list)
     for pick in map(sampler.pick, range(len(sampler))):
-        if pick.target and all(start <= step.time < stop for step in (pick.target, *pick.inputs)):
-            picks[dataset.site_ids[pick.target.site]].append(pick)
-    if not picks:
-        raise InputError("No triplet lies within those dates. Widen `start` and `end`.")
+        picks[dataset.site_ids[pick.inputs[0].site]].append(pick)
     return picks, sampler.patch
 
 

@@ -40,5 +40,5 @@ async def _write(job: ExportJob, waiting: Iterator[File]) -> None:
 
 def _files(job: ExportJob, task: ExportTask, stored: SiteReader) -> list[File]:
     if task.picks is None:
-        return list(series_files(job, stored))
+        return list(series_files(job, stored, task.frames))
     return list(triplet_files(job, stored, task.picks))

@@ -9,20 +9,21 @@ def shrink(image: Array, factor: int) -> Array:
     """float32 means of the non-zero pixels in blocks of `factor`, over the last two axes."""
     if factor == 1:
         return image.astype(np.float32)
-    height, width = image.shape[-2:]
-    if height % factor or width % factor:
-        other_axes = [(0, 0)] * (image.ndim - 2)
-        image = np.pad(image, [*other_axes, (0, -height % factor), (0, -width % factor)], "edge")
-    total = _block_sums(image, factor)
+    total = block_sums(image, factor)
     if image.all():
         total /= factor**2
     else:
-        counts = _block_sums(image != 0, factor)
+        counts = block_sums(image != 0, factor)
         total /= np.maximum(counts, 1)
     return total
 
 
-def _block_sums(image: Array, factor: int) -> Array:
+def block_sums(image: Array, factor: int) -> Array:
+    """float32 sums over the same blocks. The last row and column are repeated to fill theirs."""
+    height, width = image.shape[-2:]
+    if height % factor or width % factor:
+        other_axes = [(0, 0)] * (image.ndim - 2)
+        image = np.pad(image, [*other_axes, (0, -height % factor), (0, -width % factor)], "edge")
     rows = image[..., ::factor, :].astype(np.float32)
     for first in range(1, factor):
         rows += image[..., first::factor, :]

@@ -60,16 +60,17 @@ class Masker:
     """A detector with the temporal pass; or, with no detector, Sen2Cor's classes as they are."""
 
     detector: Detector | None
+    for_l1c: bool = False
 
     @classmethod
     def of(cls, masker: MaskerLike, bands: Collection[str]) -> "Masker":
         """The masker that a user names or passes, for images with `bands`."""
         if isinstance(masker, str):
             name = masker.strip().lower()
-            return cls(None if name == "scl" else named_detector(name, bands))
+            return cls(None if name == "scl" else named_detector(name, bands), for_l1c="B10" in bands)
         if not isinstance(masker, Detector):
             raise InputError("A detector needs name, version, bands, metres and __call__. See docs/masks.md.")
-        return cls(masker)
+        return cls(masker, for_l1c="B10" in bands)
 
     @property
     def name(self) -> str:
@@ -111,7 +112,7 @@ class Masker:
     def observe(self, date: Date, pixel_metres: float) -> Observation:
         """Run the detector on one date. Dates may be observed on many threads at once."""
         if self.detector:
-            seen: Look | Array = _look(self.detector, date, pixel_metres)
+            seen: Look | Array = _look(self.detector, date, pixel_metres, self.for_l1c or self.needs_l1c)
         elif date.scl is None:
             raise InputError("The masker scl needs Sen2Cor's scene classification. Give scl, or use another masker.")
         else:
@@ -154,7 +155,7 @@ def _factor(wanted_metres: float, pixel_metres: float) -> int:
     return max(round(wanted_metres / pixel_metres), 1)
 
 
-def _look(detector: Detector, date: Date, pixel_metres: float) -> Look:
+def _look(detector: Detector, date: Date, pixel_metres: float, top_of_atmosphere: bool) -> Look:
     factor = _factor(TEMPORAL_METRES, pixel_metres)
     shrunk = {band: shrink(date.bands[band], factor) for band in GROUND_BANDS if band in date.bands}
     valid = shrink(date.valid, factor) > 0
@@ -170,6 +171,7 @@ def _look(detector: Detector, date: Date, pixel_metres: float) -> Look:
         valid=valid,
         scl=None if date.scl is None else date.scl[::factor, ::factor],
         sun=date.sun,
+        top_of_atmosphere=top_of_atmosphere,
     )
 
 

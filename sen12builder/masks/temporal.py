@@ -6,30 +6,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask, Scl
+from sen12builder.bands import Array, Mask, Scl
 from sen12builder.imaging.filters import box_mean, ramp
-from sen12builder.masks.reference import LEAST_WEIGHT, Look, Reference, references
+from sen12builder.masks.comparison import NEAR_METRES, SEASONS_RISE, Comparison
+from sen12builder.masks.haze import CLEAR_AIR_EXCESS
+from sen12builder.masks.reference import BLUE, GREEN, NIR, RED, Look, references
 from sen12builder.masks.shadows import within_reach
 
-RULES_VERSION = 1
-BLUE, GREEN, RED, NIR, SWIR = range(5)
+RULES_VERSION = 2
 
 # Rises in blue reflectance: the least that is told from noise, and that which makes thin cloud.
 FAINT_RISE = 0.01
-HAZE_RISE = 0.03
+HAZE_RISE = 0.022
+# On one date alone, the excess of blue over plants that makes thin cloud: near other cloud, and anywhere.
+FAINT_EXCESS = 0.026
+HAZE_EXCESS = 0.037
+# Beside cloud, so low a probability of it already marks its thin edge.
+EDGE_PROBABILITY = 0.2
+LIKELY = 0.7
+SURE = 0.9
 # What the detector calls cloud is released if it rises less than this.
-RELEASE_RISE = HAZE_RISE / 1.5
+RELEASE_RISE = 0.02
 CLOUD_BLUE = 0.6
 # Thin cloud hides less than this much of the ground. Up to the second, it must let its texture through.
 SURELY_THIN_OPACITY = 0.15
 THIN_OPACITY = 0.45
 THIN_TRANSMITTANCE = 0.3
 THIN_BLUE = 0.2
+DARK_TREES_BLUE = 0.05
+WOODS_RED = 0.035
 SHADOW_NIR_RATIO = 0.85
 DEEP_SHADOW_NIR_RATIO = 0.7
-RECENT_WEIGHT = 0.2
-NEAR_METRES = 300
+WISP_METRES = 100
 WIDE_METRES = 700
+FAR_METRES = 2800
 # The least doubt of a veiled pixel and of one with a class: both are too much for a target.
 VEILED_DOUBT = np.float32(0.6)
 FLAGGED_DOUBT = np.float32(0.51)
@@ -43,12 +53,12 @@ def judge_series(look_at: Callable[[int], Look], count: int, metres: float) -> I
         if look.scl is not None:
             clear &= (look.scl != Scl.CLOUD) & (look.scl != Scl.CIRRUS)
         # Gaps in an overcast sky are seldom really clear.
-        overcast_share = box_mean(look.valid & ~clear, _radius(WIDE_METRES, metres))
+        overcast_share = box_mean(look.valid & ~clear, max(int(WIDE_METRES / metres / 2), 1))
         return np.asarray(clear & (overcast_share < 0.4))
 
     # Haze that the detector missed would pass into the references and hide itself, so it is taken out first.
     trusted = [
-        np.packbits(serving & ~_Date(look, before, after, metres).veiled)
+        np.packbits(serving & ~_Date(look, before, after, metres).unfit_to_serve)
         for look, serving, before, after in references(look_at, count, called_clear)
     ]
 
@@ -79,22 +89,8 @@ class _Detected(NamedTuple):
         return cls(clear, thick + thin, shadow, is_thin=thin > thick)
 
 
-class _Date:
-    """One date against its references. Where the ground changed between them, the kinder one counts."""
-
-    def __init__(self, look: Look, before: Reference, after: Reference, metres: float) -> None:
-        self.look = look
-        self.metres = metres
-        self.ground = look.ground / np.float32(REFLECTANCE_SCALE)
-        self.known = (before.known | after.known) & look.valid
-        # A missing reference is replaced by the other one, or else by the date itself.
-        self.earlier = np.where(before.known, before.ground, np.where(after.known, after.ground, self.ground))
-        self.later = np.where(after.known, after.ground, self.earlier)
-        weight = before.weight + after.weight
-        self.later_share = after.weight / np.maximum(weight, LEAST_WEIGHT)
-        # Leaves fall and the sun sinks, so darkening shows only against a recent view, or one on each side.
-        self.bracketed = (before.known & after.known) | (weight > RECENT_WEIGHT)
-        self.snow = _snow(self.ground)
+class _Date(Comparison):
+    """The rules. Where the ground changed between the references, the kinder one counts."""
 
     def judge(self) -> tuple[Array, Array]:
         """The mask, and the percent of clear sky."""
@@ -113,26 +109,23 @@ class _Date:
         is_shadow |= is_cloud & released & dim
         is_cloud &= ~released
         is_shadow &= (dim | ~self.known) & ~self.flooded
-        is_shadow |= self.darkened & within_reach(is_cloud, self.look.sun, self.metres)
+        if is_cloud.any():
+            is_shadow |= self.darkened & within_reach(is_cloud, self.look.sun, self.metres)
 
-        cloudy = is_cloud | self.missed_cloud(is_cloud)
-        thin = self.shows_ground
-        if detected.is_thin is not None:
-            thin = np.where(is_cloud, detected.is_thin, thin)
+        beside_cloud = self.mean_around(is_cloud & (detected.cloud > LIKELY), WIDE_METRES) > 0
+        edge = beside_cloud & (detected.cloud > EDGE_PROBABILITY) & ~released & ~is_shadow
+        hazy_alone = self.hazy_alone(is_cloud) & (detected.shadow < SURE)
+        cloudy = is_cloud | edge | hazy_alone | self.hazy | self.cirrus | self.ice_cloud(is_cloud)
+
         mask = np.zeros(is_cloud.shape, np.uint8)
         mask[is_shadow] = Mask.SHADOW
-        mask[cloudy & thin] = Mask.THIN
-        mask[cloudy & ~thin] = Mask.THICK
+        if cloudy.any():
+            thin = self.shows_ground
+            if detected.is_thin is not None:
+                thin = np.where(is_cloud, detected.is_thin, thin)
+            mask[cloudy & thin] = Mask.THIN
+            mask[cloudy & ~thin] = Mask.THICK
         return mask
-
-    def missed_cloud(self, is_cloud: Array) -> Array:
-        """Haze, cirrus, and what looks like snow near the cloud that the detector found."""
-        missed: Array = self.hazy | self.cirrus
-        if self.passing_snow.any() and is_cloud.any():
-            cloud_nearby = box_mean(is_cloud, _radius(4 * WIDE_METRES, self.metres))
-            missed |= self.whited_out & (cloud_nearby > 0)
-            missed |= self.passing_snow & (cloud_nearby > 0.5)
-        return missed
 
     def doubt(self, detected: _Detected, mask: Array) -> Array:
         """The cautious probability that the sky is not clear."""
@@ -140,53 +133,46 @@ class _Date:
         lit = ramp(self.nir_ratio, SHADOW_NIR_RATIO, 1) * self.known
         as_usual = self.comparable * ramp(abs(self.rise), RELEASE_RISE, FAINT_RISE) * lit
         doubt = detected.cloud * (1 - as_usual) + detected.shadow * (1 - lit) * ~self.flooded
-        least = np.maximum(VEILED_DOUBT * self.veiled, FLAGGED_DOUBT * (mask != Mask.CLEAR))
+        suspect = self.veiled | self.wisps | self.dull_snow | (self.haze > RELEASE_RISE)
+        suspect |= self.lone_excess > FAINT_EXCESS
+        least = np.maximum(VEILED_DOUBT * suspect, FLAGGED_DOUBT * (mask != int(Mask.CLEAR)))
         return np.asarray(np.maximum(doubt, least))
 
-    def usual(self, band: int) -> Array:
-        """What a band would be today under a clear sky."""
-        return np.asarray(self.earlier[band] + self.later_share * (self.later[band] - self.earlier[band]))
+    def hazy_alone(self, is_cloud: Array) -> Array:
+        """Too blue over plants, where the series has nothing to compare with. Near cloud, less is enough."""
+        faint = self.lone_excess > FAINT_EXCESS
+        if not faint.any():
+            return np.asarray(faint)
+        cloud_nearby = self.mean_around(is_cloud | self.cirrus, FAR_METRES)
+        eased = (HAZE_EXCESS - FAINT_EXCESS) * ramp(cloud_nearby, 0, 0.05)
+        return np.asarray(self.lone_excess > HAZE_EXCESS - eased)
 
-    def brighter(self, band: int) -> Array:
-        """A band in the brighter of the two references."""
-        return np.asarray(np.maximum(self.earlier[band], self.later[band]))
+    def ice_cloud(self, is_cloud: Array) -> Array:
+        """What looks like snow near the cloud that the detector found, but is featureless or soon gone."""
+        if not self.snow.any():
+            return self.snow
+        cloud_nearby = self.mean_around(is_cloud, FAR_METRES)
+        amid_cloud = (self.passing_snow | self.featureless_snow) & (cloud_nearby > 0.5)
+        return np.asarray(amid_cloud | (self.whited_out & (cloud_nearby > 0)))
 
-    def darker(self, band: int) -> Array:
-        """A band in the darker of the two references."""
-        return np.asarray(np.minimum(self.earlier[band], self.later[band]))
-
-    def share_of(self, flags: Array, side_metres: float) -> Array:
-        """The share of the comparable pixels nearby that are flagged."""
-        radius = _radius(side_metres, self.metres)
-        return np.asarray(box_mean(flags & self.comparable, radius) / box_mean(self.comparable, radius).clip(0.1))
-
-    @functools.cached_property
-    def comparable(self) -> Array:
-        """With a reference, and no snow now or then: snow comes and goes as fast as cloud."""
-        snowy = self.snow | _snow(self.earlier) | _snow(self.later)
-        if not snowy.any():
-            return self.known
-        snow_nearby = box_mean(snowy, _radius(NEAR_METRES, self.metres))
-        return np.asarray(self.known & ~snowy & (snow_nearby < 0.1))
-
-    @functools.cached_property
-    def rise(self) -> Array:
-        """How much bluer than usual."""
-        # Where nothing is known, the usual is today's own value, which must not dilute its neighbours' rise.
-        return np.asarray(box_mean(self.ground[BLUE] - self.usual(BLUE), 1) / box_mean(self.known, 1).clip(0.1))
-
-    @functools.cached_property
-    def nir_ratio(self) -> Array:
-        """The near infrared as a share of the usual."""
-        return np.asarray(box_mean(self.ground[NIR], 1) / box_mean(self.usual(NIR), 1).clip(1e-3))
+    @property
+    def unfit_to_serve(self) -> Array:
+        """Veiled, or hazy against the darker reference. Hazy dates in a row would else vouch for each other."""
+        return np.asarray(self.veiled | (self.haze_at_worst > HAZE_RISE + SEASONS_RISE))
 
     @functools.cached_property
     def hazy(self) -> Array:
-        """Bluer than before and than after, like most pixels around it. A lasting change is not."""
-        blue_rise = self.ground[BLUE] - self.brighter(BLUE)
-        red_rise = self.ground[RED] - self.brighter(RED)
-        lifted = self.share_of(_lifted(blue_rise, red_rise, HAZE_RISE), NEAR_METRES) > 0.5
-        return np.asarray(self.comparable & (self.rise > HAZE_RISE) & lifted)
+        """Under haze, but for dark ground that looks as it always does, as in a gap with a sharp edge."""
+        hazy = self.haze > HAZE_RISE
+        widely_risen = self.share_of(self.rise > RELEASE_RISE, NEAR_METRES) > 0.5
+        if widely_risen.any():
+            # Less is enough where the date shows haze by itself too, as it does beside a hazy reference.
+            hazy |= widely_risen & (self.excess > FAINT_EXCESS)
+        # Haze is wider than a field: one that brightens alone is none, and one that darkens is no gap.
+        share_around = self.mean_around(hazy, WIDE_METRES)
+        hazy = (hazy & (share_around > 0.25)) | (share_around > 0.6)
+        as_usual = self.comparable & (abs(self.rise) < FAINT_RISE) & (self.usual(BLUE) < THIN_BLUE / 2)
+        return np.asarray(hazy & ~as_usual)
 
     @functools.cached_property
     def veiled(self) -> Array:
@@ -197,23 +183,45 @@ class _Date:
         dimmed = self.bracketed & ~self.flooded
         for band in (GREEN, NIR):
             dimmed &= self.ground[band] < SHADOW_NIR_RATIO * self.darker(band)
-        widely_changed = self.share_of(lifted | dimmed, WIDE_METRES) > 0.6
+        widely_changed = self.share_of(lifted | dimmed, WIDE_METRES) > 0.7
         return np.asarray(widely_changed | self.whited_out)
+
+    @functools.cached_property
+    def wisps(self) -> Array:
+        """Small patches over dark woods that are bluer than in both references. Woods do not change so."""
+        blue_rise = self.ground[BLUE] - self.brighter(BLUE)
+        red_rise = self.ground[RED] - self.brighter(RED)
+        over_woods = (self.brighter(RED) < WOODS_RED) & (self.nir_ratio > SHADOW_NIR_RATIO)
+        cores = self.share_of(over_woods & _lifted(blue_rise, red_rise, FAINT_RISE), WISP_METRES) > 0.6
+        return self.mean_around(cores, WISP_METRES) > 0
 
     @functools.cached_property
     def passing_snow(self) -> Array:
         """Like snow, but on this date only. Ice cloud looks so."""
-        return np.asarray(self.known & self.snow & ~_snow(self.earlier) & ~_snow(self.later))
+        return np.asarray(self.known & self.snow & ~self.was_snowy)
+
+    @functools.cached_property
+    def featureless_snow(self) -> Array:
+        """Like snow, with no tree or roof showing."""
+        blue = self.ground[BLUE]
+        return np.asarray(self.snow & (self.mean_around(abs(_texture(blue)), NEAR_METRES) < 0.01 * blue))
 
     @functools.cached_property
     def whited_out(self) -> Array:
-        """Passing snow with no tree or roof showing."""
-        passing = self.passing_snow
-        if not passing.any():
-            return np.asarray(passing)
-        blue = self.ground[BLUE]
-        detail_nearby = box_mean(abs(_texture(blue)), _radius(NEAR_METRES, self.metres))
-        return np.asarray(passing & (detail_nearby < 0.01 * blue))
+        """Both at once."""
+        return self.passing_snow & self.featureless_snow if self.passing_snow.any() else self.passing_snow
+
+    @functools.cached_property
+    def dull_snow(self) -> Array:
+        """Snowy land with trees, none of which is dark. Haze hardly shows on snow itself, but it lifts the trees."""
+        blue, red, nir = self.ground[BLUE], self.ground[RED], self.ground[NIR]
+        is_snowy = self.mean_around(self.snow & (red > 0.3), FAR_METRES) > 0.1
+        if not is_snowy.any():
+            return is_snowy
+        darkest = DARK_TREES_BLUE + (CLEAR_AIR_EXCESS if self.look.top_of_atmosphere else 0)
+        has_trees = self.mean_around(nir > 1.2 * red, FAR_METRES) > 0.1
+        has_dark = self.mean_around(blue < darkest, FAR_METRES) > 0.01
+        return np.asarray(is_snowy & has_trees & ~has_dark)
 
     @functools.cached_property
     def cirrus(self) -> Array:
@@ -231,9 +239,8 @@ class _Date:
         counted = box_mean(~self.comparable | (opacity > THIN_OPACITY), 2) == 0
         texture = _texture(self.ground[NIR])
         usual_texture = _texture(self.usual(NIR))
-        radius = _radius(NEAR_METRES, self.metres)
-        kept = box_mean(texture * usual_texture * counted, radius)
-        contrast = box_mean(usual_texture * usual_texture * counted, radius)
+        kept = self.mean_around(texture * usual_texture * counted, NEAR_METRES)
+        contrast = self.mean_around(usual_texture * usual_texture * counted, NEAR_METRES)
         textureless = (contrast > 1e-5) & (kept < THIN_TRANSMITTANCE * contrast)
         by_series = (opacity < SURELY_THIN_OPACITY) | ((opacity < THIN_OPACITY) & ~textureless)
         by_brightness = box_mean(self.ground[BLUE], 1) < THIN_BLUE
@@ -261,15 +268,3 @@ def _texture(band: Array) -> Array:
 def _lifted(blue_rise: Array, red_rise: Array, by: float) -> Array:
     """Haze lifts blue about as much as red. Bare soil and ripe crops lift red far more."""
     return np.asarray((blue_rise > by) & (red_rise < 1.5 * blue_rise))
-
-
-def _snow(ground: Array) -> Array:
-    """Bright in the visible but dark in the shortwave infrared, where even ice cloud is bright."""
-    if len(ground) <= SWIR:
-        return np.zeros(ground.shape[1:], bool)
-    green, swir = ground[GREEN], ground[SWIR]
-    return np.asarray((green > 1.5 * swir) & (swir < 0.22) & (green > 0.15) & (ground[NIR] > 0.11))
-
-
-def _radius(side_metres: float, metres: float) -> int:
-    return max(round(side_metres / metres / 2 - 0.01), 1)

@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 
 from sen12builder.bands import Array
+from sen12builder.imaging.filters import block_sums, box_mean, enlarge
 from sen12builder.support.bundled import package_folder
 
-TRAINED_PX = 256
 SMALLEST_PX = 128
 LARGEST_PX = 512
 OVERLAP_PX = 64
 # The network halves its input five times.
 SIDE_MULTIPLE = 32
+# Of the coarse look's probabilities of clear sky: the least of a clear window, and the mean of a covered one.
+SURELY_CLEAR = 0.7
+MOSTLY_COVERED = 1 / 3
 _opening = threading.Lock()
 
 
@@ -52,19 +55,39 @@ class Ukis:
         lefts, window_width = _windows(width)
         padding = (0, 0), (0, max(window_height - height, 0)), (0, max(window_width - width, 0))
         image = np.pad((reflectance - mean) / deviation, padding, "symmetric")
-        with _opening:
-            session = _session(model, any_size=(window_height, window_width) != (TRAINED_PX, TRAINED_PX))
 
         total = np.zeros((3, *image.shape[1:]), np.float32)
         fade = _fade(window_height)[:, None] * _fade(window_width)
         for top in tops:
             for left in lefts:
                 window = np.s_[:, top : top + window_height, left : left + window_width]
-                batch = np.ascontiguousarray(image[window][None])
-                scores = session.run(None, {"input": batch})[0][0]
-                odds = np.exp(scores - scores.max(0))
-                total[window] += odds * (fade / odds.sum(0))
+                total[window] += fade * _probabilities(model, image[window])
         return np.asarray(total / total.sum(0))[:, :height, :width]
+
+
+def _probabilities(model: Path, window: Array) -> Array:
+    """A look at half the resolution costs a quarter, and is enough where the sky is plainly clear or mostly covered.
+
+    Small clouds and their shadows need the full one.
+    """
+    height, width = window.shape[1:]
+    if min(height, width) < 2 * SMALLEST_PX:
+        return _network(model, window)
+    halved = block_sums(window, 2) / 4
+    padding = (0, 0), (0, -(height // 2) % SIDE_MULTIPLE), (0, -(width // 2) % SIDE_MULTIPLE)
+    coarse = enlarge(_network(model, np.pad(halved, padding, "symmetric")), 2, window.shape)
+    clear = coarse[0]
+    if clear.min() > SURELY_CLEAR or clear.mean() < MOSTLY_COVERED:
+        return np.stack([box_mean(probability, 1) for probability in coarse])
+    return _network(model, window)
+
+
+def _network(model: Path, window: Array) -> Array:
+    with _opening:
+        session = _session(model)
+    scores = session.run(None, {"input": np.ascontiguousarray(window[None])})[0][0]
+    odds = np.exp(scores - scores.max(0))
+    return np.asarray(odds / odds.sum(0))
 
 
 def _windows(length: int) -> tuple[list[int], int]:
@@ -89,7 +112,7 @@ def _statistics(model: Path) -> Array:
 
 
 @functools.cache
-def _session(model: Path, *, any_size: bool) -> Any:
+def _session(model: Path) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -100,8 +123,7 @@ def _session(model: Path, *, any_size: bool) -> Any:
     options.log_severity_level = 3
     offered = onnxruntime.get_available_providers()
     providers = [name for name in ("CUDAExecutionProvider", "ROCMExecutionProvider") if name in offered]
-    graph = _without_fixed_size(model) if any_size else str(model)
-    return onnxruntime.InferenceSession(graph, options, [*providers, "CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(_without_fixed_size(model), options, [*providers, "CPUExecutionProvider"])
 
 
 def _without_fixed_size(model: Path) -> bytes:

@@ -89,8 +89,9 @@ def remask(
 
 
 def _outdated_sites(location: Location, mask_version: str) -> list[str]:
-    rows = SiteIndex(location).sites.select(["site", "mask_version"]).to_pylist()
-    return [row["site"] for row in rows if row["mask_version"] != mask_version]
+    """Those with other masks, or whose snow was not yet stored with them."""
+    rows = SiteIndex(location).sites.select(["site", "mask_version", "snow"]).to_pylist()
+    return [row["site"] for row in rows if row["mask_version"] != mask_version or row["snow"] is None]
 
 
 def _purpose(mask_version: str) -> str:

@@ -48,7 +48,8 @@ def usable_samples(dataset: Dataset) -> dict[str, list[int]]:
     """For each task under its defaults, the samples in train, val and test."""
     splits = np.array(dataset.index.sites["split"].to_pylist())
     every_site = np.ones(len(splits), bool)
-    blocks = list(load_frames(dataset.index, every_site))
+    # This task limits cloud, so its frames have all that any other needs.
+    blocks = list(load_frames(dataset, every_site, Selection(task="monotemporal")))
     counts = {}
     for task in get_args(Task):
         try:

@@ -42,6 +42,7 @@ class Batches:
         raw: bool = False,
         where: Where | None = None,
         varies: bool = False,
+        align: bool = False,
         cache: ChunkCache | None = None,
     ) -> None:
         stored_bands = dataset.recipe.bands
@@ -49,8 +50,7 @@ class Batches:
 
         sites = dataset.index.sites
         chosen = choose_sites(sites, split, where, selection.max_sensor_shift)
-        limits_cloud = selection.cloud_range != (0, 1)
-        blocks = list(load_frames(dataset.index, chosen, with_cloud=limits_cloud))
+        blocks = list(load_frames(dataset, chosen, selection))
         self.sampler = Sampler(blocks, selection, varies=varies)
 
         band_numbers = [stored_bands.index(band) for band in self.bands]
@@ -64,6 +64,7 @@ class Batches:
             bands=self.bands,
             patch=self.sampler.patch,
             scaling=None if raw else self.scaling,
+            align=align,
             cache=cache if self.is_remote else None,
         )
 

@@ -8,12 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sen12builder.bands import HIDING_CLASSES, Array
-from sen12builder.store.cells import cell_px
-from sen12builder.store.index import Index
+from sen12builder.errors import InputError
+from sen12builder.samples.dates import DateFilter
+from sen12builder.samples.selection import Selection
+from sen12builder.store.cells import cell_areas, cell_px
+from sen12builder.store.dataset import Dataset
+from sen12builder.store.frames import NO_PARTNER
+from sen12builder.store.ground import COLOUR_COLUMNS
+from sen12builder.support.wording import call
 
 # Arrow's allocator would otherwise hold on to what it has decoded.
 RELEASE_EVERY_SITES = 5000
-_OPTICAL_COLUMNS = ("frame", "time", "shift", "cells_no_data", "cells_unclean")
+_OPTICAL_COLUMNS = ("frame", "time", "shift", "cells_no_data", "cells_unclean", "cells_snow")
 _RADAR_COLUMNS = ("s1_index", "s1_time", "s1_orbit", "s1_percentiles", "s1_shift", "cells_no_radar")
 _HIDING_COLUMNS = tuple(f"cells_{kind.name}" for kind in HIDING_CLASSES)
 # Whole-number weights keep the sums exact, so that a window gets the same answer alone as among many.
@@ -24,7 +30,8 @@ _WEIGHT_STEPS = 4096
 class Frames:
     """The frames of some sites of one `size`, in order of site and time. `site` is a row of the site index.
 
-    `hidden`, `unclean`, `no_data` and `no_radar` are (frame, cell) counts of pixels. Times are in seconds.
+    `hidden`, `unclean`, `no_data`, `no_radar` and `snow` are (frame, cell) counts of pixels. Times are in seconds.
+    `colours` is (2, frame, cell): the red and near infrared of the clear ground, if they were asked for.
     """
 
     size: int
@@ -40,6 +47,9 @@ class Frames:
     unclean: Array
     no_data: Array
     no_radar: Array
+    snow: Array
+    colours: Array | None
+    wanted: Array
 
     def of_site(self, position: int) -> slice:
         """The frames of the site that the frame at `position` belongs to."""
@@ -48,14 +58,21 @@ class Frames:
         return slice(first, stop)
 
 
-def load_frames(index: Index, chosen: Array, *, with_cloud: bool = True) -> Iterator[Frames]:
+def load_frames(dataset: Dataset, chosen: Array, selection: Selection) -> Iterator[Frames]:
     """The frames of the `chosen` rows of the site index, a few hundred sites at a time.
 
-    Without `with_cloud`, nothing counts as `hidden`, which saves a third of the memory.
+    Only what the selection needs is read. Without a limit on cloud, nothing counts as `hidden`.
     """
+    index = dataset.index
+    _require_ground_columns(dataset, chosen, selection)
+    dates_filter = DateFilter(dataset, selection)
     columns = [*_OPTICAL_COLUMNS, *_RADAR_COLUMNS]
-    if with_cloud:
+    if selection.cloud_range != (0, 1):
         columns += _HIDING_COLUMNS
+    if selection.max_change is not None:
+        columns += COLOUR_COLUMNS
+    if selection.platforms:
+        columns += ["platform", "s1_platform"]
     sites_seen = 0
     for sites, table in index.frames(columns):
         rows = np.arange(sites_seen, sites_seen + len(sites), dtype=np.int32)
@@ -69,15 +86,27 @@ def load_frames(index: Index, chosen: Array, *, with_cloud: bool = True) -> Iter
             kept_sites = is_chosen & (sizes == size)
             kept_frames = kept_sites.repeat(dates)
             site_of_frame = rows.repeat(dates)[kept_frames]
-            yield _frames(size, site_of_frame, table if kept_frames.all() else table.filter(kept_frames))
+            yield _frames(size, site_of_frame, table if kept_frames.all() else table.filter(kept_frames), dates_filter)
 
 
-def _frames(size: int, site: Array, table: pa.Table) -> Frames:
+def _require_ground_columns(dataset: Dataset, chosen: Array, selection: Selection) -> None:
+    """Format 1 stored none. Its dates then pair whatever their snow, but a limit that was asked for must hold."""
+    asked = [name for name in ("max_snow", "max_change", "platforms") if getattr(selection, name) is not None]
+    if asked and dataset.index.sites["snow"].filter(chosen).null_count:
+        raise InputError(
+            f"`{asked[0]}` needs what older releases did not store. Add it with: {call('remask', dataset.location)}"
+        )
+
+
+def _frames(size: int, site: Array, table: pa.Table, dates_filter: DateFilter) -> Frames:
     def scalars(name: str) -> Array:
         return np.array(table[name].to_numpy())
 
     def lists(name: str) -> Array:
-        values = pc.list_flatten(table[name]).to_numpy().reshape(len(table), -1)
+        column = table[name]
+        if column.null_count:
+            column = column.fill_null([0] * len(cell_areas(size)))
+        values = pc.list_flatten(column).to_numpy().reshape(len(table), -1)
         # Most sites lack no pixel at all.
         return np.array(values) if values.any() else _weightless_zeros(values)
 
@@ -90,12 +119,14 @@ def _frames(size: int, site: Array, table: pa.Table) -> Frames:
     for name in _HIDING_COLUMNS:
         if name in table.column_names:
             hidden = hidden + lists(name)
+    time = seconds("time")
+    has_colours = COLOUR_COLUMNS[0] in table.column_names
     return Frames(
         size=size,
         site=site,
         frame=scalars("frame"),
-        time=seconds("time"),
-        s1_index=scalars("s1_index"),
+        time=time,
+        s1_index=np.where(dates_filter.radar_wanted(table), scalars("s1_index"), NO_PARTNER),
         s1_time=seconds("s1_time"),
         orbit=scalars("s1_orbit"),
         percentiles=lists("s1_percentiles"),
@@ -104,6 +135,9 @@ def _frames(size: int, site: Array, table: pa.Table) -> Frames:
         unclean=unclean,
         no_data=lists("cells_no_data"),
         no_radar=lists("cells_no_radar"),
+        snow=lists("cells_snow"),
+        colours=np.stack([lists(name) for name in COLOUR_COLUMNS]) if has_colours else None,
+        wanted=dates_filter.wanted(site, time, table),
     )
 
 
@@ -126,11 +160,17 @@ class Windows:
         self._weights = np.rint(overlap * _WEIGHT_STEPS)
         self._touched = (overlap > 0).astype(float)
         self._pixels = patch**2
+        self._areas = cell_areas(size)
 
     def share(self, counts: Array) -> Array:
         """(frame, window) shares: exact for windows of whole cells, and otherwise by the area of overlap."""
         shares = counts @ self._weights / (_WEIGHT_STEPS * self._pixels)
         return np.asarray(shares.clip(0, 1))
+
+    def mean(self, values: Array, known: Array) -> Array:
+        """(row, window) means of (row, cell) values over the cells where they are `known`, and 0 without any."""
+        areas = known * self._areas
+        return np.asarray((values * areas) @ self._weights / (areas @ self._weights).clip(1))
 
     def at_most(self, counts: Array) -> Array:
         """(frame, window) shares that the true ones cannot exceed."""

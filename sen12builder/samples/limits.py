@@ -8,6 +8,7 @@ import numpy as np
 
 from sen12builder.bands import DAY_S, Array
 from sen12builder.samples.frames import Frames, Windows
+from sen12builder.samples.likeness import Likeness
 from sen12builder.samples.selection import Selection
 
 Named = tuple[str, Array]
@@ -17,6 +18,7 @@ Named = tuple[str, Array]
 _ORBIT_SLOTS = 256
 _TIME_BITS = 34
 _ENDLESS = 1 << 30
+_WANTED = "`start`, `end`, `months`, `platforms`, `exclude`"
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,37 @@ class Limits:
         return ~(self.frames.shift[self.part, None] > most)
 
     @functools.cached_property
+    def wanted(self) -> Array:
+        """Not left out by the user."""
+        return self.frames.wanted[self.part, None]
+
+    @functools.cached_property
+    def bare_enough(self) -> Array:
+        """With little enough snow."""
+        if self.selection.max_snow is None:
+            return np.ones((1, 1), bool)
+        return self.windows.share(self.frames.snow[self.part]) <= self.selection.max_snow
+
+    @functools.cached_property
+    def likeness(self) -> Likeness:
+        """What compares the ground of two dates."""
+        return Likeness(self.selection, self.frames, self.windows, self.part)
+
+    @functools.cached_property
     def in_sequence(self) -> Array:
         """Fit to be a step of a sequence."""
         fit = self.clean if self.selection.overlay_clouds else self.cloudy_enough
-        return np.asarray(fit & self.aligned & self.covered)
+        return np.asarray(fit & self.aligned & self.covered & self.wanted & self.bare_enough)
+
+    @property
+    def lends_clouds(self) -> Array:
+        """Fit to lend its clouds to a step of a sequence."""
+        return np.asarray(self.cloudy_enough & self.wanted)
 
     def on_inputs(self) -> Iterator[Named]:
         """What an input must be in itself."""
         selection = self.selection
+        yield f"too few other dates are wanted ({_WANTED})", self.wanted
         if selection.reference:
             yield "too few other dates are clear (`reference`)", self.clean
         else:
@@ -78,12 +103,15 @@ class Limits:
             yield reason, self.cloudy_enough
         if not selection.overlay_clouds:
             yield "too few other dates have radar (`max_radar_days`, `max_no_data`)", self.with_radar
+            yield "too few other dates are free of snow (`max_snow`)", self.bare_enough
             yield "too few other dates are aligned (`max_shift`)", self.aligned
         yield "too few other dates cover the patch (`max_no_data`)", self.covered
 
     def on_anchors(self) -> Iterator[Named]:
         """What a sample's anchor must pass, one after another: its target, or a sequence's first date."""
         selection = self.selection
+        yield f"the date is not wanted ({_WANTED})", self.wanted
+        yield "the date has too much snow (`max_snow`)", self.bare_enough
         if selection.task == "sequence":
             yield from self._on_sequences()
             return
@@ -110,10 +138,14 @@ class Limits:
             if itemised:
                 yield reason, self._count_others(usable, past_only=selection.past_only) >= count
         by_orbit = selection.same_orbit == "require" and not selection.overlay_clouds
-        company = self._count_others(usable, past_only=selection.past_only, by_orbit=by_orbit)
-        yield "too few share the target's orbit (`same_orbit`)", company >= count
+        if itemised or not self.likeness.matters:
+            company = self._count_others(usable, past_only=selection.past_only, by_orbit=by_orbit)
+            yield "too few share the target's orbit (`same_orbit`)", company >= count
+        if self.likeness.matters:
+            company = self._count_others(usable, past_only=selection.past_only, by_orbit=by_orbit, alike=True)
+            yield "too few show the same ground (`max_snow_change`, `max_change`)", company >= count
 
-    def _count_others(self, usable: Array, *, past_only: bool, by_orbit: bool = False) -> Array:
+    def _count_others(self, usable: Array, *, past_only: bool, by_orbit: bool = False, alike: bool = False) -> Array:
         """How many other `usable` frames of the same site, and perhaps orbit, lie within `max_days` of each."""
         group = self.frames.site[self.part].astype(np.int64) * _ORBIT_SLOTS
         if by_orbit:
@@ -126,12 +158,13 @@ class Limits:
 
         reach_s = int(self.selection.max_days * DAY_S)
         first = timeline.searchsorted(moment - reach_s)
-        if past_only:
-            stop = timeline.searchsorted(moment)
-            return np.asarray(usable_before[stop] - usable_before[first])
-        stop = timeline.searchsorted(moment + reach_s, "right")
-        with_itself = usable_before[stop] - usable_before[first]
-        return np.asarray(with_itself - usable)
+        stop = timeline.searchsorted(moment) if past_only else timeline.searchsorted(moment + reach_s, "right")
+        counts = usable_before[stop] - usable_before[first]
+        if not past_only:
+            counts -= usable
+        if alike:
+            counts -= self.likeness.count_unlike(usable, order, first, stop)
+        return np.asarray(counts)
 
     def _on_sequences(self) -> Iterator[Named]:
         site = self.frames.site[self.part]
@@ -148,7 +181,7 @@ class Limits:
         yield "no second date follows", left_in_site >= 2
 
         if self.selection.overlay_clouds:
-            lenders_before = _counts_before(self.cloudy_enough)
+            lenders_before = _counts_before(self.lends_clouds)
             has_lender = lenders_before[site_stop] > lenders_before[site_start]
             yield "the site has no clouds to lend (`input_cloud`)", has_lender
 

@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from sen12builder.bands import DB_SCALE, Array, Mask
 from sen12builder.errors import DamagedError
+from sen12builder.imaging.registration import Shift
+from sen12builder.samples.alignment import confident_shifts, read_aligned
 from sen12builder.samples.overlay import with_clouds
 from sen12builder.samples.sampler import Step
 from sen12builder.samples.scaling import Scaling
@@ -18,6 +20,7 @@ from sen12builder.store.cache import ChunkCache
 from sen12builder.store.changes import require_unchanged
 from sen12builder.store.keys import site_folder
 from sen12builder.store.layers import LAYERS, SERVED_LAYERS, Axis, Layer
+from sen12builder.store.reader import SiteReader
 from sen12builder.store.shards import Shard, ShardReader
 
 OPTICAL = LAYERS["s2"]
@@ -38,6 +41,7 @@ class WindowReader:
         bands: Sequence[str],
         patch: int,
         scaling: Scaling | None,
+        align: bool = False,
         cache: ChunkCache | None = None,
     ) -> None:
         self._location = location
@@ -45,6 +49,7 @@ class WindowReader:
         self._bands = bands
         self._patch = patch
         self._scaling = scaling
+        self._align = align
         self._cache = cache
         is_as_stored = list(bands) == list(stored_bands)
         self._band_numbers = None if is_as_stored else [stored_bands.index(band) for band in bands]
@@ -61,7 +66,7 @@ class WindowReader:
         self._shards = np.array(sites["shards"].combine_chunks().flatten()).reshape(len(sites), -1, 2)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_shard_reader"}
+        return {key: value for key, value in vars(self).items() if key not in ("_shard_reader", "_shifts")}
 
     def unscaled(self) -> "WindowReader":
         """A reader of the same windows that gives the stored integers."""
@@ -134,7 +139,24 @@ class WindowReader:
 
     def _read_window(self, layer: Layer, step: Step, frame: int, out: Array) -> None:
         bands = self._band_numbers if layer is OPTICAL else None
-        self._shard_reader(step.site, layer.name).window_into(frame, step.row, step.column, out, bands)
+        read = functools.partial(self._shard_reader(step.site, layer.name).window_into, frame, channels=bands)
+        if shift := self._shift(layer, step):
+            read_aligned(read, layer, int(self._sizes[step.site]), step.row, step.column, shift, out)
+        else:
+            read(step.row, step.column, out)
+
+    def _shift(self, layer: Layer, step: Step) -> Shift | None:
+        if not self._align or layer.axis is None:
+            return None
+        return self._shifts(step.site).get((layer.axis, step.time if layer.axis == "time" else step.s1_time))
+
+    @functools.cached_property
+    def _shifts(self) -> Callable[[int], dict[tuple[Axis, int], Shift]]:
+        @functools.lru_cache(KEPT_INDEXES)
+        def of_site(site: int) -> dict[tuple[Axis, int], Shift]:
+            return confident_shifts(SiteReader.open(self._location, self.site_id(site)))
+
+        return of_site
 
     @functools.cached_property
     def _shard_reader(self) -> Callable[[int, str], ShardReader]:

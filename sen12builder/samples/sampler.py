@@ -147,7 +147,8 @@ class Sampler:
         return all_of(itertools.chain(limits.on_anchors(), limits.on_company(itemised=False)))
 
     def _has_radar(self, frames: Frames, windows: Windows) -> Array:
-        return self._limits(frames, windows).with_radar
+        limits = self._limits(frames, windows)
+        return np.asarray(limits.with_radar & limits.wanted & limits.bare_enough)
 
     def _random_corner(
         self, frames: Frames, anchor: int, part: slice, corner: Array, rng: np.random.Generator
@@ -175,6 +176,9 @@ class Sampler:
         if selection.past_only:
             usable &= apart_s < 0
         usable[target - part.start] = False
+        if limits.likeness.matters:
+            others = np.arange(len(usable))
+            usable &= ~limits.likeness.differ(np.full_like(others, target - part.start), others)[:, 0]
 
         orbit_matters = selection.same_orbit != "ignore" and not selection.overlay_clouds
         other_orbit = (frames.orbit[part] != frames.orbit[target]) & orbit_matters
@@ -194,7 +198,7 @@ class Sampler:
         positions = fit[fit >= first][: self.steps].tolist()
         lenders: list[int | None] = [None] * len(positions)
         if self.selection.overlay_clouds:
-            cloudy = np.flatnonzero(limits.cloudy_enough[:, 0])
+            cloudy = np.flatnonzero(limits.lends_clouds[:, 0])
             clouded_half = rng.permutation(len(positions))[: len(positions) // 2]
             for date in clouded_half:
                 lenders[date] = int(rng.choice(cloudy))

@@ -1,16 +1,22 @@
 """What a sample should be."""
 
-from typing import Literal, Self, TypedDict
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from sen12builder.support.settings import Settings, Share
+from sen12builder.support.days import first_day, last_day
+from sen12builder.support.settings import Settings, Share, listed
 
 Task = Literal["sar2optical", "monotemporal", "multitemporal", "unpaired", "sequence"]
 SameOrbit = Literal["prefer", "require", "ignore"]
 CLOUDY_FROM = 0.1
 DEFAULT_INPUTS = 3
-_AROUND_A_TARGET = ("max_days", "past_only", "same_orbit")
+_PLATFORM = re.compile(r"(?:S|SENTINEL[- ]?)?([12][A-Z])")
+_AROUND_A_TARGET = ("max_days", "past_only", "same_orbit", "max_snow_change", "max_change")
 _WITHOUT_EFFECT = {
     "sequence": _AROUND_A_TARGET,
     "sar2optical": (*_AROUND_A_TARGET, "input_cloud"),
@@ -37,13 +43,46 @@ class Selection(Settings):
     same_orbit: SameOrbit = "prefer"
     max_shift: float | None = Field(None, ge=0)
     max_sensor_shift: float | None = Field(None, ge=0)
+    max_snow: Share | None = None
+    max_snow_change: Share | None = 0.1
+    max_change: Share | None = None
+    start: date | None = None
+    end: date | None = None
+    months: tuple[Annotated[int, Field(ge=1, le=12)], ...] | None = Field(None, min_length=1)
+    platforms: tuple[str, ...] | None = Field(None, min_length=1)
+    exclude: tuple[str, ...] = ()
     overlay_clouds: bool = False
     seed: int = Field(0, ge=0)
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _day(cls, value: Any, info: ValidationInfo) -> date | None:
+        if value is None:
+            return None
+        return last_day(value) if info.field_name == "end" else first_day(value)
+
+    @field_validator("months", mode="before")
+    @classmethod
+    def _months(cls, value: Any) -> list[str] | None:
+        return None if value is None else listed(value if isinstance(value, Iterable) else [value])
+
+    @field_validator("platforms", mode="before")
+    @classmethod
+    def _platforms(cls, value: Any) -> list[str] | None:
+        return None if value is None else [_platform(name) for name in listed(value)]
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _exclusions(cls, value: Any) -> list[str]:
+        entries = [value] if isinstance(value, str | date) else value or ()
+        return ["/".join(map(_text, entry)) if isinstance(entry, tuple | list) else _text(entry) for entry in entries]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.input_cloud and self.input_cloud[0] > self.input_cloud[1]:
             raise ValueError("`input_cloud` is (least, most), such as (0.2, 0.8).")
+        if self.start and self.end and self.start > self.end:
+            raise ValueError(f"`start` ({self.start}) is after `end` ({self.end}). Give the earlier first.")
         if self.reference and (self.task != "multitemporal" or self.overlay_clouds or self.input_cloud):
             raise ValueError("`reference=True` is a multitemporal sample with one clear input, and so has no clouds.")
         if self.overlay_clouds and not self.input_count and self.task != "sequence":
@@ -79,16 +118,32 @@ class Selection(Settings):
         return least, 1
 
 
-class SelectionKeywords(TypedDict, total=False):
-    """The fields of `Selection`, as keywords that an editor completes and a type checker checks."""
+def _platform(name: str) -> str:
+    found = _PLATFORM.fullmatch(name.strip().upper())
+    if not found:
+        raise ValueError(f"{name!r} is no satellite. Give names such as S2A, S2B and S1A.")
+    return f"S{found[1]}"
 
-    task: Task
-    inputs: int | None
-    reference: bool
-    length: int | None
-    patch: int | None
+
+def _text(part: object) -> str:
+    """A site's name as it is, and the day of anything that has one."""
+    if isinstance(part, np.datetime64):
+        return str(part.astype("M8[D]"))
+    return str(first_day(part) if isinstance(part, date) else part)
+
+
+class LimitKeywords(TypedDict, total=False):
+    """The limits among the fields of `Selection`, as keywords that an editor completes and a type checker checks."""
+
+    start: str | int | date | None
+    end: str | int | date | None
+    months: int | str | Iterable[int] | None
+    platforms: str | Iterable[str] | None
+    exclude: str | Iterable[str | date | tuple[str, str | date]]
+    max_snow: float | None
+    max_snow_change: float | None
+    max_change: float | None
     stride: int | None
-    random_crops: bool
     input_cloud: tuple[float, float] | None
     max_target_cloud: float
     max_no_data: float
@@ -98,5 +153,16 @@ class SelectionKeywords(TypedDict, total=False):
     same_orbit: SameOrbit
     max_shift: float | None
     max_sensor_shift: float | None
+
+
+class SelectionKeywords(LimitKeywords, total=False):
+    """All its fields."""
+
+    task: Task
+    inputs: int | None
+    reference: bool
+    length: int | None
+    patch: int | None
+    random_crops: bool
     overlay_clouds: bool
     seed: int

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from sen12builder.sites.site import Site
 from sen12builder.sources.rework import NO_REWORK, Rework, masks_to_redo, shifts_to_redo
 from sen12builder.storage.location import Location
 from sen12builder.store.frames import EncodedFrame, OpticalFrame, RadarFrame, Timeline
+from sen12builder.store.ground import GroundSample
 from sen12builder.store.layers import AXES, Axis
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import Record
@@ -41,13 +42,20 @@ class Twin:
     valid: Array
 
 
+class Seen(NamedTuple):
+    """What is kept of a date for its masks, and for what they say of its ground."""
+
+    observation: Observation
+    ground: GroundSample
+
+
 @dataclass(frozen=True)
 class PreparedFrame:
     """A frame after the work that needs no other: compressed, with its edges, and if optical, seen by the masker."""
 
     encoded: EncodedFrame
     edges: Array
-    observation: Observation | None = None
+    seen: Seen | None = None
 
 
 class _BySlot(Generic[T]):
@@ -59,6 +67,9 @@ class _BySlot(Generic[T]):
 
     def put(self, slot: int, value: T) -> None:
         self._positions[slot] = self.spool.append(value)
+
+    def close(self) -> None:
+        self.spool.close()
 
     def in_order(self, slots: Sequence[int]) -> Sequence[T]:
         """Those of these slots. The others are given up."""
@@ -78,6 +89,7 @@ class SiteAssembler:
         self._masker = masker
         self._site_masker = SiteMasker(masker, writer.site.grid.width)
         self._observations = _BySlot[Observation]()
+        self._grounds = _BySlot[GroundSample]()
         self._edges = {axis: _BySlot[Array]() for axis in AXES}
         self._without_twin: set[int] = set()
 
@@ -94,8 +106,8 @@ class SiteAssembler:
         """Write a frame, and return its slot for the timeline."""
         slot = self.writer.add(prepared.encoded)
         self._edges[prepared.encoded.axis].put(slot, prepared.edges)
-        if prepared.observation is not None:
-            self._observations.put(slot, prepared.observation)
+        if prepared.seen is not None:
+            self._keep_seen(slot, prepared.seen)
         return slot
 
     async def revisit(self, timeline: Timeline, twin_of: Callable[[int], Awaitable[Twin | None]] | None = None) -> None:
@@ -107,7 +119,7 @@ class SiteAssembler:
         if stored is None:
             return
 
-        async def observation(slot: int) -> Observation | None:
+        async def seen(slot: int) -> Seen | None:
             try:
                 twin = await twin_of(slot) if twin_of else None
             except SourceLostError:
@@ -123,10 +135,10 @@ class SiteAssembler:
             return await runtime.compute(registration.radar_edges, frame.pixels, frame.valid)
 
         slots = self._stored_slots(timeline, "time", self._masks_to_redo(timeline))
-        await self._fill(self._observations, slots, observation)
+        await self._fill(self._keep_seen, slots, seen)
         for axis, edges in zip(AXES, (optical_edges, radar_edges), strict=True):
             slots = self._stored_slots(timeline, axis, self._shifts_to_redo(timeline, axis))
-            await self._fill(self._edges[axis], slots, edges)
+            await self._fill(self._edges[axis].put, slots, edges)
 
     def finish(
         self,
@@ -151,24 +163,32 @@ class SiteAssembler:
 
     def close(self) -> None:
         """Give up what was kept of the frames."""
-        self._observations.spool.close()
+        self._observations.close()
+        self._grounds.close()
         for edges in self._edges.values():
-            edges.spool.close()
+            edges.close()
 
-    def _observe(self, frame: OpticalFrame, twin: Twin | None) -> Observation:
+    def _observe(self, frame: OpticalFrame, twin: Twin | None) -> Seen:
         date = _date_to_mask(frame, self._bands)
         if twin:
             date = replace(date, bands=twin.bands, valid=frame.valid & twin.valid)
-        return self._site_masker.observe(date, frame.context)
+        ground = GroundSample.of(frame.pixels, self._bands, frame.scl)
+        return Seen(self._site_masker.observe(date, frame.context), ground)
 
-    async def _fill(self, kept: _BySlot[T], slots: Sequence[int], make: Callable[[int], Awaitable[T | None]]) -> None:
+    def _keep_seen(self, slot: int, seen: Seen) -> None:
+        self._observations.put(slot, seen.observation)
+        self._grounds.put(slot, seen.ground)
+
+    async def _fill(
+        self, keep: Callable[[int, T], None], slots: Sequence[int], make: Callable[[int], Awaitable[T | None]]
+    ) -> None:
         frames_in_memory = MAX_PIXELS_AT_ONCE // self.writer.site.grid.width**2
         at_once = min(max(frames_in_memory, 1), 2 * runtime.cores())
         for first in range(0, len(slots), at_once):
             some = slots[first : first + at_once]
             for slot, value in zip(some, await runtime.together(map(make, some)), strict=True):
                 if value is not None:
-                    kept.put(slot, value)
+                    keep(slot, value)
 
     def _is_new(self, timeline: Timeline, axis: Axis) -> list[bool]:
         return [not self.writer.is_stored(axis, slot) for slot in timeline.slots(axis)]
@@ -183,6 +203,8 @@ class SiteAssembler:
             return Rework.of_all(len(timeline.optical))
         days = [self.writer.time_of("time", slot) / DAY_S for slot in timeline.optical]
         rework = masks_to_redo(days, self._is_new(timeline, "time"), self._masker.reach_days)
+        if "snow_percent" not in stored.record.frames:
+            rework = Rework.of_all(len(timeline.optical))
         return rework.without(
             {position for position, slot in enumerate(timeline.optical) if slot in self._without_twin}
         )
@@ -195,13 +217,15 @@ class SiteAssembler:
 
     def _write_masks(self, timeline: Timeline) -> None:
         rework = self._masks_to_redo(timeline)
-        observations = self._observations.in_order([timeline.optical[position] for position in rework.needed])
-        judged = self._site_masker.finish(observations)
+        slots = [timeline.optical[position] for position in rework.needed]
+        judged = zip(
+            self._site_masker.finish(self._observations.in_order(slots)), self._grounds.in_order(slots), strict=True
+        )
         needed = set(rework.needed)
         for position, slot in enumerate(timeline.optical):
-            masks = next(judged) if position in needed else None
-            if masks and position in rework.redone:
-                self.writer.add_masks(slot, *masks)
+            masks, ground = next(judged) if position in needed else (None, None)
+            if masks and ground and position in rework.redone:
+                self.writer.add_masks(slot, *masks, ground)
             else:
                 self.writer.keep_masks(slot)
 

@@ -16,6 +16,12 @@ def cell_px(size: int) -> int:
     return 64 if size >= 256 else 32
 
 
+def cell_areas(size: int) -> Array:
+    """The pixels in each cell, row by row. Those at the right and the bottom may be smaller."""
+    sides = np.diff([*range(0, size, cell_px(size)), size])
+    return np.outer(sides, sides).ravel()
+
+
 def count_cells(flags: Array) -> list[int]:
     """The true pixels of a square image in each cell, row by row."""
     side = cell_px(len(flags))

@@ -11,7 +11,7 @@ from sen12builder.imaging.registration import SiteShifts
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site, centres
 from sen12builder.store import variables
-from sen12builder.store.cells import count_cells
+from sen12builder.store.cells import cell_areas
 from sen12builder.store.frames import NO_PARTNER, FrameFacts
 from sen12builder.store.hierarchy import Variable
 from sen12builder.store.state import SiteState
@@ -84,10 +84,12 @@ class Description:
         def of_partners(values: Sequence[Any], unpaired: Any) -> list[Any]:
             return [unpaired if partner == NO_PARTNER else values[partner] for partner in self.partners]
 
-        all_absent = count_cells(np.ones(self.site.grid.shape, bool))
+        all_absent = cell_areas(self.site.grid.width).tolist()
         return {
             "time": [facts.acquisition.time * 1000 for facts in self.optical],
             "scl_cloud": [facts.scl_cloud for facts in self.optical],
+            "platform": [facts.acquisition.platform for facts in self.optical],
+            "s1_platform": of_partners([facts.acquisition.platform for facts in self.radar], None),
             "s1_index": list(self.partners),
             "s1_time": of_partners([facts.acquisition.time * 1000 for facts in self.radar], None),
             "s1_orbit": of_partners([facts.acquisition.orbit for facts in self.radar], -1),

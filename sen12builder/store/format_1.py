@@ -39,7 +39,15 @@ def with_new_columns(sites: pa.Table) -> pa.Table:
     unknown = pa.nulls(len(sites), pa.date32())
     sites = sites.append_column("searched_from", unknown).append_column("searched_to", unknown)
     sites = sites.append_column("frames_lost", pa.array(lost, pa.int32()))
-    return sites.append_column("chunk_px", pa.array([FORMAT_1_CHUNK_PX] * len(sites), pa.int32()))
+    sites = sites.append_column("chunk_px", pa.array([FORMAT_1_CHUNK_PX] * len(sites), pa.int32()))
+    return sites.append_column("snow", pa.nulls(len(sites), pa.float32()))
+
+
+def with_unknown_columns(frames: pa.Table, wanted: pa.Schema) -> pa.Table:
+    """Part of its frame index, with nulls in the `wanted` columns that format 2 added."""
+    held = frames.column_names
+    columns = [frames[field.name] if field.name in held else pa.nulls(len(frames), field.type) for field in wanted]
+    return pa.Table.from_arrays(columns, schema=wanted)
 
 
 def move_in_new_masks(location: Location, mask_version: str) -> None:

@@ -171,10 +171,13 @@ class Index(SiteIndex):
             return self._new_frames[~group].select(columns)
         assert self._stored_frames is not None
         try:
-            return self._stored_frames.read_row_group(group, columns, use_threads=False).replace_schema_metadata()
+            frames = self._stored_frames.read_row_group(group, columns, use_threads=False)
         except (OSError, pa.ArrowException):
             fault = f"{FRAMES_KEY} is damaged"
             raise DamagedError(f"{fault}. Run: {call('verify', self._location, repair=True)}", fault) from None
+        if len(frames.columns) < len(columns):
+            return format_1.with_unknown_columns(frames, pa.schema(map(FRAMES.field, columns)))
+        return frames.replace_schema_metadata()
 
 
 def refresh(location: Location) -> None:

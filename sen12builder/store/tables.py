@@ -7,9 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from sen12builder.bands import Array
 from sen12builder.sites.site import Site
 from sen12builder.store import format_1
 from sen12builder.store.cells import COUNTED
+from sen12builder.store.ground import COLOUR_COLUMNS, snow_counts
 from sen12builder.store.layers import SERVED_LAYERS
 from sen12builder.store.record import Record
 from sen12builder.store.state import Days
@@ -54,6 +56,7 @@ SITES = pa.schema(
         "searched_to": pa.date32(),
         "frames_lost": pa.int32(),
         "chunk_px": pa.int32(),
+        "snow": pa.float32(),
     },
     {"geo": json.dumps(_GEOPARQUET)},
 )
@@ -72,6 +75,11 @@ FRAMES = pa.schema(
         "s1_orbit": pa.int16(),
         "s1_shift": pa.float32(),
         "s1_percentiles": pa.list_(pa.int16()),
+        "platform": pa.string(),
+        "s1_platform": pa.string(),
+        "snow": pa.float32(),
+        "cells_snow": _CELL_COUNTS,
+        **dict.fromkeys(COLOUR_COLUMNS, _CELL_COUNTS),
     }
 )
 
@@ -90,6 +98,7 @@ def site_row(record: Record) -> dict[str, Any]:
         "left_out": json.dumps(Counter(entry["reason"] for entry in record.left_out)),
         "shards": [number for shard in served for number in (shard.length, shard.stamp)],
         "chunk_px": record.shards["s2"].max_chunk_px,
+        "snow": _mean_snow(record),
         "digest": record.digest,
         "geometry": bytes.fromhex(record.site["geometry"]),
         **_state_columns(record),
@@ -115,7 +124,21 @@ def frame_table(record: Record) -> pa.Table:
     columns = {**record.frames, "site": [record.site["site"]] * count, "frame": range(count)}
     for name in COUNTED:
         columns[name] = [sum(cells) / pixels for cells in record.frames[f"cells_{name}"]]
-    return pa.Table.from_pydict(columns, FRAMES)
+    if (snow := _snow_counts(record)) is not None:
+        columns |= {"cells_snow": snow.tolist(), "snow": snow.sum(1) / pixels}
+    # A site of format 1 lacks some.
+    return pa.Table.from_pydict({name: columns.get(name, [None] * count) for name in FRAMES.names}, FRAMES)
+
+
+def _snow_counts(record: Record) -> Array | None:
+    if "snow_percent" not in record.frames:
+        return None
+    return snow_counts(record.frames["snow_percent"], record.frames["time"], record.site["size"])
+
+
+def _mean_snow(record: Record) -> float | None:
+    counts = _snow_counts(record)
+    return None if counts is None else float(counts.sum(1).mean() / record.site["size"] ** 2)
 
 
 def frame_counts(record: Record) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from sen12builder.store.cells import COUNTED, mask_cells
 from sen12builder.store.changes import Change, current_digest, outline_of
 from sen12builder.store.description import Description
 from sen12builder.store.frames import NO_PARTNER, EncodedFrame, EncodedImage, FrameFacts, Timeline
+from sen12builder.store.ground import GROUND_COLUMNS, GroundSample
 from sen12builder.store.hierarchy import GRID_VARIABLES, Additions, group_files
 from sen12builder.store.keys import SOURCES, site_folder
 from sen12builder.store.layers import AXES, DERIVED_LAYERS, LAYERS, Axis
@@ -25,6 +26,8 @@ from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import Record
 from sen12builder.store.shards import CHUNK_PX, Shard, ShardWriter
 from sen12builder.store.state import SiteState
+
+_MASK_COLUMNS = (*(f"cells_{name}" for name in COUNTED), *GROUND_COLUMNS)
 
 
 class SiteWriter:
@@ -50,7 +53,7 @@ class SiteWriter:
         self._facts: dict[Axis, list[FrameFacts]] = {axis: stored.facts(axis) if stored else [] for axis in AXES}
         self._stored_counts = {axis: len(facts) for axis, facts in self._facts.items()}
         self._mask_slots: dict[str, list[int]] = defaultdict(list)
-        self._mask_columns: dict[str, list[list[int]]] = {f"cells_{name}": [] for name in COUNTED}
+        self._mask_columns: dict[str, list[list[int]]] = {name: [] for name in _MASK_COLUMNS}
         self._outline = ""
 
     def is_stored(self, axis: Axis, slot: int) -> bool:
@@ -76,7 +79,7 @@ class SiteWriter:
         encoded = EncodedImage.of(name, image, self.chunk_px)
         self._writer(name, encoded).add(encoded.chunks)
 
-    def add_masks(self, slot: int, mask: Array, clear_sky: Array) -> None:
+    def add_masks(self, slot: int, mask: Array, clear_sky: Array, ground: GroundSample) -> None:
         """Write the masks of the next date, which is in `slot`. Stored ones that are the same take no new room."""
         for name, image in (("mask", mask), ("clear_sky", clear_sky)):
             encoded = EncodedImage.of(name, image, self.chunk_px)
@@ -85,6 +88,8 @@ class SiteWriter:
             self._mask_slots[name].append(slot if is_same else writer.add(encoded.chunks))
         for name, counts in mask_cells(mask, clear_sky).items():
             self._mask_columns[f"cells_{name}"].append(counts)
+        for name, values in ground.cells(mask).items():
+            self._mask_columns[name].append(values)
 
     def keep_masks(self, slot: int) -> None:
         """Give the next date, which is a stored one, the masks that it has."""
@@ -92,7 +97,8 @@ class SiteWriter:
         for layer in DERIVED_LAYERS:
             self._mask_slots[layer.name].append(slot)
         for name, column in self._mask_columns.items():
-            column.append(self.stored.record.frames[name][slot])
+            if name in self.stored.record.frames:
+                column.append(self.stored.record.frames[name][slot])
 
     def finish(
         self,
@@ -133,7 +139,7 @@ class SiteWriter:
         record = replace(
             before,
             site=description.row(before.site),
-            frames=description.columns() | self._mask_columns,
+            frames=description.columns() | self._whole_mask_columns(len(optical)),
             left_out=[dict(entry) for entry in left_out],
             shards=shards,
             pixels=before.pixels | {name: writer.fingerprint for name, writer in sorted(self._writers.items())},
@@ -172,6 +178,10 @@ class SiteWriter:
                 writer.start_from(self.stored.layer(name), self.stored.record.pixels[name])
             self._writers[name] = writer
         return self._writers[name]
+
+    def _whole_mask_columns(self, dates: int) -> dict[str, list[list[int]]]:
+        """A date that keeps masks of format 1 has no `GROUND_COLUMNS`, and then its site has none."""
+        return {name: column for name, column in self._mask_columns.items() if len(column) == dates}
 
     def _finish_shards(self, timeline: Timeline) -> dict[str, Shard]:
         shards = {}

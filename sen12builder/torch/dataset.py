@@ -35,6 +35,7 @@ class DatasetKeywords(SelectionKeywords, total=False):
     bands: str | Sequence[str] | None
     scaling: str | Scaling
     raw: bool
+    align: bool
     where: Where | None
     varies: bool | None
     transforms: Callable[[Any], Any] | None
@@ -59,6 +60,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         bands: The optical bands, in order. By default all that are stored.
         scaling: A name in `PRESETS`, `standard`, or a `Scaling`.
         raw: Give the stored 16-bit integers, for `Scale` to scale on the GPU.
+        align: Move each frame back by its measured shift, where that is confident.
         where: Keep only sites with these properties, or for which this function is true.
         varies: Whether inputs and crops are drawn anew. By default for `train`, and for `all` with
             `random_crops`. They follow torch's random numbers, or after `set_epoch` only the epoch.
@@ -76,6 +78,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         bands: str | Sequence[str] | None = None,
         scaling: str | Scaling = "uncrtaints",
         raw: bool = False,
+        align: bool = False,
         where: Where | None = None,
         varies: bool | None = None,
         transforms: Callable[[Sample], Sample] | None = None,
@@ -101,6 +104,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
             bands=bands,
             scaling=scaling,
             raw=raw,
+            align=align,
             where=where,
             varies=varies,
             cache=ChunkCache(cache_gb * _BYTES_PER_GB, cache_dir) if cache_gb else None,

@@ -113,3 +113,37 @@ def test_scl_is_matched_to_the_cubes_own_dates_and_pixels(dataset):
     xr.testing.assert_equal(compute_masks(site.s2[5:8], "scl", scl=coarse), expected)
     with pytest.raises(InputError, match="lacks some"):
         compute_masks(site.s2, "scl", scl=site.scl[:3])
+
+
+def green_ground(size=128):
+    return np.delete(Landscape(size, 1).reflectance(150), 10, 0)
+
+
+def test_an_even_veil_has_no_hole_where_the_ground_is_bright_or_changed():
+    ground = green_ground()
+    ground[:, 50:74, 50:74] = 0.28
+    veiled = ground + 0.04
+    veiled[:, 50:74, 50:74] = 0.25
+    assert (compute_masks(as_cube(1e4 * np.stack([ground, veiled, ground])), Bright())[1] != 0).all()
+
+
+@pytest.mark.parametrize("days_apart", [None, 150])
+def test_haze_is_found_on_one_date_and_against_a_distant_one(days_apart):
+    ground = green_ground()
+    hazy = ground + (0.04 if days_apart else 0.08)
+    for image, share in ((ground, 0), (hazy, 1)):
+        pixels = as_cube(1e4 * np.stack([ground, image] if days_apart else [image]), days_apart=days_apart or 1)
+        assert float((compute_masks(pixels, Bright())[-1] == Mask.THIN).mean()) == pytest.approx(share, abs=0.05)
+
+
+def test_snowy_woods_under_haze_are_no_target():
+    ground = green_ground()
+    ground[:, :64] = np.array([0.8] * 10 + [0.07, 0.06])[:, None, None]
+    lifted = ground + np.array([0.06] * 10 + [0.01] * 2)[:, None, None]
+
+    class Blind(Bright):
+        def __call__(self, reflectance):
+            return super().__call__(0 * reflectance)
+
+    doubted = [(compute_clear_sky(as_cube([1e4 * image]), Blind()) < 50).mean() for image in (ground, lifted)]
+    assert doubted[0] < 0.01 and doubted[1] > 0.9

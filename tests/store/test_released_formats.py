@@ -73,6 +73,7 @@ def test_a_released_dataset_extends(released, provider, tmp_path, anywhere):
     copy_to(root, anywhere)
     Place("field", 4, 47.5, size=32, dates=4).add_to(provider.archive)
     later = Place("field", 4, 47.5, size=32, dates=2, start=datetime(2023, 8, 5, tzinfo=UTC)).add_to(provider.archive)
+    sen12builder.remask(anywhere, quiet=True)
     summary = sen12builder.build(out=anywhere, end="2023-08-31", catalog=provider.profile(tmp_path), quiet=True)
     assert (summary.updated, summary.empty, summary.ok) == (1, 1, True)
     assert all("202308" in item for item in provider.fetched_items())
@@ -94,4 +95,15 @@ def test_a_change_of_masks_that_format_1_left_halfway_is_finished(tmp_path):
         (staged / key).parent.mkdir(parents=True, exist_ok=True)
         (root / "sites/field.zarr" / key).rename(staged / key)
     sen12builder.remask(root, quiet=True)
-    assert_opens_whole(root, dict(np.load(tmp_path / "expected.npz")))
+    expected = dict(np.load(tmp_path / "expected.npz"))
+    remade = {name: sen12builder.open(root).site("field")[name].values for name in ("mask", "clear_sky")}
+    assert (remade["mask"] == expected["mask"]).mean() > 0.8
+    assert_opens_whole(root, expected | remade)
+
+
+def test_a_limit_that_format_1_cannot_judge_says_how_to_add_what_it_needs(tmp_path):
+    shutil.unpack_archive(ARCHIVES[0], tmp_path)
+    with pytest.raises(sen12builder.InputError, match=r"`max_snow` needs.*remask"):
+        Sen12Dataset(tmp_path / "dataset", "all", task="sequence", max_snow=0.5)
+    sen12builder.remask(tmp_path / "dataset", quiet=True)
+    assert Sen12Dataset(tmp_path / "dataset", "all", task="sequence", max_snow=0.5)[0]["present"].sum() == 4

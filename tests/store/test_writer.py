@@ -10,6 +10,7 @@ from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site
 from sen12builder.storage.addresses import locate
 from sen12builder.store.frames import NO_PARTNER, Timeline
+from sen12builder.store.ground import GroundSample
 from sen12builder.store.layers import LAYERS, Layer
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.state import NO_DAYS, SiteState
@@ -59,8 +60,9 @@ def test_the_timeline_chooses_and_orders_frames_and_the_reader_gives_them_back(a
     with writing(locate(anywhere), Site("a", place.grid), RECIPE) as writer:
         late, early, _ = (writer.add(frame.encoded()) for frame in frames)
         radar = writer.add(place.radar_frame(2).encoded())
+        ground = GroundSample.of(frames[0].pixels, RECIPE.bands, None)
         for slot in (early, late):
-            writer.add_masks(slot, np.zeros((64, 64), "uint8"), np.full((64, 64), 100, "uint8"))
+            writer.add_masks(slot, np.zeros((64, 64), "uint8"), np.full((64, 64), 100, "uint8"), ground)
         shifts = SiteShifts([UNKNOWN] * 2, [UNKNOWN], UNKNOWN)
         writer.publish(
             writer.finish(Timeline([early, late], [radar], [NO_PARTNER, 0]), shifts, "none", SiteState(NO_DAYS))
