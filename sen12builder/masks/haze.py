@@ -13,7 +13,8 @@ FARTHEST_METRES = 1600
 LEAST_SUPPORT = 0.5
 # Bright cloud must not count for more than haze does, or it would spread over the clear ground beside it.
 RISE_RANGE = (-0.01, 0.045)
-EXCESS_RANGE = (0, 0.06)
+# Its least is above 0, which stands for no measurement.
+EXCESS_RANGE = (0.001, 0.06)
 # The ground brightens here and there by itself, but nothing dark stays dark under haze.
 WEIGHT_OF_UNLIFTED = 3
 # What clear air adds to the excess of blue at the top of the atmosphere, under a low sun.

@@ -126,7 +126,8 @@ class _Sweep:
             fading = np.float32(math.exp(-min(apart_days / FADING_DAYS, 20)))
             self._sums = self._sums * fading
             # Left to fade on, these would turn into denormal numbers, which are slow.
-            self._sums *= self._sums[-1] > LEAST_WEIGHT
+            if (faded := self._sums[-1] <= LEAST_WEIGHT).any():
+                self._sums *= ~faded
             self._before = self._sums
         self._sums = self._sums.copy()
         self._sums[:-2] += look.ground * serving

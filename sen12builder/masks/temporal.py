@@ -21,6 +21,7 @@ HAZE_RISE = 0.022
 # On one date alone, the excess of blue over plants that makes thin cloud: near other cloud, and anywhere.
 FAINT_EXCESS = 0.026
 HAZE_EXCESS = 0.037
+CLEAREST_EXCESS = 0.007
 # Beside cloud, so low a probability of it already marks its thin edge.
 EDGE_PROBABILITY = 0.2
 LIKELY = 0.7
@@ -33,8 +34,9 @@ SURELY_THIN_OPACITY = 0.15
 THIN_OPACITY = 0.45
 THIN_TRANSMITTANCE = 0.3
 THIN_BLUE = 0.2
-DARK_TREES_BLUE = 0.05
+DARK_TREES_BLUE = 0.03
 WOODS_RED = 0.035
+WISP_RISE = 0.012
 SHADOW_NIR_RATIO = 0.85
 DEEP_SHADOW_NIR_RATIO = 0.7
 WISP_METRES = 100
@@ -165,6 +167,9 @@ class _Date(Comparison):
         """Under haze, but for dark ground that looks as it always does, as in a gap with a sharp edge."""
         hazy = self.haze > HAZE_RISE
         widely_risen = self.share_of(self.rise > RELEASE_RISE, NEAR_METRES) > 0.5
+        if hazy.any() and not self.look.top_of_atmosphere:
+            # Against a reference with shadow in it, even the clearest air would be haze.
+            hazy &= (self.excess == 0) | (self.excess > CLEAREST_EXCESS)
         if widely_risen.any():
             # Less is enough where the date shows haze by itself too, as it does beside a hazy reference.
             hazy |= widely_risen & (self.excess > FAINT_EXCESS)
@@ -183,7 +188,7 @@ class _Date(Comparison):
         dimmed = self.bracketed & ~self.flooded
         for band in (GREEN, NIR):
             dimmed &= self.ground[band] < SHADOW_NIR_RATIO * self.darker(band)
-        widely_changed = self.share_of(lifted | dimmed, WIDE_METRES) > 0.7
+        widely_changed = self.share_of(lifted | dimmed, WIDE_METRES) > 0.65
         return np.asarray(widely_changed | self.whited_out)
 
     @functools.cached_property
@@ -191,8 +196,8 @@ class _Date(Comparison):
         """Small patches over dark woods that are bluer than in both references. Woods do not change so."""
         blue_rise = self.ground[BLUE] - self.brighter(BLUE)
         red_rise = self.ground[RED] - self.brighter(RED)
-        over_woods = (self.brighter(RED) < WOODS_RED) & (self.nir_ratio > SHADOW_NIR_RATIO)
-        cores = self.share_of(over_woods & _lifted(blue_rise, red_rise, FAINT_RISE), WISP_METRES) > 0.6
+        over_woods = (self.brighter(RED) < WOODS_RED) & (abs(self.nir_ratio - 1) < 0.15)
+        cores = self.share_of(over_woods & _lifted(blue_rise, red_rise, WISP_RISE), WISP_METRES) > 0.6
         return self.mean_around(cores, WISP_METRES) > 0
 
     @functools.cached_property
