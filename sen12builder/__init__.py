@@ -8,6 +8,7 @@ from sen12builder.support.version import __version__
 if TYPE_CHECKING:
     from sen12builder import masks
     from sen12builder.errors import DatasetWarning, InputError, Sen12Error
+    from sen12builder.pipeline.add import add
     from sen12builder.pipeline.build import build
     from sen12builder.pipeline.mask import remask
     from sen12builder.pipeline.plan import survey
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "Sen12Error",
     "__version__",
+    "add",
     "build",
     "masks",
     "open",
@@ -34,6 +36,7 @@ _HOMES = {
     "DatasetWarning": "errors",
     "InputError": "errors",
     "Sen12Error": "errors",
+    "add": "pipeline.add",
     "build": "pipeline.build",
     "open": "store.dataset",
     "remask": "pipeline.mask",

@@ -19,6 +19,10 @@ TRUE_COLOUR = ("B04", "B03", "B02")
 POLARISATIONS = ("VV", "VH")
 CONTEXT_BANDS = ("B02", "B03", "B04", "B08", "B11", "B12")
 """What is kept of a small site's surroundings, for masking."""
+DEM_CREDIT = (
+    "the Copernicus WorldDEM-30: © DLR e.V. 2010-2014 and © Airbus Defence and Space GmbH 2014-2018, "
+    "provided under COPERNICUS by the European Union and ESA; all rights reserved."
+)
 
 PIXEL_METRES = 10
 DAY_S = 86_400

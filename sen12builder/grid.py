@@ -87,8 +87,8 @@ class Grid:
 
 
 @functools.lru_cache(512)
-def transformer(source_epsg: int, target_epsg: int) -> "Transformer":
-    """A kept transformer that takes and gives x before y."""
+def transformer(source_epsg: int | str, target_epsg: int | str) -> "Transformer":
+    """A kept transformer that takes and gives x before y. A system may also be given as PROJ reads it."""
     from pyproj import Transformer
 
     return Transformer.from_crs(source_epsg, target_epsg, always_xy=True)

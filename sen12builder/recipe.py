@@ -1,16 +1,17 @@
 """Every setting that decides the data, as one frozen, validated value."""
 
 import re
+from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from sen12builder.bands import PRODUCT_BANDS
+from sen12builder.bands import CONTEXT_BANDS, PRODUCT_BANDS
 from sen12builder.errors import InputError
 from sen12builder.support.days import first_day, last_day
-from sen12builder.support.settings import Settings, Share
-from sen12builder.support.wording import call
+from sen12builder.support.settings import Settings, Share, listed
+from sen12builder.support.wording import call, unknown
 
 MIN_SIZE = 32
 MAX_SIZE = 4096
@@ -37,6 +38,7 @@ class Recipe(Settings):
     size: int = 512
     every: str = "12d"
     product: Literal["l2a", "l1c"] = "l2a"
+    bands: tuple[str, ...] = Field((), validate_default=True)
     radar: Literal["rtc", "grd"] = "rtc"
     backscatter: Literal["gamma0", "sigma0"] = "gamma0"
     masker: str = "ukis"
@@ -59,6 +61,17 @@ class Recipe(Settings):
     @classmethod
     def _any_case(cls, value: Any) -> str:
         return str(value).strip().lower()
+
+    @field_validator("bands", mode="before")
+    @classmethod
+    def _in_products_order(cls, value: Any, info: ValidationInfo) -> tuple[str, ...]:
+        product = info.data.get("product", "l2a")
+        wanted = [re.sub(r"^B?(\d)$", r"B0\1", name.upper()) for name in listed(value)]
+        if wanted in ([], ["ALL"]):
+            return PRODUCT_BANDS[product]
+        if strays := [name for name in wanted if name not in PRODUCT_BANDS[product]]:
+            raise ValueError(unknown(f"{product.upper()} band", strays[0], PRODUCT_BANDS[product]))
+        return tuple(band for band in PRODUCT_BANDS[product] if band in wanted)
 
     @field_validator("split_shares", mode="before")
     @classmethod
@@ -96,10 +109,15 @@ class Recipe(Settings):
             raise ValueError("RTC products are gamma0. For sigma0, also give `radar='grd'`.")
         return self
 
+    def with_bands(self, more: Collection[str]) -> Self:
+        """With those of these bands that its product has, beside its own."""
+        bands = tuple(band for band in PRODUCT_BANDS[self.product] if band in (*self.bands, *more))
+        return self.model_copy(update={"bands": bands})
+
     @property
-    def bands(self) -> tuple[str, ...]:
-        """The optical bands that are stored."""
-        return PRODUCT_BANDS[self.product]
+    def has_context_bands(self) -> bool:
+        """Whether a small site's surroundings are read and stored, as a masker's network needs them."""
+        return set(CONTEXT_BANDS) <= set(self.bands)
 
     @property
     def window_days(self) -> int | None:
@@ -134,6 +152,8 @@ class Recipe(Settings):
         ours = self.model_dump(mode="json")
         theirs = stored.model_dump(mode="json")
         changed = [key for key in ours if ours[key] != theirs[key]]
+        if "product" in changed and "bands" in changed:
+            changed.remove("bands")
         if not changed:
             return
         changes = "; ".join(f"{key} is {theirs[key]} there but {ours[key]} here" for key in changed)
@@ -146,6 +166,14 @@ class Recipe(Settings):
 def midnight(day: date) -> datetime:
     """When a day begins, in UTC."""
     return datetime(day.year, day.month, day.day, tzinfo=UTC)
+
+
+def require_all_bands(bands: Collection[str], asker: str) -> None:
+    """Refuse a dataset of fewer bands. Only B10 may be missing, as it is from all L2A."""
+    if missing := [band for band in PRODUCT_BANDS["l2a"] if band not in bands]:
+        raise InputError(
+            f"{asker} has all bands, and the dataset lacks {', '.join(missing)}. Build one without `bands`."
+        )
 
 
 def checked_size(size: int) -> int:

@@ -151,7 +151,9 @@ class Handler(BaseHTTPRequestHandler):
             for item in reversed(server.archive.items)
             if item["collection"] in request["collections"]
             and server.lists(item)
-            and start <= datetime.fromisoformat(item["properties"]["datetime"]) <= end
+            and start
+            <= datetime.fromisoformat(item["properties"]["datetime"] or item["properties"]["start_datetime"])
+            <= end
             and shapely.box(*item["bbox"]).intersects(shapely.box(*request["bbox"]))
         ]
         key = "next" if server.layout == "earth-search" else "token"

@@ -110,8 +110,8 @@ def five_places():
     return [Place(name, lon, 47.5, seed=seed) for seed, (name, lon) in enumerate(longitudes.items())]
 
 
-def store(out, places, *, masker="scl", static=None, start="2023-05-01", end="2023-07-31"):
-    """Write a dataset of `places`, each with the `static` layers. A place without dates is noted as empty."""
+def store(out, places, *, masker="scl", start="2023-05-01", end="2023-07-31"):
+    """Write a dataset of `places`. A place without dates is noted as empty."""
     location = locate(out)
     masker = Masker.of(masker, L2A_BANDS)
     recipe = Recipe(start=start, end=end, size=places[0].size, every="all", masker=masker.name)
@@ -126,8 +126,6 @@ def store(out, places, *, masker="scl", static=None, start="2023-05-01", end="20
             numbers = range(place.dates)
             dates = [assembler.add(assembler.prepare_optical(place.optical_frame(n))) for n in numbers]
             passes = [assembler.add(assembler.prepare_radar(place.radar_frame(n))) for n in numbers]
-            for name, image in (static or {}).items():
-                assembler.writer.add_static(name, image)
             assembler.writer.publish(
                 assembler.finish(Timeline(dates, passes, numbers), SiteState(Days.asked_by(recipe)))
             )

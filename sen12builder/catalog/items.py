@@ -77,9 +77,10 @@ def _scene(item: Item, footprint: Any, product: Product, name: str, collection: 
     hrefs = {layer: item["assets"][key]["href"] for layer, key in keys.items()}
     first_asset = item["assets"][keys[ASSETS[product][0]]]
     if product == "dem":
-        particulars = {"overpass": item["id"], "time": _time(properties["datetime"])}
+        particulars = {"overpass": item["id"], "time": _time(_first(properties, "datetime", "start_datetime"))}
     elif product in ("l2a", "l1c"):
-        particulars = _optical(properties, collection)
+        metadata = _first(item["assets"], "granule-metadata", "granule_metadata") or {}
+        particulars = _optical(properties, collection) | {"granule_href": metadata.get("href", "")}
     else:
         particulars = _radar(item, collection)
     if product == "grd":

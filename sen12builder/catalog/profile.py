@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from sen12builder.bands import L1C_BANDS, POLARISATIONS
+from sen12builder.bands import DEM_CREDIT, L1C_BANDS, POLARISATIONS
 from sen12builder.errors import InputError, SourceLostError
 from sen12builder.net.addresses import public
 from sen12builder.support.bundled import bundled
@@ -80,6 +80,28 @@ class Collection(Settings):
         return self
 
 
+class ClassRule(Settings):
+    """One class of a static layer."""
+
+    value: int = Field(ge=0, lt=2**31)
+    name: str
+    colour: str = Field(pattern="^#[0-9A-Fa-f]{6}$")
+
+
+class LayerRule(Settings):
+    """A collection without time, such as heights or land cover, of which each site can be given its part."""
+
+    collection: str
+    asset: str = "data"
+    band: PositiveInt | None = None
+    kind: Literal["values", "classes"]
+    classes: tuple[ClassRule, ...] = ()
+    unit: str = ""
+    covers_all_land: bool = False
+    sea: float | None = None
+    credit: str = ""
+
+
 class Profile(Settings):
     """Where a provider is, what it holds, and what it allows. `docs/catalogs.md` explains each key."""
 
@@ -104,6 +126,7 @@ class Profile(Settings):
     grd: tuple[str, ...] = ()
     dem: tuple[str, ...] = ()
     collections: dict[str, Collection] = Field(default_factory=dict)
+    layers: dict[str, LayerRule] = Field(default_factory=dict)
 
     @field_validator("url", "token_url")
     @classmethod
@@ -131,6 +154,31 @@ class Profile(Settings):
         """Whether `url` names a static catalog or a file of items, which cannot be searched."""
         is_path = "://" not in self.url
         return is_path or urlsplit(self.url).path.endswith((".json", ".geojson", *JSON_LINES_ENDINGS))
+
+    @property
+    def static_layers(self) -> dict[str, LayerRule]:
+        """Its `layers`, with the heights that raw GRD is corrected by."""
+        if not self.dem:
+            return self.layers
+        rules = self.collection(self.dem[0])
+        heights = LayerRule(
+            collection=self.dem[0],
+            asset=rules.assets.get("height", "height"),
+            band=rules.band_numbers.get("height"),
+            kind="values",
+            unit="m",
+            covers_all_land=True,
+            sea=0,
+            credit=DEM_CREDIT if "cop-dem" in self.dem[0].lower() else "",
+        )
+        return {"dem": heights} | self.layers
+
+    def serving(self, rule: LayerRule) -> Self:
+        """This profile with a static layer in the place of its heights, which are found and read in the same way."""
+        numbers = {"height": rule.band} if rule.band else {}
+        own = {"assets": {"height": rule.asset}, "band_numbers": numbers}
+        collections = self.collections | {rule.collection: self.collection(rule.collection).model_copy(update=own)}
+        return self.model_copy(update={"dem": (rule.collection,), "collections": collections})
 
     def names(self, product: Product) -> tuple[str, ...]:
         """The collections that hold `product`."""

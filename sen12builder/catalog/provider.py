@@ -1,5 +1,6 @@
 """A profile put to work: it finds scenes and opens their files, within its quota of the provider's limits."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from sen12builder.catalog.credentials import CollectionSigner
@@ -18,6 +19,7 @@ from sen12builder.support.quota import Quota
 MAX_CONNECTIONS_PER_SITE = 48
 # An item's `datetime` may lie this long after the start of its datatake.
 DATATAKE_LENGTH = timedelta(hours=1)
+_REMOTE = ("https://", "http://", "s3://")
 
 _searches: runtime.Shared[Found] = runtime.Shared(32)
 _static_catalogs: runtime.Shared[dict[str, Gazetteer]] = runtime.Shared(4)
@@ -93,8 +95,8 @@ def _only_remote(found: Found) -> Found:
     scenes = []
     left_out = list(found.left_out)
     for scene in found.scenes:
-        if all(href.startswith(("https://", "http://", "s3://")) for href in scene.hrefs.values()):
-            scenes.append(scene)
+        if all(href.startswith(_REMOTE) for href in scene.hrefs.values()):
+            scenes.append(scene if scene.granule_href.startswith(_REMOTE) else replace(scene, granule_href=""))
         else:
             left_out.append((LeftOut(scene.id, Reason.UNSUPPORTED_ADDRESS), scene.footprint))
     return Found(tuple(scenes), tuple(left_out))

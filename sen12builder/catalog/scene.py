@@ -17,7 +17,7 @@ class Scene:
 
     Scenes with the same `overpass` make one time step. `offset` is what must still be taken from the
     pixels, and the greater `version` is the newer processing. `footprint` is in degrees. If it is vague, the
-    scene lies somewhere in it.
+    scene lies somewhere in it. `granule_href` is the file with an optical tile's angles, and is not stored.
     """
 
     id: str
@@ -38,11 +38,13 @@ class Scene:
     sun_azimuth: float | None = None
     sun_zenith: float | None = None
     footprint_is_vague: bool = False
+    granule_href: str = field(default="", repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, for a frozen plan. Addresses lose their queries and passwords."""
         hrefs = {name: public(href) for name, href in self.hrefs.items()}
-        return vars(self) | {"time": self.time.isoformat(), "footprint": self.footprint.wkb_hex, "hrefs": hrefs}
+        values = {key: value for key, value in vars(self).items() if key != "granule_href"}
+        return values | {"time": self.time.isoformat(), "footprint": self.footprint.wkb_hex, "hrefs": hrefs}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:

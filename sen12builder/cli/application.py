@@ -13,7 +13,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from sen12builder.cli import build, catalogs, demo, evaluate, export, info, mask, plan, remove, report, sample, verify
+from sen12builder.cli import (
+    add,
+    build,
+    catalogs,
+    demo,
+    evaluate,
+    export,
+    info,
+    mask,
+    plan,
+    remove,
+    report,
+    sample,
+    verify,
+)
 from sen12builder.cli.output import BAD_INPUT, FAILED, INTERRUPTED, say
 from sen12builder.cli.rewording import as_typed
 from sen12builder.errors import DatasetWarning, InputError, Sen12Error
@@ -25,6 +39,7 @@ COMMANDS = (
     sample.sample,
     plan.plan,
     build.build,
+    add.add,
     mask.mask,
     remove.remove,
     verify.verify,

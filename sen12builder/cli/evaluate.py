@@ -30,6 +30,8 @@ def evaluate(
     metrics: Annotated[str, typer.Option(help="Names with commas between, or all.")] = "ssim,psnr,sam,rmse",
     device: Annotated[str, typer.Option(help="Where torch scores, such as cuda.")] = "cpu",
     align: Annotated[bool, typer.Option("--align", help="Move frames back by their measured shifts.")] = False,
+    nbar: Annotated[bool, typer.Option("--nbar", help="Correct reflectance to a view from above.")] = False,
+    by: Annotated[str | None, typer.Option(help="Also score each class of this layer.", metavar="LAYER")] = None,
     as_json: options.Json = False,
     **limits: Any,
 ) -> None:
@@ -37,10 +39,15 @@ def evaluate(
     from sen12builder.torch import evaluate
     from sen12builder.torch.baselines import BASELINES
 
-    samples: dict[str, Any] = {"task": task, "inputs": inputs, "patch": patch, "bands": bands, "align": align} | given(
-        limits
-    )
-    result = evaluate(dataset, method or list(BASELINES), split=split, metrics=metrics, device=device, **samples)
+    samples: dict[str, Any] = {
+        "task": task,
+        "inputs": inputs,
+        "patch": patch,
+        "bands": bands,
+        "align": align,
+        "nbar": nbar,
+    } | given(limits)
+    result = evaluate(dataset, method or list(BASELINES), split=split, metrics=metrics, by=by, device=device, **samples)
     if as_json:
         say_json(vars(result))
     else:

@@ -22,7 +22,9 @@ LIMITS = {
     "platforms": _limit(str, "Only these satellites, such as S2A,S1A.", metavar="LIST"),
     "exclude": _limit(list[str], "Leave out a site, a day or SITE/DAY. May be repeated.", metavar="WHAT"),
     "max_snow": _limit(float, "The most snow on any date.", metavar="SHARE"),
-    "max_snow_change": _limit(float, "The most by which an input's snow differs from its target's.", "0.1", "SHARE"),
+    "max_snow_change": _limit(
+        float, "The most by which an input's snow differs from its target's; 1 for any.", "0.1", "SHARE"
+    ),
     "max_change": _limit(float, "The most by which their ground differs.", metavar="REFLECTANCE"),
     "stride": _limit(int, "From one patch to the next.", "the patch", "PX"),
     "input_cloud": _limit(tuple[float, float], "An input's least and most cloud.", metavar="LEAST MOST"),

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 _COMMANDS = {"remask": "mask", "survey": "plan"}
-_FLAGS = {"min_distance_km": "--min-distance"}
+_FLAGS = {"min_distance_km": "--min-distance", "source": "--from", "source_layer": "--from-layer"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _CALL = rf"sen12builder\.\w+\((?:{_QUOTED}|[\w=, ])*\)"
 _SETTING = rf"(?P<name>[a-z_]+)(?:=(?:{_QUOTED}|\w+))?"

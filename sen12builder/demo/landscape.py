@@ -15,6 +15,7 @@ _SIGNATURES = np.array([
     [0.075, 0.088, 0.105, 0.118, 0.140, 0.175, 0.195, 0.205, 0.212, 0.210, 0.002, 0.220, 0.190, -3.0, -11.0],  # town
 ], np.float32)  # fmt: skip
 SOIL, CROP, WOOD, WATER, TOWN = range(5)
+COVERS = ("soil", "crop", "wood", "water", "town")
 _OPTICAL = slice(13)
 _RADAR = slice(13, 15)
 # By cover, how much the brightness varies from pixel to pixel.

@@ -55,14 +55,15 @@ def _cog(layer: Layer, pixels: Array, names: Sequence[str], grid: Grid, no_data:
 
 
 def _name_classes(image: Any, layer: Layer) -> None:
-    """TIFF's colour table has no transparency, so a transparent class is white."""
-    image.write_colormap(1, {int(kind.value): kind.colour if kind.colour[3] else _WHITE for kind in layer.classes})
-    image.update_tags(1, **{f"CLASS_{int(kind.value)}": kind.name for kind in layer.classes})
+    """TIFF's colour table has no transparency, so a transparent class is white. Only unsigned types can have one."""
+    if layer.dtype in ("uint8", "uint16") and image.count == 1:
+        image.write_colormap(1, {kind.value: kind.colour if kind.colour[3] else _WHITE for kind in layer.classes})
+    image.update_tags(1, **{f"CLASS_{kind.value}": kind.name for kind in layer.classes})
 
 
 def _creation_options(layer: Layer, grid: Grid) -> dict[str, Any]:
     options: dict[str, Any] = {"compress": "deflate", "level": DEFLATE_LEVEL, "bigtiff": "if_safer"}
-    if layer.classes:
+    if layer.categorical:
         options |= {"predictor": "no", "overview_resampling": "nearest"}
     else:
         options |= {"predictor": "yes", "overview_resampling": "average"}

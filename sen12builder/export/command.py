@@ -66,6 +66,11 @@ def export(
         wanted = set(picks)
 
     other_limits = selection.model_dump(mode="json", exclude_defaults=True, exclude={"task", "patch", "start", "end"})
+    frames = wanted_frames(source, chosen, selection) if other_limits and picks is None else {}
+    if frames and not any(frames[site]["time"] for site in wanted):
+        raise InputError(
+            f"No date of those sites meets the limits on {', '.join(map('`{}`'.format, limits))}. Loosen them."
+        )
     job = ExportJob(source.location, locate(out), source.recipe.bands, period, patch, other_limits)
     rows = source.index.sites.select(["site", "digest", *PLACE]).to_pylist()
     due = {row["site"]: Receipt.of(row, row["digest"]) for row in rows}
@@ -82,7 +87,8 @@ def export(
         outdated = sorted(site for site in wanted if before.get(site) != due[site])
 
         if picks is None:
-            frames = wanted_frames(source, np.isin(source.site_ids, outdated), selection) if other_limits else {}
+            if frames and earlier:
+                frames |= wanted_frames(source, np.isin(source.site_ids, list(earlier)), selection)
             tasks = [ExportTask(site, frames=frames.get(site)) for site in outdated]
         else:
             tasks = [ExportTask(site, picks.get(site, []), due[site].digest) for site in outdated]

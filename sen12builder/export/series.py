@@ -68,6 +68,9 @@ def series_files(job: ExportJob, stored: SiteReader, only: Mapping[Axis, Collect
     for frame in frames:
         yield from _frame_files(job, stored, frame)
     items = [frame.item_id(site) for frame in frames]
+    if frames and stored.static_layers:
+        yield from _static_files(stored, frames[0].time)
+        items.append(f"{site}_layers")
     yield File(f"{site}/{stac.CATALOG}", functools.partial(stac.site_catalog, site, items))
 
 
@@ -84,6 +87,21 @@ def _frame_files(job: ExportJob, stored: SiteReader, frame: _Frame) -> Iterator[
     for layer, file in files.items():
         yield File(f"{site}/{file}", functools.partial(image, layer))
     yield File(f"{site}/{frame.item_id(site)}.json", item)
+
+
+def _static_files(stored: SiteReader, time: int) -> Iterator[File]:
+    """One item holds all the layers. STAC wants a `time` for it."""
+    site = stored.site.id
+    files = {layer: f"{site}_layer_{layer.name}.tif" for layer in stored.static_layers}
+
+    def image(layer: Layer) -> bytes:
+        return layer_cog(layer, stored.layer(layer.name).frame(), (), stored.site.grid)
+
+    for layer, file in files.items():
+        yield File(f"{site}/{file}", functools.partial(image, layer))
+    yield File(
+        f"{site}/{site}_layers.json", functools.partial(stac.item, f"{site}_layers", stored, time, files, (), {})
+    )
 
 
 def _of_date(stored: SiteReader, date: int, pass_times: Mapping[int, int]) -> dict[str, Any]:
@@ -106,7 +124,9 @@ def _cloud_percent(stored: SiteReader, date: int) -> float:
 
 def remove_stale_series(out: Location, site: str, wanted: Collection[str] = ()) -> None:
     """Remove the files that an export wrote for a site, but for the `wanted` keys. A user's own files stay."""
-    ours = re.compile(rf"{re.escape(site)}_\d{{8}}T\d{{6}}_\w+\.(tif|json)|{re.escape(stac.CATALOG)}")
+    ours = re.compile(
+        rf"{re.escape(site)}_(\d{{8}}T\d{{6}}_\w+|layer_\w+|layers)\.(tif|json)|{re.escape(stac.CATALOG)}"
+    )
     keys = [f"{site}/{name}" for name in out.names(site) if ours.fullmatch(name)]
     in_threads(out, out.remove, [key for key in keys if key not in wanted])
     if not wanted and not out.names(site):

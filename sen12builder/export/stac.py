@@ -1,5 +1,6 @@
 """The static STAC catalog of exported series. Its links are relative, so that it can be moved."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -8,7 +9,7 @@ import pystac
 import shapely
 from pystac.extensions.eo import Band, EOExtension
 from pystac.extensions.projection import ProjectionExtension
-from pystac.extensions.raster import DataType, RasterBand, RasterExtension
+from pystac.extensions.raster import DataType, NoDataStrings, RasterBand, RasterExtension
 
 from sen12builder.store.hierarchy import to_json
 from sen12builder.store.layers import Layer
@@ -65,7 +66,7 @@ def _add_asset(owner: pystac.Item, layer: Layer, file: str, channels: Sequence[s
     asset = pystac.Asset(f"./{file}", media_type=pystac.MediaType.COG, roles=["data"])
     owner.add_asset(layer.name, asset)
     raster = RasterBand.create(
-        nodata=layer.no_data,
+        nodata=NoDataStrings.NAN if math.isnan(layer.no_data) else layer.no_data,
         data_type=DataType(layer.dtype),
         scale=None if layer.scale == 1 else layer.scale,
         unit=layer.unit or None,

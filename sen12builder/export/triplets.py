@@ -10,6 +10,7 @@ import numpy as np
 from sen12builder.bands import L1C_BANDS, Array
 from sen12builder.export.cog import decibel_cog, layer_cog
 from sen12builder.export.job import ExportJob, File
+from sen12builder.recipe import require_all_bands
 from sen12builder.samples.frames import load_frames
 from sen12builder.samples.names import sample_name
 from sen12builder.samples.sampler import Pick, Sampler
@@ -17,10 +18,11 @@ from sen12builder.samples.selection import Selection
 from sen12builder.sites.site import SPLITS
 from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.layers import LAYERS
+from sen12builder.store.layers import LAYERS, Layer
 from sen12builder.store.reader import SiteReader
 
 LISTED_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
+LAYERS_FOLDER = "layers"
 _FILE_NAME = re.compile(r"(?P<site>.+)_\d+_\d+_\d{8}T\d{6}\.tif")
 # GLF-CR reads the first, and DSen2-CR the second.
 LIST_SEPARATORS = {"data.csv": ",", "datasetfilelist.csv": "\t"}
@@ -28,6 +30,7 @@ LIST_SEPARATORS = {"data.csv": ",", "datasetfilelist.csv": "\t"}
 
 def pick_triplets(dataset: Dataset, chosen: Array, selection: Selection) -> tuple[dict[str, list[Pick]], int]:
     """The fixed monotemporal samples of each `chosen` site, and their side."""
+    require_all_bands(dataset.recipe.bands, "A triplet")
     sampler = Sampler(list(load_frames(dataset, chosen, selection)), selection, varies=False)
     picks = defaultdict(list)
     for pick in map(sampler.pick, range(len(sampler))):
@@ -36,7 +39,7 @@ def pick_triplets(dataset: Dataset, chosen: Array, selection: Selection) -> tupl
 
 
 def triplet_files(job: ExportJob, stored: SiteReader, picks: Sequence[Pick]) -> Iterator[File]:
-    """Four files of one name for each pick: the three images, and the cloudy date's mask."""
+    """Files of one name for each pick: the three images, the cloudy date's mask, and any static layers."""
     for pick in picks:
         (cloudy,) = pick.inputs
         clear = pick.target
@@ -50,6 +53,9 @@ def triplet_files(job: ExportJob, stored: SiteReader, picks: Sequence[Pick]) -> 
         for folder, (layer, frame) in frames.items():
             make = functools.partial(_patch_cog, job, stored, layer, frame, clear.row, clear.column)
             yield File(f"{folder}/{_file_name(stored.site.id, pick)}", make)
+        for static in stored.static_layers:
+            make = functools.partial(_static_patch_cog, job, stored, static, clear.row, clear.column)
+            yield File(f"{LAYERS_FOLDER}/{static.name}/{_file_name(stored.site.id, pick)}", make)
 
 
 def write_split_lists(dataset: Dataset, out: Location, picks: Mapping[str, Sequence[Pick]]) -> None:
@@ -68,7 +74,8 @@ def write_split_lists(dataset: Dataset, out: Location, picks: Mapping[str, Seque
 def remove_stale_triplets(out: Location, picks: Mapping[str, Sequence[Pick]]) -> None:
     """Remove the triplets of these sites that are not among their `picks`. A user's own files stay."""
     wanted = {_file_name(site, pick) for site, own in picks.items() for pick in own}
-    for folder in (*LISTED_FOLDERS, "mask") if picks else ():
+    of_layers = [f"{LAYERS_FOLDER}/{name}" for name in out.names(LAYERS_FOLDER)]
+    for folder in (*LISTED_FOLDERS, "mask", *of_layers) if picks else ():
         named = (_FILE_NAME.fullmatch(name) for name in out.names(folder) if name not in wanted)
         in_threads(out, out.remove, [f"{folder}/{found[0]}" for found in named if found and found["site"] in picks])
 
@@ -84,6 +91,12 @@ def _patch_cog(job: ExportJob, stored: SiteReader, layer: str, frame: int, row: 
     if layer == "s2" and "B10" not in job.bands:
         pixels = np.insert(pixels, L1C_BANDS.index("B10"), 0, axis=0)
     return layer_cog(LAYERS[layer], pixels, L1C_BANDS, grid)
+
+
+def _static_patch_cog(job: ExportJob, stored: SiteReader, layer: Layer, row: int, column: int) -> bytes:
+    assert job.patch is not None
+    window = row, column, job.patch, job.patch
+    return layer_cog(layer, stored.layer(layer.name).window(0, *window), (), stored.site.grid.window(*window))
 
 
 def _file_name(site: str, pick: Pick) -> str:

@@ -16,13 +16,12 @@ from sen12builder.grd.backscatter import CALIBRATION_TABLES, Product, Window, ca
 from sen12builder.grd.geoid import geoid_heights
 from sen12builder.grd.terrain import MAX_MARGIN_PX, Block, View, blocks
 from sen12builder.grid import LONLAT, Grid
-from sen12builder.imaging.resampling import NODE_SPACING_PX, from_nodes, node_coordinates
+from sen12builder.imaging.resampling import from_nodes, node_coordinates
 from sen12builder.read.frames import Frame, Reader, backscatter_frame, mosaic
-from sen12builder.read.regrid import Piece, place
+from sen12builder.read.regrid import Piece
+from sen12builder.read.tiled import blended, is_on_land
 from sen12builder.support import antimeridian, runtime
 
-# More of a site than this may not be land without a DEM. The map of land is coarse along coasts.
-MAX_LAND_WITHOUT_DEM = 0.05
 # A parsed product takes about 0.4 MB. This holds a long series for the next site.
 _products: runtime.Shared[Product] = runtime.Shared(400)
 
@@ -100,35 +99,12 @@ class GrdReader:
 
 def ellipsoid_heights(pieces: Sequence[Piece | None], grid: Grid, geoid: Path) -> Array:
     """float32 heights on `grid` from pieces of a DEM above the geoid. Where it has no tile, there is sea."""
-    weighted = np.zeros(grid.shape, np.float32)
-    weights = np.zeros(grid.shape, np.float32)
-    for piece in filter(None, pieces):
-        known = np.isfinite(piece.pixels) & (piece.pixels != piece.no_data)
-        weighted += _faded(np.where(known, piece.pixels, 0), piece.grid, grid)
-        weights += _faded(known, piece.grid, grid)
-    heights = weighted / weights.clip(1e-6)
-
+    heights, weights = blended(filter(None, pieces), grid)
     lon, lat = node_coordinates(grid, LONLAT)
     absent = weights < 0.01
-    if absent.any():
-        _require_sea(absent[::NODE_SPACING_PX, ::NODE_SPACING_PX], lon, lat)
-        heights[absent] = 0
+    if is_on_land(absent, grid):
+        # Public copies of the DEM also lack a few countries.
+        raise Sen12Error("The DEM has no tile for this land. Use `radar='rtc'`, or another `radar_catalog`.")
+    heights[absent] = 0
     undulation = geoid_heights(geoid, lon, lat).astype(np.float32)
     return np.asarray(heights + from_nodes(undulation, grid.shape))
-
-
-def _faded(values: Array, source: Grid, target: Grid) -> Array:
-    """A tile on `target`. It fades out over its last pixel as the next fades in, so that no step shows."""
-    placed = np.empty(target.shape, np.float32)
-    place(np.pad(values.astype(np.float32), 1), source.padded(1), target, placed, "bilinear", np.nan)
-    return np.nan_to_num(placed, copy=False)
-
-
-def _require_sea(absent: Array, lon: Array, lat: Array) -> None:
-    """Public copies of the DEM also lack a few countries."""
-    from sen12builder.sites.strata import load_strata
-
-    nodes = np.dstack([lon, lat])[: absent.shape[0], : absent.shape[1]]
-    on_land = load_strata().at(nodes[absent]) >= 0
-    if on_land.sum() > MAX_LAND_WITHOUT_DEM * absent.size:
-        raise Sen12Error("The DEM has no tile for this land. Use `radar='rtc'`, or another `radar_catalog`.")

@@ -1,8 +1,11 @@
 """How reflectance, backscatter and masks are shown to people."""
 
+import colorsys
+from collections.abc import Sequence
+
 import numpy as np
 
-from sen12builder.bands import FLAGGED_CLASSES, MASK_CLASSES, Array
+from sen12builder.bands import FLAGGED_CLASSES, MASK_CLASSES, TRUE_COLOUR, Array
 
 MASK_LEGEND = {kind.label: kind.colour[:3] for kind in FLAGGED_CLASSES}
 
@@ -28,3 +31,17 @@ def mask_colour(mask: Array) -> Array:
     for kind in MASK_CLASSES:
         table[kind.value] = kind.colour
     return np.asarray(table[mask])
+
+
+def shown_bands(bands: Sequence[str]) -> list[int]:
+    """The numbers of red, green and blue, or else of the first band, which is then shown in grey."""
+    if set(TRUE_COLOUR) <= set(bands):
+        return [bands.index(band) for band in TRUE_COLOUR]
+    return [0, 0, 0]
+
+
+def class_colour(value: int) -> tuple[int, int, int, int]:
+    """For a class that has none of its own. Turning the hue by the golden ratio keeps any number of them apart."""
+    colour = colorsys.hsv_to_rgb(value * 0.618034 % 1, 0.65, (0.9, 0.7)[value % 2])
+    red, green, blue = (round(255 * part) for part in colour)
+    return red, green, blue, 255

@@ -30,10 +30,10 @@ def stored_context(pixels: Array) -> Array:
 class SiteMasker:
     """A masker for the dates of one site of `size` pixels."""
 
-    def __init__(self, masker: Masker, size: int) -> None:
+    def __init__(self, masker: Masker, size: int, *, has_context: bool) -> None:
         self._masker = masker
         self._size = size
-        can_use_context = masker.detector is not None and set(masker.bands) <= set(CONTEXT_BANDS)
+        can_use_context = has_context and masker.detector is not None and set(masker.bands) <= set(CONTEXT_BANDS)
         self._margin = context_margin(size) if can_use_context else 0
         inside = slice(self._margin, self._margin + size)
         self._site = (..., inside, inside)

@@ -98,15 +98,18 @@ class Masker:
 
     @property
     def reach_days(self) -> float:
-        """How far one date bears on the masks of others. Beyond this it weighs under 1/20,000 of any that counts."""
+        """How far one date bears on the masks of others. Beyond this it counts only where no nearer one is clear."""
         return 3 * OLDEST_DAYS if self.detector else 0
 
     def require_bands(self, bands: Collection[str]) -> None:
         """Refuse images that lack a band which the masker cannot do without."""
-        detector_bands = self.detector.bands if self.detector else ()
-        needed = dict.fromkeys([*detector_bands, *NEEDED_GROUND_BANDS])
+        needed = dict.fromkeys([*self.detector.bands, *NEEDED_GROUND_BANDS] if self.detector else [])
         if missing := [band for band in needed if band not in bands]:
-            advice = "It is made for L1C and goes silently wrong on L2A." if "B10" in missing else "Add or rename them."
+            advice = (
+                "It is made for L1C and goes silently wrong on L2A."
+                if "B10" in missing
+                else "Add them, or rename them."
+            )
             raise InputError(f"The masker {self.name} needs {', '.join(missing)}, beside {', '.join(bands)}. {advice}")
 
     def observe(self, date: Date, pixel_metres: float) -> Observation:

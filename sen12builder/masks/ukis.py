@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import runpy
 import threading
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -128,9 +129,8 @@ def _session(model: Path) -> Any:
 
 def _without_fixed_size(model: Path) -> bytes:
     """The network is convolutional throughout: only its declared shapes say 256."""
-    import onnx
-
-    loaded = onnx.load(model)
+    # Importing all of onnx takes twice as long as opening the network, and this one file describes its format.
+    loaded = runpy.run_path(str(package_folder("onnx") / "onnx_ml_pb2.py"))["ModelProto"].FromString(model.read_bytes())
     del loaded.graph.value_info[:]
     for end in (loaded.graph.input[0], loaded.graph.output[0]):
         for dimension, name in zip(end.type.tensor_type.shape.dim[2:], ("y", "x"), strict=True):

@@ -120,8 +120,12 @@ class Fetcher:
             async with self.connections:
                 await self._pace()
                 request = await signer.sign(href)
+                # On a redirect, aiohttp drops only the header Authorization.
+                redirects = "X-Amz-Security-Token" not in request.headers
                 try:
-                    body = await send(request, subject, self.limits.timeout_s, span=span, hashed=hashed)
+                    body = await send(
+                        request, subject, self.limits.timeout_s, span=span, hashed=hashed, redirects=redirects
+                    )
                 except ForbiddenError as error:
                     forbidden += 1
                     if signer.refused(request) and forbidden < FORBIDDEN_LIMIT:

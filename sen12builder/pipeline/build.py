@@ -14,6 +14,7 @@ from sen12builder.cluster.tasks import Failure
 from sen12builder.errors import InputError, Sen12Error, StorageError
 from sen12builder.export import export
 from sen12builder.export.job import ExportJob
+from sen12builder.pipeline.add import Adding
 from sen12builder.pipeline.options import BuildKeywords, PathLike, read_arguments
 from sen12builder.pipeline.request import Request, resolve
 from sen12builder.pipeline.summary import Summary
@@ -219,12 +220,25 @@ class _Build:
         elif self._outages_in_a_row == OUTAGES_TO_STOP:
             self._summary.stopped = "the provider fails site after site."
 
+    def _add_layers(self) -> None:
+        """Those that were asked for, and those that the dataset has and its new sites or dates lack."""
+        options = self._request.options
+        profiles = list(self._request.source.profiles.values())
+        adding = Adding(
+            self._location, profiles, self._progress, self._client, options.scheduler, options.requester_pays
+        )
+        for added in adding.complete(options.layers, lambda site: part_of(site, self._parts) == self._part):
+            self._progress.note(str(added))
+            for site, reason in added.failed.items():
+                self._summary.failed.setdefault(site, f"The layer {added.layer}: {reason}")
+
     def _finish(self) -> None:
         """Bring the indexes, the card and any GeoTIFFs up to date with the sites."""
         try:
             with explained(self._location):
                 if not self._summary.stopped:
                     self._save_plan([])
+                    self._add_layers()
                 dataset, figures = tidy(self._location)
         except (InputError, StorageError) as error:
             self._summary.stopped = self._summary.stopped or str(error)

@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict
+
+from pydantic import BeforeValidator
 
 from sen12builder.catalog.profile import DEFAULT_CATALOG
 from sen12builder.errors import InputError
 from sen12builder.masks.masker import MaskerLike
 from sen12builder.recipe import Recipe
 from sen12builder.sites.regions import RegionsLike
-from sen12builder.support.settings import Settings, expanded, read_toml
+from sen12builder.support.settings import Settings, expanded, listed, read_toml
 from sen12builder.support.wording import unknown
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -31,6 +33,7 @@ class BuildKeywords(TypedDict, total=False):
     size: int | None
     every: str | int | None
     product: Literal["l2a", "l1c"] | None
+    bands: str | Sequence[str] | None
     radar: Literal["rtc", "grd"] | None
     backscatter: Literal["gamma0", "sigma0"] | None
     masker: MaskerLike | None
@@ -41,6 +44,7 @@ class BuildKeywords(TypedDict, total=False):
     split_shares: tuple[float, float, float] | list[float] | None
     split_distance_km: float | None
 
+    layers: str | Sequence[str] | None
     config: PathLike | None
     regions_layer: str | None
     frozen: PathLike | None
@@ -63,6 +67,7 @@ class Options(Settings):
     """The settings that say where and how much to build, and have no say in the pixels."""
 
     out: str = "dataset"
+    layers: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     regions_layer: str | None = None
     frozen: str | None = None
     splits_like: str | None = None

@@ -3,11 +3,12 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
+from sen12builder.bands import L1C_BANDS
 from sen12builder.cluster.connecting import connected
 from sen12builder.cluster.mapping import map_sites
 from sen12builder.cluster.tasks import Failure
@@ -46,6 +47,7 @@ class Survey:
     median_gap_days: float | None = None
     longest_gap_days: float | None = None
     download_bytes: int = 0
+    download_saved_bytes: int = 0
     stored_bytes: int = 0
     left_out: dict[str, int] = field(default_factory=dict)
     empty: dict[str, str] = field(default_factory=dict)
@@ -63,12 +65,15 @@ class Survey:
                 f"a median of {self.median_gap_days:.1f} days from its date and at most "
                 f"{self.longest_gap_days:.1f}; {counted(self.dates_without_radar, 'date')} without any"
             )
+        download = f"about {amount(self.download_bytes)}"
+        if self.download_saved_bytes:
+            download += f", which is {amount(self.download_saved_bytes)} less than with all bands"
         return labelled_rows(
             {
                 "Sites": sites,
                 "Dates": f"about {self.optical_dates:,} optical and {self.radar_dates:,} radar",
                 "Radar": radar,
-                "Download": f"about {amount(self.download_bytes)}",
+                "Download": download,
                 "On disk": f"about {amount(self.stored_bytes)}",
                 "Left out": tally(self.left_out),
                 "No data": first_reasons(self.empty, SITES_LISTED),
@@ -145,6 +150,8 @@ def _add_sizes(
     result: Survey, source: StacSource, neighbours: Sequence[Site], forecasts: Mapping[str, Forecast]
 ) -> None:
     """Neighbours fetch a tile once, and so only a share of what each would fetch alone."""
+    bands = source.recipe.bands
+    with_all_bands = replace(source, recipe=source.recipe.with_bands(L1C_BANDS))
     grids = [site.grid for site in neighbours]
     optical_share = optical_bytes(source, grids) / sum(optical_bytes(source, [grid]) for grid in grids)
     radar_share = radar_bytes(source, grids) / sum(radar_bytes(source, [grid]) for grid in grids)
@@ -154,7 +161,9 @@ def _add_sizes(
         result.radar_dates += round(forecast.passes)
         result.download_bytes += round(forecast.optical_bytes * optical_share + forecast.radar_bytes * radar_share)
         if not forecast.empty:
-            result.stored_bytes += round(stored_bytes(site.grid.width, forecast.dates, forecast.passes))
+            result.stored_bytes += round(stored_bytes(bands, site.grid.width, forecast.dates, forecast.passes))
+        all_bands_ratio = optical_bytes(with_all_bands, [site.grid]) / optical_bytes(source, [site.grid])
+        result.download_saved_bytes += round(forecast.optical_bytes * optical_share * (all_bands_ratio - 1))
 
 
 def _add_gaps(result: Survey, forecasts: Mapping[str, Forecast]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sen12builder.bands import L1C_BANDS
+from sen12builder.bands import L1C_BANDS, PRODUCT_BANDS
 from sen12builder.catalog.products import Catalogs, require_access, rules
 from sen12builder.catalog.profile import load_profile
 from sen12builder.errors import InputError
@@ -18,6 +18,7 @@ from sen12builder.sites.placing import MAX_SITES, place_sites
 from sen12builder.sites.regions import Feature, RegionsLike, means_bundled_world, read_regions
 from sen12builder.sites.site import Site
 from sen12builder.sites.splits import Blocks, assign_splits, fit_blocks
+from sen12builder.sources.layers.catalog import catalog_layer
 from sen12builder.sources.stac.frozen import frozen_sites
 from sen12builder.sources.stac.source import StacSource, needs_l1c_twins
 from sen12builder.storage.addresses import locate
@@ -85,6 +86,8 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
     # The manifest whose recipe and blocks this build goes on with, if there is one.
     model = stored or (read_manifest(frozen) if frozen else None)
     source = _source(options, _settings(arguments, like, frozen), model, frozen)
+    for name in options.layers:
+        catalog_layer(name, list(source.profiles.values()), requester_pays=options.requester_pays)
     holdings = Holdings()
     if stored:
         source, holdings = _continuing(location, stored, source)
@@ -198,10 +201,15 @@ def _source(
     radar, l1c = (load_profile(name) if name else optical for name in (options.radar_catalog, options.l1c_catalog))
     catalogs = Catalogs(optical, radar, l1c)
     recipe = _recipe({key: value for key, value in settings.items() if key != "masker"}, model, catalogs)
-    masker = Masker.of(settings["masker"] if "masker" in settings else stored_masker(recipe.masker), recipe.bands)
+    seen_bands = (
+        model.recipe.bands if model and model.recipe.product == recipe.product else PRODUCT_BANDS[recipe.product]
+    )
+    masker = Masker.of(settings["masker"] if "masker" in settings else stored_masker(recipe.masker), seen_bands)
     recipe = recipe.model_copy(update={"masker": masker.name})
 
     l1c_twins = needs_l1c_twins(masker, recipe)
+    if not l1c_twins and (model is None or "bands" in settings):
+        recipe = recipe.with_bands(masker.bands)
     profiles = catalogs.profiles(recipe, l1c_twins=l1c_twins)
     if masker.detector is None and "l2a" not in profiles:
         raise InputError(f"The masker scl needs L2A, which {optical.name} lacks. Choose another `masker`.")
@@ -219,7 +227,9 @@ def _source(
 
 def _recipe(settings: Mapping[str, Any], model: Manifest | None, catalogs: Catalogs) -> Recipe:
     if model:
-        return Recipe.checked({**model.recipe.model_dump(), **settings})
+        stored = model.recipe.model_dump()
+        is_other_product = str(settings.get("product", stored["product"])).strip().lower() != stored["product"]
+        return Recipe.checked({**stored, **({"bands": ()} if is_other_product else {}), **settings})
     # Raw GRD gives either kind of backscatter, so it stands in until that is known.
     recipe = Recipe.checked({"radar": "grd", **settings})
     if "radar" in settings or recipe.backscatter == "sigma0":

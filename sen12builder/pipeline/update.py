@@ -113,6 +113,8 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
             _require_all_restored(history.wreck, series.plan)
         _require_few_lost(series.plan, series.usable)
         await frames.revisit(series.plan)
+        if history.wreck:
+            await runtime.compute(_keep_layers, assembler, history.wreck, manifest)
         record = await runtime.compute(_finish, assembler, series, prospect, history)
         await runtime.uninterrupted(_publish, job, assembler, record, history)
     return _outcome(site, series.plan, history, len(series.usable.lost))
@@ -146,6 +148,11 @@ def _require_all_restored(wreck: Wreck, plan: Plan) -> None:
             f"{counted(missing, 'damaged frame')} cannot be fetched or dated, so the site stays as it is. "
             "Try later, or give `refresh=True` to restore what can be had and give up the rest."
         )
+
+
+def _keep_layers(assembler: SiteAssembler, wreck: Wreck, manifest: Manifest) -> None:
+    for held, image in wreck.intact_layers(manifest.layers):
+        assembler.writer.add_static(held, image)
 
 
 def _require_few_lost(plan: Plan, usable: Candidates) -> None:

@@ -48,37 +48,63 @@ class _Header:
 
 
 class GdalRaster:
-    """One band of a file that GDAL decodes. It keeps the blocks that it has fetched until it is dropped."""
+    """One band of a file that GDAL decodes."""
 
     header: _Header
 
-    def __init__(self, file: RemoteFile, start: Body, band: int) -> None:
+    def __init__(self, file: "GdalFile", band: int) -> None:
         self._file = file
-        self._start = start
         self._band = band
-        self._blocks: dict[int, bytes] = {}
-        self._failure: Exception | None = None
 
     @classmethod
     async def open(cls, file: RemoteFile, start: Body, band: int) -> "GdalRaster":
         """Read the header of the file that begins with `start`."""
-        raster = cls(file, start, band)
-        raster.header = await raster._with_dataset(raster._describe)
+        raster = cls(GdalFile.fetched(file, start), band)
+        raster.header = await raster._file.with_dataset(raster._describe)
         return raster
 
     async def read(self, rows: range, columns: range, shared_rows: int | None = None) -> Array:
         """A window that lies inside the file."""
         window = (rows.start, rows.stop), (columns.start, columns.stop)
-        return await self._with_dataset(lambda dataset: np.asarray(dataset.read(self._band, window=window)))
+        return await self._file.with_dataset(lambda dataset: np.asarray(dataset.read(self._band, window=window)))
 
     def _describe(self, dataset: Any) -> _Header:
         if self._band > dataset.count:
-            raise InputError(f"{self._file} has no band {self._band}, only {dataset.count}. Correct its number.")
+            raise InputError(f"{self._file.name} has no band {self._band}, only {dataset.count}. Correct its number.")
         index = self._band - 1
         dtype = np.dtype(dataset.dtypes[index])
         return _Header(dataset.shape, _grid(dataset), dtype, dataset.nodatavals[index], dataset.count)
 
-    async def _with_dataset(self, use: Callable[[Any], T]) -> T:
+
+class GdalFile:
+    """A file of `size` bytes that begins with `start`, and of which `read_span` gives any part.
+
+    It keeps the blocks that it has fetched until it is dropped.
+    """
+
+    def __init__(
+        self, name: str, start: bytes, size: int, read_span: Callable[[int, int], bytes], patience_s: float
+    ) -> None:
+        self.name = name
+        self.start = start
+        self.size = size
+        self._read_span = read_span
+        self._patience_s = patience_s
+        self._blocks: dict[int, bytes] = {}
+        self._failure: Exception | None = None
+
+    @classmethod
+    def fetched(cls, file: RemoteFile, start: Body) -> "GdalFile":
+        """One whose bytes come through our fetcher."""
+
+        def read_span(first: int, stop: int) -> bytes:
+            return runtime.wait(file.fetch(raw, (first, stop), start.version)).data
+
+        return cls(str(file), start.data, start.file_bytes, read_span, file.fetcher.limits.patience_s)
+
+    async def with_dataset(self, use: Callable[[Any], T]) -> T:
+        """What `use` makes of rasterio's dataset. A read that failed raises, whatever GDAL made of it."""
+
         async def attempt() -> T:
             try:
                 async with _decoders():
@@ -88,18 +114,18 @@ class GdalRaster:
                 self._blocks.clear()
                 raise PassingFaultError("GDAL cannot decode it", damage=zlib.crc32(fetched)) from None
 
-        return await retrying(attempt, str(self._file), self._file.fetcher.limits.patience_s)
+        return await retrying(attempt, self.name, self._patience_s)
 
     def _decode(self, use: Callable[[Any], T]) -> T:
-        name = f"/{id(self)}{PurePosixPath(str(self._file)).suffix}"
+        name = f"/{id(self)}{PurePosixPath(self.name).suffix}"
 
         def opener(path: str, mode: str = "rb") -> _File:
             if path != name:
                 raise FileNotFoundError(path)
-            return _File(self._read, self._start.file_bytes)
+            return _File(self._read, self.size)
 
         # Only formats that are whole in one file: a VRT could name any other address.
-        driver = "JP2OpenJPEG" if self._start.data.startswith(JP2_MAGIC) else "GTiff"
+        driver = "JP2OpenJPEG" if self.start.startswith(JP2_MAGIC) else "GTiff"
         self._failure = None
         try:
             with rasterio.Env(**_OPTIONS), rasterio.open(name, driver=driver, opener=opener) as dataset:
@@ -125,11 +151,10 @@ class GdalRaster:
 
     def _fetch_blocks(self, numbers: list[int]) -> None:
         start = numbers[0] * BLOCK_BYTES
-        stop = (numbers[-1] + 1) * BLOCK_BYTES
-        body = runtime.wait(self._file.fetch(raw, (start, stop), self._start.version))
+        data = self._read_span(start, min((numbers[-1] + 1) * BLOCK_BYTES, self.size))
         for number in numbers:
             first = number * BLOCK_BYTES - start
-            self._blocks[number] = body.data[first : first + BLOCK_BYTES]
+            self._blocks[number] = data[first : first + BLOCK_BYTES]
 
 
 class _File(io.RawIOBase):

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from sen12builder.bands import TRUE_COLOUR, Array
-from sen12builder.imaging.colours import mask_colour, radar_colour, true_colour
+from sen12builder.bands import Array
+from sen12builder.imaging.colours import mask_colour, radar_colour, shown_bands, true_colour
 from sen12builder.imaging.filters import shrink
 from sen12builder.sites.strata import igbp_classes
 from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.layers import LAYERS, Layer
+from sen12builder.store.pictures import LayerPicture, layer_picture
 from sen12builder.store.reader import SiteReader
 
 THUMBNAIL_PX = 256
@@ -36,7 +37,7 @@ def site_sheets(stored: SiteReader, bands: Sequence[str]) -> dict[str, bytes]:
     size = stored.site.grid.width
     factor = math.ceil(size / THUMBNAIL_PX)
     side = math.ceil(size / factor)
-    shown = [bands.index(band) for band in TRUE_COLOUR]
+    shown = shown_bands(bands)
 
     def optical(date: int) -> Array:
         return true_colour(_shrunk_in_units(stored.layer("s2").frame(date)[shown], LAYERS["s2"], factor))
@@ -55,6 +56,12 @@ def site_sheets(stored: SiteReader, bands: Sequence[str]) -> dict[str, bytes]:
         "radar.jpg": _sheet([radar(partner) for partner in stored.partners], "JPEG"),
         MASK_SHEET: _sheet([mask(date) for date in dates], "PNG"),
     }
+
+
+def layer_images(stored: SiteReader) -> dict[str, tuple[bytes, LayerPicture]]:
+    """Each static layer as a PNG, by its name."""
+    pictures = {layer.name: layer_picture(layer, stored.layer(layer.name).frame()) for layer in stored.static_layers}
+    return {name: (_encoded(Image.fromarray(picture.pixels), "PNG"), picture) for name, picture in pictures.items()}
 
 
 def _shrunk_in_units(frame: Array, layer: Layer, factor: int) -> Array:

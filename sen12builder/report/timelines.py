@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sen12builder.imaging.colours import MASK_LEGEND
-from sen12builder.report.images import MASK_SHEET, SHEET_COLUMNS, site_sheets
+from sen12builder.report.images import MASK_SHEET, SHEET_COLUMNS, layer_images, site_sheets
 from sen12builder.report.review import Review, SiteRow
 from sen12builder.report.templates import render
 from sen12builder.storage.location import Location
@@ -47,8 +47,17 @@ def _write_timeline(review: Review, target: Location, row: SiteRow) -> None:
     dates = [
         _caption(review, row, number, has_radar=partner != NO_PARTNER) for number, partner in enumerate(stored.partners)
     ]
+    layers = layer_images(stored)
+    for name, (data, _) in layers.items():
+        target.write(f"sites/{_sheet_name(row, f'layer-{name}.png')}", data)
     page = render(
-        "site.html", site=row, dates=dates, left_out=stored.record.left_out, columns=SHEET_COLUMNS, legend=MASK_LEGEND
+        "site.html",
+        site=row,
+        dates=dates,
+        left_out=stored.record.left_out,
+        columns=SHEET_COLUMNS,
+        legend=MASK_LEGEND,
+        layers={name: picture for name, (_, picture) in layers.items()},
     )
     target.write(f"sites/{row.site}.html", page)
     for ending, data in site_sheets(stored, dataset.recipe.bands).items():

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sen12builder.bands import DAY_S, PIXEL_METRES, Array
+from sen12builder.bands import DAY_S, PIXEL_METRES, PRODUCT_BANDS, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
+from sen12builder.samples.extras import require_view_angles, static_layers
 from sen12builder.samples.frames import load_frames
 from sen12builder.samples.pending import Allocate, PendingReads, Steps, fresh_array
 from sen12builder.samples.reading import WindowReader, percentiles_db
@@ -22,8 +23,7 @@ from sen12builder.store.dataset import Dataset
 from sen12builder.support.settings import listed
 from sen12builder.support.wording import unknown
 
-IMAGE_KEYS = ("s2", "mask", "s1", "target", "target_mask", "target_s1")
-"""Those of a batch whose last two axes are rows and columns."""
+_SERIES_KEYS = ("s2", "mask", "s1", "target", "target_mask", "target_s1")
 # A bucket's answers take far longer than their decoding.
 THREADS_FOR_BUCKETS = 32
 
@@ -43,6 +43,8 @@ class Batches:
         where: Where | None = None,
         varies: bool = False,
         align: bool = False,
+        nbar: bool = False,
+        layers: str | Sequence[str] = (),
         cache: ChunkCache | None = None,
     ) -> None:
         stored_bands = dataset.recipe.bands
@@ -50,7 +52,12 @@ class Batches:
 
         sites = dataset.index.sites
         chosen = choose_sites(sites, split, where, selection.max_sensor_shift)
-        blocks = list(load_frames(dataset, chosen, selection))
+        self.layers = static_layers(dataset, layers, chosen)
+        self.image_keys = (*_SERIES_KEYS, *(added.name for added in self.layers))
+        """Those of a batch whose last two axes are rows and columns."""
+        if nbar:
+            require_view_angles(dataset, chosen)
+        blocks = list(load_frames(dataset, chosen, selection, needs_angles=nbar))
         self.sampler = Sampler(blocks, selection, varies=varies)
 
         band_numbers = [stored_bands.index(band) for band in self.bands]
@@ -65,6 +72,7 @@ class Batches:
             patch=self.sampler.patch,
             scaling=None if raw else self.scaling,
             align=align,
+            nbar=nbar,
             cache=cache if self.is_remote else None,
         )
 
@@ -112,6 +120,8 @@ class Batches:
             targets = [[_without_overlay(step) for step in dates] for dates in inputs]
             reads.optical("target", "target_mask", targets)
 
+        for added in self.layers:
+            reads.static(added, [pick.target or pick.inputs[0] for pick in picks])
         return self._metadata(picks, inputs), reads
 
     def _metadata(self, picks: Sequence[Pick], inputs: Steps) -> dict[str, Any]:
@@ -158,6 +168,8 @@ def _checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...
     names = tuple(name.upper() for name in listed(bands))
     # No band at all is refused as the band ''.
     for name in names or [""]:
+        if name in PRODUCT_BANDS[recipe.product] and name not in recipe.bands:
+            raise InputError(f"The dataset was built without {name}. Choose from: {', '.join(recipe.bands)}.")
         if name not in recipe.bands:
             raise InputError(unknown(f"{recipe.product.upper()} band", name, recipe.bands))
     return names

@@ -1,5 +1,6 @@
 """Which dates a user lets into samples at all: by period, month, satellite, or one by one."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 
@@ -42,6 +43,8 @@ class DateFilter:
         )
         if selection.months:
             wanted &= np.isin(day.astype("M8[M]").astype(int) % 12 + 1, selection.months)
+        if "has_angles" in table.column_names:
+            wanted &= table["has_angles"].to_numpy()
         for number, spans in self._excluded.items():
             rows = slice(None) if number is None else slice(*site.searchsorted([number, number + 1]))
             for days in spans:
@@ -64,7 +67,7 @@ def _exclusion(dataset: Dataset, entry: str) -> tuple[str | None, _Days]:
     """`SITE`, `DAY` or `SITE/DAY`. A name may hold a slash, and so may a day."""
     with suppress(InputError):
         return dataset.resolve(entry), _ALWAYS
-    with suppress(InputError):
+    if re.fullmatch(r"\d{4}([-/.]\d+)*", entry):
         return None, _days(entry)
     for position in (position for position, letter in enumerate(entry) if letter == "/"):
         try:

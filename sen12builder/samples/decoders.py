@@ -22,7 +22,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from sen12builder.errors import Sen12Error
-from sen12builder.samples.batches import IMAGE_KEYS, Batches
+from sen12builder.samples.batches import Batches
 from sen12builder.samples.ring import EPOCHS, NUMBERS, Ring
 
 PARENT_CHECKED_EVERY_S = 0.5
@@ -136,7 +136,7 @@ def _serve(batches: Batches, ring: Ring, line: _Line) -> None:
 def _fill(batches: Batches, arrays: dict[str, Any]) -> None:
     batch = batches.batch(arrays[NUMBERS].tolist(), arrays[EPOCHS].tolist(), allocate=lambda key, *_: arrays[key])
     for key, values in batch.items():
-        if key not in IMAGE_KEYS:
+        if key not in batches.image_keys:
             arrays[key][:] = values
 
 

@@ -1,11 +1,13 @@
 """Keeps the slots of a ring filling ahead of their use, and lends each out until nothing refers to it."""
 
 import itertools
+import os
 import weakref
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
+from sen12builder.errors import InputError
 from sen12builder.samples.batches import Batches
 from sen12builder.samples.decoders import Decoders
 from sen12builder.samples.ring import Ring
@@ -25,16 +27,17 @@ class Feed:
     def __init__(self, batches: Batches, rows: int, workers: int) -> None:
         waiting = workers * (SAMPLES_A_WORKER_FROM_BUCKETS if batches.is_remote else SAMPLES_A_WORKER)
         self._ahead = min(max(-(-waiting // rows), MIN_AHEAD), MAX_AHEAD)
-        self.ring = Ring(batches.layout(), rows, self._ahead + MAX_LENT)
+        self.ring = Ring(batches.layout(), batches.image_keys, rows, self._ahead + MAX_LENT)
+        self._owner = os.getpid()
         self._decoders = Decoders(batches, self.ring, workers)
         # The slot that was used last comes first again, while it is in the processor's cache.
         self._free = deque(range(self.ring.slots))
         self._filling: deque[tuple[int, int]] = deque()
 
     @property
-    def is_closed(self) -> bool:
-        """Whether its workers are gone."""
-        return not self._decoders.close.alive
+    def is_usable(self) -> bool:
+        """Whether it has workers, and they are this process's own: a fork would share its parent's ring and pipes."""
+        return self._decoders.close.alive and self._owner == os.getpid()
 
     def close(self) -> None:
         """End its workers. Batches that are kept stay as they are."""
@@ -46,6 +49,8 @@ class Feed:
         waiting = iter(numbers)
         self._fill_ahead(waiting, epoch)
         while self._filling:
+            if not self.is_usable:
+                raise InputError("This pass was begun in another process, or its Loader is closed. Begin another.")
             slot, length = self._filling[0]
             if error := self._finish(slot):
                 raise error

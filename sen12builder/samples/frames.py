@@ -58,7 +58,9 @@ class Frames:
         return slice(first, stop)
 
 
-def load_frames(dataset: Dataset, chosen: Array, selection: Selection) -> Iterator[Frames]:
+def load_frames(
+    dataset: Dataset, chosen: Array, selection: Selection, *, needs_angles: bool = False
+) -> Iterator[Frames]:
     """The frames of the `chosen` rows of the site index, a few hundred sites at a time.
 
     Only what the selection needs is read. Without a limit on cloud, nothing counts as `hidden`.
@@ -71,6 +73,8 @@ def load_frames(dataset: Dataset, chosen: Array, selection: Selection) -> Iterat
         columns += _HIDING_COLUMNS
     if selection.max_change is not None:
         columns += COLOUR_COLUMNS
+    if needs_angles:
+        columns.append("has_angles")
     if selection.platforms:
         columns += ["platform", "s1_platform"]
     sites_seen = 0

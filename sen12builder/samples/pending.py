@@ -12,6 +12,7 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.samples.reading import MASK, OPTICAL, RADAR, WindowReader
 from sen12builder.samples.sampler import Step
+from sen12builder.store.added import AddedLayer
 from sen12builder.store.layers import Layer
 
 Allocate: TypeAlias = Callable[[str, tuple[int, ...], Any], Array]
@@ -47,6 +48,12 @@ class PendingReads:
         images = self._unfilled(key, RADAR, steps, has_dates)
         for step, image in zip(itertools.chain(*steps), images, strict=True):
             self._reads.append(functools.partial(self._reader.radar, step, image))
+
+    def static(self, added: AddedLayer, steps: Sequence[Step]) -> None:
+        """Add a layer in each sample's window."""
+        images = self._unfilled(added.name, added.layer, [[step] for step in steps], has_dates=False)
+        for step, image in zip(steps, images, strict=True):
+            self._reads.append(functools.partial(self._reader.static, added, step, image))
 
     def run(self, threads: int) -> None:
         """Fill every array. The calling thread is one of the `threads`."""

@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from sen12builder.bands import DB_SCALE, Array, Mask
-from sen12builder.errors import DamagedError
+from sen12builder.errors import ChangedError, DamagedError
 from sen12builder.imaging.registration import Shift
-from sen12builder.samples.alignment import confident_shifts, read_aligned
+from sen12builder.samples.alignment import read_aligned
+from sen12builder.samples.extras import SiteExtras
 from sen12builder.samples.overlay import with_clouds
 from sen12builder.samples.sampler import Step
 from sen12builder.samples.scaling import Scaling
 from sen12builder.storage.location import Location
+from sen12builder.store.added import AddedLayer
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.changes import require_unchanged
 from sen12builder.store.keys import site_folder
@@ -27,6 +29,7 @@ OPTICAL = LAYERS["s2"]
 RADAR = LAYERS["s1"]
 MASK = LAYERS["mask"]
 KEPT_INDEXES = 1024
+KEPT_RECORDS = 256
 
 
 class WindowReader:
@@ -42,6 +45,7 @@ class WindowReader:
         patch: int,
         scaling: Scaling | None,
         align: bool = False,
+        nbar: bool = False,
         cache: ChunkCache | None = None,
     ) -> None:
         self._location = location
@@ -50,6 +54,7 @@ class WindowReader:
         self._patch = patch
         self._scaling = scaling
         self._align = align
+        self._nbar = nbar
         self._cache = cache
         is_as_stored = list(bands) == list(stored_bands)
         self._band_numbers = None if is_as_stored else [stored_bands.index(band) for band in bands]
@@ -66,7 +71,7 @@ class WindowReader:
         self._shards = np.array(sites["shards"].combine_chunks().flatten()).reshape(len(sites), -1, 2)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_shard_reader", "_shifts")}
+        return {key: value for key, value in vars(self).items() if key not in ("_shard_reader", "_extras")}
 
     def unscaled(self) -> "WindowReader":
         """A reader of the same windows that gives the stored integers."""
@@ -83,8 +88,8 @@ class WindowReader:
         return layer.frame_shape(self._bands, self._patch)
 
     def window_dtype(self, layer: Layer) -> str:
-        """The type of what is read. A mask is never scaled."""
-        return "float32" if self._scaling and not layer.classes else layer.dtype
+        """The type of what is read. Only the two sensors are scaled."""
+        return "float32" if self._scaling and layer in (OPTICAL, RADAR) else layer.dtype
 
     def optical(self, step: Step | None, out: Array, mask_out: Array) -> None:
         """Fill (band, y, x) and (y, x). Without a step, they are no data."""
@@ -109,6 +114,15 @@ class WindowReader:
             self._read(RADAR, step, step.s1_index, stored)
         if self._scaling:
             self._scaling.radar_into(stored, percentiles_db(step), out)
+
+    def static(self, added: AddedLayer, step: Step, out: Array) -> None:
+        """Fill (y, x), or (band, y, x)."""
+        site = self._extras(step.site).site
+        with site.telling_changes_from_damage():
+            held = site.added.get(added.name)
+            if held is None or held.added.key != added.key:
+                raise ChangedError(f"The layer {added.name} was replaced after the dataset was opened. Open it again.")
+            site.layer(added.name).window_into(0, step.row, step.column, out)
 
     def _room_for_stored(self, layer: Layer, out: Array) -> Array:
         """Where the stored integers go: straight into `out`, unless they are to be scaled."""
@@ -144,17 +158,19 @@ class WindowReader:
             read_aligned(read, layer, int(self._sizes[step.site]), step.row, step.column, shift, out)
         else:
             read(step.row, step.column, out)
+        if self._nbar and layer is OPTICAL:
+            self._extras(step.site).correct_to_nadir(out, self._bands, step.time, step.row, step.column)
 
     def _shift(self, layer: Layer, step: Step) -> Shift | None:
         if not self._align or layer.axis is None:
             return None
-        return self._shifts(step.site).get((layer.axis, step.time if layer.axis == "time" else step.s1_time))
+        return self._extras(step.site).shifts.get((layer.axis, step.time if layer.axis == "time" else step.s1_time))
 
     @functools.cached_property
-    def _shifts(self) -> Callable[[int], dict[tuple[Axis, int], Shift]]:
-        @functools.lru_cache(KEPT_INDEXES)
-        def of_site(site: int) -> dict[tuple[Axis, int], Shift]:
-            return confident_shifts(SiteReader.open(self._location, self.site_id(site)))
+    def _extras(self) -> Callable[[int], SiteExtras]:
+        @functools.lru_cache(KEPT_RECORDS)
+        def of_site(site: int) -> SiteExtras:
+            return SiteExtras(SiteReader.open(self._location, self.site_id(site)))
 
         return of_site
 

@@ -2,13 +2,12 @@
 
 import math
 import mmap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.samples.batches import IMAGE_KEYS
 from sen12builder.sites.site import MAX_STORED_ID_LENGTH
 
 ALIGNMENT_BYTES = 4096
@@ -22,7 +21,8 @@ class Ring:
     The memory has no name, so it does not count against /dev/shm, and goes when its last user does.
     """
 
-    def __init__(self, model: Mapping[str, Any], rows: int, slots: int) -> None:
+    def __init__(self, model: Mapping[str, Any], image_keys: Collection[str], rows: int, slots: int) -> None:
+        self._image_keys = image_keys
         self.slots = slots
         self._layout: dict[str, tuple[int, tuple[int, ...], np.dtype[Any]]] = {}
         self._slot_bytes = 0
@@ -56,5 +56,5 @@ class Ring:
             if array.dtype.kind == "S":
                 batch[key] = array.astype(str).tolist()
             elif key not in (NUMBERS, EPOCHS):
-                batch[key] = array if key in IMAGE_KEYS else array.copy()
+                batch[key] = array if key in self._image_keys else array.copy()
         return batch

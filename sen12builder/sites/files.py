@@ -7,7 +7,7 @@ import itertools
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
@@ -16,6 +16,7 @@ import shapely
 
 from sen12builder.errors import InputError
 from sen12builder.sites.raw import RawFeature
+from sen12builder.sites.streams import streamed_layer, streamed_parquet
 from sen12builder.sites.tables import Table
 from sen12builder.support.wording import unknown
 
@@ -29,6 +30,8 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _VECTOR_SUFFIXES = (".gpkg", ".shp", ".kml", ".kmz", ".fgb")
 _PARQUET_SUFFIXES = (".parquet", ".geoparquet")
+SUFFIXES = (*_JSON_SUFFIXES, *_TEXT_SUFFIXES, *_SHEET_SUFFIXES, *_VECTOR_SUFFIXES, *_PARQUET_SUFFIXES, ".zip")
+STREAMED_FROM_BYTES = 16 << 20
 # Among all encodings, a few names are too little text to tell one code page from another.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _GEOJSON_MEMBERS = {"features", "geometry", "coordinates", "geometries"}
@@ -40,16 +43,24 @@ Layers: TypeAlias = dict[str, Callable[[], Iterable[RawFeature]]]
 
 @dataclass(frozen=True)
 class RegionsFile:
-    """A file of regions. A table with far over `max_rows` is refused. `note` is told what a user should know."""
+    """A file of regions. A table with far over `max_rows` is refused. `note` is told what a user should know.
+
+    With `only_columns`, features need no others, and those of a large file are read a batch at a time.
+    """
 
     path: Path
     max_rows: int | None
     note: Callable[[str], None]
+    only_columns: Sequence[str] | None = None
 
     def features(self, layer: str | None = None) -> list[RawFeature]:
         """Those of one layer, or of all."""
+        return list(self.each_feature(layer))
+
+    def each_feature(self, layer: str | None = None) -> Iterator[RawFeature]:
+        """The same, one at a time."""
         try:
-            return self._features(self._layers(), layer)
+            yield from self._features(self._layers(), layer)
         except OSError as error:
             raise InputError(f"Cannot read the regions file {self.path}: {error.strerror}. Check the path.") from None
         except (csv.Error, json.JSONDecodeError, RecursionError, zipfile.BadZipFile) as error:
@@ -59,22 +70,20 @@ class RegionsFile:
             subject = f"{self.path} " if message.startswith("it ") else f"{self.path}: "
             raise InputError(subject + message.removeprefix("it ")) from None
 
-    def _features(self, layers: Layers, chosen: str | None) -> list[RawFeature]:
-        if chosen is not None:
-            if chosen not in layers:
-                raise InputError(unknown("layer", chosen, layers))
-            return list(layers[chosen]())
-        if len(layers) == 1:
-            return self._features(layers, next(iter(layers)))
-        features = []
+    def _features(self, layers: Layers, chosen: str | None) -> Iterator[RawFeature]:
+        if chosen is not None and chosen not in layers:
+            raise InputError(unknown("layer", chosen, layers))
+        if chosen is not None or len(layers) == 1:
+            yield from layers[next(iter(layers)) if chosen is None else chosen]()
+            return
         for name, read in layers.items():
             try:
-                features += [replace(feature, label=f"{feature.label} of layer {name!r}") for feature in read()]
+                yield from (replace(feature, label=f"{feature.label} of layer {name!r}") for feature in read())
             except InputError as error:
                 raise InputError(f"layer {name!r}: {error}") from None
         if layers:
-            self.note(f"{self.path} has the layers {', '.join(layers)}, which are merged. `regions_layer` picks one.")
-        return features
+            setting = "regions_layer" if self.only_columns is None else "source_layer"
+            self.note(f"{self.path} has the layers {', '.join(layers)}, which are merged. `{setting}` picks one.")
 
     def _layers(self) -> Layers:
         path = self.path
@@ -85,9 +94,12 @@ class RegionsFile:
         _require_small(size)
         if suffix == ".zip":
             return self._zipped()
-        if suffix in _VECTOR_SUFFIXES:
-            return _vector_layers(str(path.resolve()))
-        if suffix not in (*_JSON_SUFFIXES, *_TEXT_SUFFIXES, *_SHEET_SUFFIXES, *_PARQUET_SUFFIXES):
+        is_streamed = self.only_columns is not None and size > STREAMED_FROM_BYTES
+        if is_streamed and suffix in _PARQUET_SUFFIXES:
+            return {path.stem: functools.partial(streamed_parquet, path, self.only_columns or ())}
+        if suffix in _VECTOR_SUFFIXES or (is_streamed and suffix in _JSON_SUFFIXES):
+            return self._vector_layers(str(path.resolve()))
+        if suffix not in SUFFIXES:
             raise InputError(f"it is not a known kind of regions file. Give {FORMATS}.")
         layers = self._layers_in(path.name, path.read_bytes())
         if not layers:
@@ -164,9 +176,19 @@ class RegionsFile:
                         self.note(f"{member} in {self.path} is left out. If it holds places, give it on its own.")
         return layers
 
+    def _vector_layers(self, source: str) -> Layers:
+        def read(layer: str) -> Iterator[RawFeature]:
+            if self.only_columns is not None:
+                return streamed_layer(source, layer, self.only_columns)
+            return from_frame(_with_geopandas(lambda geopandas: geopandas.read_file(source, layer=layer)))
+
+        # A table without shapes has no type of geometry.
+        names = _with_geopandas(lambda geopandas: geopandas.list_layers(source)).dropna()["name"]
+        return {name: functools.partial(read, name) for name in names}
+
     def _member(self, archive: zipfile.ZipFile, member: str) -> Layers:
         if member.lower().endswith(_VECTOR_SUFFIXES):
-            return _vector_layers(f"/vsizip/{{{self.path.resolve()}}}/{member}")
+            return self._vector_layers(f"/vsizip/{{{self.path.resolve()}}}/{member}")
         data = _unpacked(archive, member)
         return self._layers_in(member, data) if data.strip() else {}
 
@@ -208,15 +230,6 @@ def _geojson(document: dict[str, Any]) -> Iterator[RawFeature]:
             yield RawFeature(label, shape, dict(feature.get("properties") or {}), crs)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
         raise InputError(f"{label} is not valid GeoJSON ({error}). Correct or remove it.") from None
-
-
-def _vector_layers(source: str) -> Layers:
-    def read(layer: str) -> Iterator[RawFeature]:
-        return from_frame(_with_geopandas(lambda geopandas: geopandas.read_file(source, layer=layer)))
-
-    # A table without shapes has no type of geometry.
-    names = _with_geopandas(lambda geopandas: geopandas.list_layers(source)).dropna()["name"]
-    return {name: functools.partial(read, name) for name in names}
 
 
 def _with_geopandas(use: Callable[[Any], Any]) -> Any:

@@ -213,19 +213,8 @@ def _unprojected(geometry: Any, crs: Any, transformers: dict[Any, Any]) -> Any:
 
 def _cut_at_antimeridian(part: Any) -> list[Any]:
     """A line or polygon as valid pieces with longitudes from -180 to 180."""
-    whole = _unbroken(part)
+    whole = antimeridian.unbroken_shape(part)
     west, _, east, _ = whole.bounds
     if west >= -180 and east <= 180:
         return [whole]
     return antimeridian.cut_shape(whole)
-
-
-def _unbroken(part: Any) -> Any:
-    if part.geom_type != "Polygon":
-        vertices = antimeridian.unbroken(shapely.get_coordinates(part))
-        return shapely.make_valid(shapely.LineString(vertices))
-    shell, *holes = [antimeridian.unbroken(shapely.get_coordinates(ring)) for ring in shapely.get_rings(part)]
-    middle = (shell[:, 0].min() + shell[:, 0].max()) / 2
-    for hole in holes:
-        hole[:, 0] += antimeridian.turn_towards(hole[0, 0], middle)
-    return shapely.make_valid(shapely.Polygon(shell, holes), method="structure")

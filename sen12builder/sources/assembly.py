@@ -87,7 +87,7 @@ class SiteAssembler:
         self.writer = writer
         self._bands = writer.recipe.bands
         self._masker = masker
-        self._site_masker = SiteMasker(masker, writer.site.grid.width)
+        self._site_masker = SiteMasker(masker, writer.site.grid.width, has_context=writer.recipe.has_context_bands)
         self._observations = _BySlot[Observation]()
         self._grounds = _BySlot[GroundSample]()
         self._edges = {axis: _BySlot[Array]() for axis in AXES}
@@ -278,4 +278,5 @@ def _optical_edges(frame: OpticalFrame, bands: Sequence[str]) -> Array:
     usable = registration.middle(frame.measured)
     if frame.scl is not None:
         usable = usable & ~hidden_by_scl(registration.middle(frame.scl))
-    return registration.optical_edges([frame.pixels[bands.index(band)] for band in SHIFT_BANDS], usable)
+    numbers = [bands.index(band) for band in SHIFT_BANDS if band in bands] or [0]
+    return registration.optical_edges([frame.pixels[number] for number in numbers], usable)

@@ -9,8 +9,10 @@ import numpy as np
 
 from sen12builder.errors import Sen12Error
 from sen12builder.storage.location import Location
+from sen12builder.store.added import MARK
 from sen12builder.store.hierarchy import Additions, to_json
 from sen12builder.store.keys import RECORD, ROOT, SOURCES, site_folder
+from sen12builder.store.variables import VIEW_ANGLES
 
 Moves = Mapping[str, Sequence[int | None]]
 """For each time axis that has changed: where each of its frames was before, or None for a new one."""
@@ -26,10 +28,24 @@ def find_additions(location: Location, site: str, our_arrays: Collection[str]) -
     for name in location.names(folder):
         if name in (ROOT, *_OUR_GROUPS, *our_arrays):
             continue
-        if metadata := _json_in(location, f"{folder}/{name}/{ROOT}"):
+        metadata = _json_in(location, f"{folder}/{name}/{ROOT}")
+        # What is left of a layer that was damaged is nobody's.
+        if metadata and not is_ours(name, metadata):
             members[name] = metadata
             members |= {path: nested for path, nested in consolidated(root).items() if path.startswith(f"{name}/")}
     return Additions(members, root.get("attributes", {}))
+
+
+def is_ours(name: str, metadata: Mapping[str, Any]) -> bool:
+    """Whether a member of a site's group is, or was, an added layer."""
+    attributes = metadata.get("attributes")
+    return name == VIEW_ANGLES or (isinstance(attributes, dict) and MARK in attributes)
+
+
+def is_users(location: Location, site: str, name: str) -> bool:
+    """Whether a user has written a variable of this name into a site."""
+    metadata = _json_in(location, f"{site_folder(site)}/{name}/{ROOT}")
+    return bool(metadata) and not is_ours(name, metadata)
 
 
 def follow_frames(location: Location, site: str, additions: Additions, moves: Moves, prepared: Path) -> Additions:

@@ -15,8 +15,8 @@ from pathlib import Path
 from sen12builder.errors import ChangedError, DamagedError
 from sen12builder.storage.claims import CLAIMS
 from sen12builder.storage.location import CLUTTER, Location, in_threads
-from sen12builder.store.keys import RECORD, ROOT, site_folder
-from sen12builder.store.record import Record, fingerprint, read_record, record_in
+from sen12builder.store.keys import RECORD, ROOT, fingerprint, site_folder
+from sen12builder.store.record import Record, read_record, record_in
 from sen12builder.store.tables import frame_counts
 
 STAGED = "staged"

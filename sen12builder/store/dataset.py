@@ -8,13 +8,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
+from sen12builder.bands import Array
 from sen12builder.errors import DatasetWarning, InputError, StorageError
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import resolve_id
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
+from sen12builder.store.added import AddedLayer, has_layer
 from sen12builder.store.changes import finish_all, require_same_frames
 from sen12builder.store.index import Index
 from sen12builder.store.manifest import read_manifest, require_settled_masks
@@ -65,6 +68,17 @@ class Dataset:
         """The settings that it was built with."""
         return self.manifest.recipe
 
+    @property
+    def layers(self) -> dict[str, AddedLayer]:
+        """The layers that were added beside the series, by name. Each has its `classes` and its `no_data`."""
+        return {added.name: added for added in self.manifest.layers}
+
+    def lacking(self, added: AddedLayer, *, whole: bool = False) -> Array:
+        """Which rows of the site index do not have a layer, or not all of it."""
+        return np.array(
+            [not has_layer(tags, added, whole=whole) for tags in self.index.sites["layers"].to_pylist()], bool
+        )
+
     @functools.cached_property
     def site_ids(self) -> list[str]:
         """The ids of its sites, sorted."""
@@ -76,7 +90,7 @@ class Dataset:
         import geopandas
         import pandas
 
-        table = self.index.sites.drop_columns(["shards", "chunk_px", "digest"]).to_pandas()
+        table = self.index.sites.drop_columns(["shards", "chunk_px", "digest", "layers"]).to_pandas()
         properties = pandas.DataFrame([json.loads(text) for text in table.pop("properties")])
         properties = properties.drop(columns=list(STRATA), errors="ignore")
         properties = properties.rename(columns={name: f"{name}_of_region" for name in table})

@@ -14,6 +14,7 @@ from sen12builder.store import variables
 from sen12builder.store.cells import cell_areas
 from sen12builder.store.frames import NO_PARTNER, FrameFacts
 from sen12builder.store.hierarchy import Variable
+from sen12builder.store.layers import Layer
 from sen12builder.store.state import SiteState
 from sen12builder.support import antimeridian
 from sen12builder.support.version import __version__
@@ -48,7 +49,7 @@ class Description:
             "software": f"sen12builder {__version__}",
         }
 
-    def variables(self, layers: Iterable[str]) -> dict[str, Variable]:
+    def variables(self, layers: Iterable[Layer]) -> dict[str, Variable]:
         """The small arrays of a site that has these layers."""
         dates = [facts.acquisition for facts in self.optical]
         passes = [facts.acquisition for facts in self.radar]

@@ -10,7 +10,7 @@ from sen12builder.bands import Array
 from sen12builder.imaging import validity
 from sen12builder.store import statistics
 from sen12builder.store.cells import count_cells
-from sen12builder.store.layers import LAYERS, Axis
+from sen12builder.store.layers import LAYERS, Axis, Layer
 from sen12builder.store.shards import CHUNK_PX, Chunk, encode
 
 NO_PARTNER = -1
@@ -42,10 +42,10 @@ class EncodedImage:
     chunk_px: int
 
     @classmethod
-    def of(cls, name: str, image: Array, chunk_px: int) -> "EncodedImage":
-        """Compress an image of the layer `name`."""
-        if image.dtype != LAYERS[name].dtype:
-            raise TypeError(f"The layer {name} holds {LAYERS[name].dtype}, not {image.dtype}.")
+    def of(cls, layer: Layer, image: Array, chunk_px: int) -> "EncodedImage":
+        """Compress an image of a layer."""
+        if image.dtype != layer.dtype:
+            raise TypeError(f"The layer {layer.name} holds {layer.dtype}, not {image.dtype}.")
         return cls(image.shape, encode(image, chunk_px), chunk_px)
 
 
@@ -139,4 +139,5 @@ class Timeline:
 
 
 def _encoded(chunk_px: int, **images: Array | None) -> dict[str, EncodedImage]:
-    return {name: EncodedImage.of(name, image, chunk_px) for name, image in images.items() if image is not None}
+    present = {name: image for name, image in images.items() if image is not None}
+    return {name: EncodedImage.of(LAYERS[name], image, chunk_px) for name, image in present.items()}

@@ -13,7 +13,7 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.grid import Grid
 from sen12builder.store.keys import ROOT
-from sen12builder.store.layers import LAYERS
+from sen12builder.store.layers import Layer
 from sen12builder.store.shards import CHECKSUM_BYTES, PLAIN_CODECS, Shard, checksum
 
 GRID_VARIABLES = ("x", "y", "spatial_ref")
@@ -43,14 +43,14 @@ class Additions:
 
 def group_files(
     grid: Grid,
-    shards: Sequence[Shard],
+    images: Sequence[tuple[Layer, Shard]],
     variables: Mapping[str, Variable],
     attributes: Mapping[str, Any],
     additions: Additions,
 ) -> dict[str, bytes]:
     """Every file of ours in the group but the shards. The root's holds all the metadata, so it opens in one read."""
     variables = _grid_variables(grid) | dict(variables)
-    arrays = {shard.name: _image_metadata(shard, grid) for shard in shards}
+    arrays = {shard.name: _image_metadata(layer, shard, grid) for layer, shard in images}
     arrays |= {name: _variable_metadata(variable) for name, variable in variables.items()}
     root = group({**additions.attributes, **attributes, **_georeferencing(grid)})
     members = {**additions.members, **arrays}
@@ -108,8 +108,7 @@ def _georeferencing(grid: Grid) -> dict[str, Any]:
     }
 
 
-def _image_metadata(shard: Shard, grid: Grid) -> dict[str, Any]:
-    layer = LAYERS[shard.name]
+def _image_metadata(layer: Layer, shard: Shard, grid: Grid) -> dict[str, Any]:
     attributes = dict(layer.attributes)
     if layer.on_site_grid:
         # xarray finds the CRS only if it is also listed among the coordinates.
@@ -119,7 +118,7 @@ def _image_metadata(shard: Shard, grid: Grid) -> dict[str, Any]:
         shape=shard.shape,
         file_shape=shard.padded_shape,
         dtype=shard.dtype,
-        fill=layer.no_data,
+        fill="NaN" if np.isnan(layer.no_data) else layer.no_data,
         codecs=shard.codecs,
         dimensions=layer.dimensions,
         attributes=attributes,

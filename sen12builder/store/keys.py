@@ -1,5 +1,7 @@
 """Where a site's files lie in its dataset, and the error for one that is not as it should be."""
 
+import hashlib
+
 from sen12builder.errors import DamagedError
 from sen12builder.storage.location import LAST_FILE, Location
 from sen12builder.support.wording import call
@@ -31,3 +33,8 @@ def ids_in(location: Location, folder: str, suffix: str) -> list[str]:
 def damaged(location: Location, site: str, fault: str) -> DamagedError:
     """The error for a fault in a stored site, with the way to mend it."""
     return DamagedError(f"Site {site}: {fault}. Run: {call('verify', location, repair=True)}", fault)
+
+
+def fingerprint(data: bytes) -> str:
+    """A short hash."""
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,8 +1,8 @@
-"""What a site consists of: one row for each image variable."""
+"""What every site consists of: one row for each image variable. `added.py` has those that users add."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sen12builder.bands import (
     CONTEXT_BANDS,
@@ -12,12 +12,19 @@ from sen12builder.bands import (
     RADAR_NO_DATA,
     REFLECTANCE_SCALE,
     Mask,
-    MaskClass,
 )
 
 Axis = Literal["time", "s1_time"]
 """Optical dates, or radar passes."""
 AXES: tuple[Axis, ...] = ("time", "s1_time")
+
+
+class Category(NamedTuple):
+    """A value of a layer of classes. `colour` is red, green, blue and opacity."""
+
+    value: int
+    name: str
+    colour: tuple[int, int, int, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +40,8 @@ class Layer:
         labels: The names of those channels. By default they are the recipe's optical bands.
         plane: Its last two dimensions. Only (y, x) lies on the site's grid.
         scale: What a stored value is multiplied by to give `unit`.
-        classes: What its values stand for, if it is a mask.
+        categorical: Whether its values are classes, which are never interpolated or scaled.
+        classes: What they stand for, as far as that is known.
         attributes: What Zarr readers are told. With a `_FillValue`, xarray gives floats.
         derived: Whether the masker makes it, and so can make it again with no download.
         served: Whether it is exported, and the loader can read it by the site index alone. Every site must have it.
@@ -43,13 +51,14 @@ class Layer:
     name: str
     axis: Axis | None
     dtype: str
-    no_data: int = 0
+    no_data: float = 0
     channels: str | None = None
     labels: tuple[str, ...] | None = None
     plane: tuple[str, str] = ("y", "x")
     scale: float = 1
     unit: str = ""
-    classes: tuple[MaskClass, ...] = field(default=(), repr=False)
+    categorical: bool = False
+    classes: tuple[Category, ...] = field(default=(), repr=False)
     attributes: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
     derived: bool = False
     served: bool = False
@@ -112,7 +121,8 @@ _TABLE = (
         axis="time",
         dtype="uint8",
         no_data=int(Mask.NO_DATA),
-        classes=MASK_CLASSES,
+        categorical=True,
+        classes=tuple(Category(int(kind.value), kind.name, kind.colour) for kind in MASK_CLASSES),
         attributes={
             "flag_values": [int(kind.value) for kind in MASK_CLASSES],
             "flag_meanings": " ".join(kind.meaning for kind in MASK_CLASSES),

@@ -10,6 +10,7 @@ from sen12builder.recipe import Recipe
 from sen12builder.sites.splits import Blocks
 from sen12builder.storage.location import Location, contents, explained
 from sen12builder.store import format_1
+from sen12builder.store.added import AddedLayer
 from sen12builder.store.state import NO_DAYS, Days, SiteState
 
 FORMAT_VERSION = 2
@@ -31,6 +32,7 @@ class Manifest:
     switching_masks: bool = False
     format_1_searched: Days = NO_DAYS
     format_version: int = FORMAT_VERSION
+    layers: tuple[AddedLayer, ...] = ()
 
     def save(self, location: Location, *, replace: bool = True) -> bool:
         """Write it. Without `replace`, return False if the dataset has one."""
@@ -43,6 +45,8 @@ class Manifest:
             "credits": self.credits,
             "switching_masks": self.switching_masks,
         }
+        if self.layers:
+            values["layers"] = [added.to_json() for added in self.layers]
         if self.format_1_searched:
             values["format_1_searched"] = self.format_1_searched.to_json()
         return location.write(KEY, json.dumps(values, indent=2).encode() + b"\n", replace=replace)
@@ -64,7 +68,13 @@ class Manifest:
             switching_masks=values["switching_masks"],
             format_1_searched=searched,
             format_version=values["format_version"],
+            layers=tuple(map(AddedLayer.from_json, values.get("layers", ()))),
         )
+
+    def with_layer(self, added: AddedLayer) -> Self:
+        """In place of any of its name."""
+        by_name = {own.name: own for own in (*self.layers, added)}
+        return replace(self, layers=tuple(by_name.values()))
 
     def state_of(self, row: Mapping[str, Any]) -> SiteState:
         """The state of the site in a row of the site index."""

@@ -11,18 +11,20 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
+from sen12builder.imaging.nadir import ANGLES, angle_nodes
 from sen12builder.imaging.registration import SHIFT_DECIMALS, Shift, SiteShifts
 from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location
+from sen12builder.store.added import Held
 from sen12builder.store.additions import consolidated
 from sen12builder.store.changes import require_unchanged, settled_record
 from sen12builder.store.frames import NO_PARTNER, Acquisition, FrameFacts, OpticalFrame, RadarFrame, Timeline
 from sen12builder.store.hierarchy import chunk_key, decode, to_json
-from sen12builder.store.keys import ROOT, SOURCES, damaged, site_folder
-from sen12builder.store.layers import LAYERS, Axis
-from sen12builder.store.record import Record, fingerprint
+from sen12builder.store.keys import ROOT, SOURCES, damaged, fingerprint, site_folder
+from sen12builder.store.layers import LAYERS, Axis, Layer
+from sen12builder.store.record import Record
 from sen12builder.store.shards import ShardReader
-from sen12builder.store.variables import ACQUISITION_VARIABLES
+from sen12builder.store.variables import ACQUISITION_VARIABLES, VIEW_ANGLES
 
 # Its one value is zero, and zarr-python removes a chunk that holds nothing else.
 _REMOVED_BY_XARRAY = chunk_key("spatial_ref", 0)
@@ -71,6 +73,24 @@ class SiteReader:
         except DamagedError:
             require_unchanged(self.location, self.site.id, self.record.digest)
             raise
+
+    @functools.cached_property
+    def added(self) -> dict[str, Held]:
+        """The layers that it has beside the series."""
+        return Held.all_in(self.record.site)
+
+    @property
+    def static_layers(self) -> list[Layer]:
+        """Those of them that are images."""
+        return [held.added.layer for held in self.added.values() if held.added.is_static]
+
+    def view_angles(self) -> dict[int, Array]:
+        """(angle, y, x) degrees by the time of each date that has them."""
+        if VIEW_ANGLES not in self.added:
+            return {}
+        nodes = angle_nodes(self.site.grid.width)
+        values = np.array(self._variable(VIEW_ANGLES, np.float32, 4), np.float32).reshape(-1, len(ANGLES), nodes, nodes)
+        return {time: own for time, own in zip(self.times("time"), values, strict=True) if np.isfinite(own).all()}
 
     def layer(self, name: str) -> ShardReader:
         """One of its image variables."""

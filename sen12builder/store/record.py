@@ -1,6 +1,5 @@
 """What a site says of itself, so that the indexes can be rebuilt and every file verified."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,13 +8,8 @@ from typing import Any, Self
 
 from sen12builder.storage.location import Location
 from sen12builder.store.hierarchy import group, to_json
-from sen12builder.store.keys import RECORD, ROOT, damaged, site_folder
+from sen12builder.store.keys import RECORD, ROOT, damaged, fingerprint, site_folder
 from sen12builder.store.shards import Shard
-
-
-def fingerprint(data: bytes) -> str:
-    """A short hash."""
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

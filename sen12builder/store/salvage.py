@@ -1,7 +1,7 @@
 """Reads what is intact of a damaged site. If its record is lost, each chunk's own checksum has to do."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -10,11 +10,12 @@ from sen12builder.bands import Array
 from sen12builder.errors import DamagedError
 from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location
+from sen12builder.store.added import AddedLayer, Held
 from sen12builder.store.changes import NO_RECORD
 from sen12builder.store.frames import Acquisition, FrameFacts
 from sen12builder.store.hierarchy import chunk_key, decode
 from sen12builder.store.keys import ROOT, damaged, site_folder
-from sen12builder.store.layers import LAYERS, Axis
+from sen12builder.store.layers import LAYERS, Axis, Layer
 from sen12builder.store.reader import SiteReader, none_for_nan
 from sen12builder.store.record import Record, record_in
 from sen12builder.store.shards import CHECKSUM_BYTES, Shard, ShardReader, is_intact
@@ -60,15 +61,26 @@ class Wreck(SiteReader):
     def layer(self, name: str) -> ShardReader:
         """One of its image variables, if it is there and has the frames that were identified."""
         shard = self.record.shards.get(name)
-        axis = LAYERS[name].axis
+        axis = _axis_of(name)
         if shard is None or (axis and shard.frame_count != len(self.acquisitions(axis))):
             raise damaged(self.location, self.site.id, f"{name} is missing, or does not fit the site's dates")
         return super().layer(name)
 
+    def intact_layers(self, layers: Iterable[AddedLayer]) -> Iterator[tuple[Held, Array]]:
+        """Those static ones of the dataset's `layers` that can still be read. Their files may be long gone."""
+        for added in layers:
+            held = self.added.get(added.name, Held(added))
+            if not added.is_static or held.added.key != added.key:
+                continue
+            shard = self.record.shards.get(added.name) or _shard_in(self.location, self.site.id, added.layer)
+            if shard.shape == added.layer.frame_shape((), self.site.grid.width):
+                with suppress(DamagedError):
+                    yield held, ShardReader(self.location, site_folder(self.site.id), shard).frame()
+
     def frames_not_among(self, axis: Axis, times: Collection[int]) -> int:
         """How many of its frames a site with these `times` may lack. One that has lost its date always may."""
         known = {acquisition.time for acquisition in self.acquisitions(axis)}
-        counts = [shard.frame_count for name, shard in self.record.shards.items() if LAYERS[name].axis == axis]
+        counts = [shard.frame_count for name, shard in self.record.shards.items() if _axis_of(name) == axis]
         undated = max([len(known), *counts]) - len(known)
         return len(known.difference(times)) + undated
 
@@ -109,19 +121,25 @@ def _has_outgrown(location: Location, record: Record, shards: Mapping[str, Shard
     return False
 
 
+def _axis_of(name: str) -> Axis | None:
+    return LAYERS[name].axis if name in LAYERS else None
+
+
 def _shards_in(location: Location, site: str) -> dict[str, Shard]:
-    """As their own files describe them. One that cannot be described fails when it is read."""
+    present = LAYERS.keys() & set(location.names(site_folder(site)))
+    return {name: _shard_in(location, site, LAYERS[name]) for name in present}
+
+
+def _shard_in(location: Location, site: str, layer: Layer) -> Shard:
+    """As its own files describe it. One that cannot be described fails when it is read."""
     folder = site_folder(site)
-    shards = {}
-    for name in LAYERS.keys() & set(location.names(folder)):
-        shard = Shard(name, (0, 1, 1), LAYERS[name].dtype)
-        with suppress(FileNotFoundError, LookupError, TypeError, ValueError):
-            metadata = json.loads(location.read(f"{folder}/{name}/{ROOT}"))
-            shape = tuple(map(int, metadata["shape"]))
-            chunk_px = int(metadata["codecs"][0]["configuration"]["chunk_shape"][-1])
-            shard = replace(shard, shape=shape, static=LAYERS[name].axis is None, max_chunk_px=max(chunk_px, 1))
-            length = location.size(f"{folder}/{shard.key}")
-            stamp = location.read(f"{folder}/{shard.key}", (max(length - CHECKSUM_BYTES, 0), length))
-            shard = replace(shard, length=length, stamp=int.from_bytes(stamp, "little"))
-        shards[name] = shard
-    return shards
+    shard = Shard(layer.name, (0, 1, 1), layer.dtype)
+    with suppress(FileNotFoundError, LookupError, TypeError, ValueError):
+        metadata = json.loads(location.read(f"{folder}/{layer.name}/{ROOT}"))
+        shape = tuple(map(int, metadata["shape"]))
+        chunk_px = int(metadata["codecs"][0]["configuration"]["chunk_shape"][-1])
+        shard = replace(shard, shape=shape, static=layer.axis is None, max_chunk_px=max(chunk_px, 1))
+        length = location.size(f"{folder}/{shard.key}")
+        stamp = location.read(f"{folder}/{shard.key}", (max(length - CHECKSUM_BYTES, 0), length))
+        shard = replace(shard, length=length, stamp=int.from_bytes(stamp, "little"))
+    return shard

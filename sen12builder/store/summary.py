@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sen12builder.bands import FLAGGED_CLASSES, Array
+from sen12builder.bands import FLAGGED_CLASSES, PRODUCT_BANDS, Array
 from sen12builder.sites.site import NO_SPLIT, SPLITS
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.gaps import find_gaps, gap_rows
@@ -64,6 +64,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             "radar": _spread(frames["s1_shift"]),
             "between_sensors": _spread(sensor_shifts_px(sites)),
         },
+        "layers": {name: int((~dataset.lacking(added)).sum()) for name, added in dataset.layers.items()},
         "left_out": dict(left_out.most_common()),
         **find_gaps(dataset, np.isfinite(gaps)),
     }
@@ -76,21 +77,29 @@ def describe(figures: dict[str, Any]) -> str:
     radar = f"{counted(figures['radar_frames'], 'frame')}; {figures['paired_frames']:,} dates have a partner"
     if figures["radar_gap_days"]["known"]:
         radar += f", a median of {figures['radar_gap_days']['median']:.1f} days away"
+    optical = recipe["product"].upper()
+    if tuple(recipe["bands"]) != PRODUCT_BANDS[recipe["product"]]:
+        optical += f" ({' '.join(recipe['bands'])})"
     cover = ", ".join(f"{figures['cover'][kind.name]:.1%} {kind.label}" for kind in FLAGGED_CLASSES)
     return labelled_rows(
         {
             "Dataset": f"{figures['path']} ({amount(figures['bytes'])})",
             "Dates": f"{recipe['start']} to {recipe['end']}, {every}",
-            "Pixels": f"{recipe['product'].upper()}, and {recipe['backscatter']} from {recipe['radar'].upper()}",
+            "Pixels": f"{optical}, and {recipe['backscatter']} from {recipe['radar'].upper()}",
             "Sites": f"{figures['sites']:,}: {tally(figures['splits'])}",
             "Optical": f"{counted(figures['optical_frames'], 'frame')}, {figures['clear_frames']:,} of them clear",
             "Radar": radar,
             "Masks": f"{cover} ({figures['mask_version']})",
+            "Layers": ", ".join(_layer(name, sites, figures["sites"]) for name, sites in figures["layers"].items()),
             "Shifts": "; ".join(_shifts(name, spread) for name, spread in figures["shift_px"].items()),
             "Left out": tally(figures["left_out"]),
             **gap_rows(figures),
         }
     )
+
+
+def _layer(name: str, sites: int, all_sites: int) -> str:
+    return name if sites == all_sites else f"{name} (on {sites:,} of {counted(all_sites, 'site')})"
 
 
 def _spread(values: Array) -> dict[str, Any]:

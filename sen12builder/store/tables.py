@@ -10,6 +10,7 @@ import pyarrow as pa
 from sen12builder.bands import Array
 from sen12builder.sites.site import Site
 from sen12builder.store import format_1
+from sen12builder.store.added import Held
 from sen12builder.store.cells import COUNTED
 from sen12builder.store.ground import COLOUR_COLUMNS, snow_counts
 from sen12builder.store.layers import SERVED_LAYERS
@@ -57,6 +58,7 @@ SITES = pa.schema(
         "frames_lost": pa.int32(),
         "chunk_px": pa.int32(),
         "snow": pa.float32(),
+        "layers": pa.list_(pa.string()),
     },
     {"geo": json.dumps(_GEOPARQUET)},
 )
@@ -80,6 +82,7 @@ FRAMES = pa.schema(
         "snow": pa.float32(),
         "cells_snow": _CELL_COUNTS,
         **dict.fromkeys(COLOUR_COLUMNS, _CELL_COUNTS),
+        "has_angles": pa.bool_(),
     }
 )
 
@@ -99,6 +102,7 @@ def site_row(record: Record) -> dict[str, Any]:
         "shards": [number for shard in served for number in (shard.length, shard.stamp)],
         "chunk_px": record.shards["s2"].max_chunk_px,
         "snow": _mean_snow(record),
+        "layers": [held.tag for held in Held.all_in(record.site).values()],
         "digest": record.digest,
         "geometry": bytes.fromhex(record.site["geometry"]),
         **_state_columns(record),

@@ -1,15 +1,16 @@
 """A site's small arrays: what is known of each frame, and the labels of the layers' channels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sen12builder.bands import DAY_S
+from sen12builder.bands import DAY_S, Array
+from sen12builder.imaging.nadir import ANGLES, angle_nodes
 from sen12builder.imaging.registration import Shift, SiteShifts
 from sen12builder.store.frames import NO_PARTNER, Acquisition
 from sen12builder.store.hierarchy import Variable
-from sen12builder.store.layers import LAYERS, Axis
+from sen12builder.store.layers import AXES, Axis, Layer
 
 
 class Field(NamedTuple):
@@ -34,6 +35,14 @@ ACQUISITION_VARIABLES: dict[Axis, dict[str, Field]] = {
         "s1_items": Field("items", str),
     },
 }
+VIEW_ANGLES = "view_angles"
+OUR_NAMES = (
+    *AXES,
+    *("x", "y", "spatial_ref", "band", "pol", "context_x", "context_y", "angle", "angle_x", "angle_y"),
+    *("s1_index", "s1_gap_days", "shift_part", "s2_shift", "s1_shift", "sensor_shift"),
+    *(name for by_name in ACQUISITION_VARIABLES.values() for name in by_name),
+)
+"""Those of every small array and dimension."""
 _POSIX_SECONDS = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "proleptic_gregorian"}
 
 
@@ -43,13 +52,12 @@ def time_axis(axis: Axis, acquisitions: Sequence[Acquisition]) -> dict[str, Vari
     return {axis: Variable((axis,), seconds, _POSIX_SECONDS)}
 
 
-def channel_labels(layers: Iterable[str], bands: Sequence[str]) -> dict[str, Variable]:
+def channel_labels(layers: Iterable[Layer], bands: Sequence[str]) -> dict[str, Variable]:
     """The coordinate of each dimension of channels that these layers have."""
-    present = set(layers)
     return {
         layer.channels: Variable((layer.channels,), np.array(layer.channel_names(bands)))
-        for layer in LAYERS.values()
-        if layer.name in present and layer.channels
+        for layer in layers
+        if layer.channels
     }
 
 
@@ -82,4 +90,15 @@ def measured_shifts(shifts: SiteShifts) -> dict[str, Variable]:
         "s2_shift": Variable(("time", "shift_part"), np.array(shifts.optical, np.float32)),
         "s1_shift": Variable(("s1_time", "shift_part"), np.array(shifts.radar, np.float32)),
         "sensor_shift": Variable(("shift_part",), np.array(shifts.between, np.float32)),
+    }
+
+
+def view_angles(by_time: Mapping[int, Array], dates: Sequence[Acquisition], size: int) -> dict[str, Variable]:
+    """The angles at nodes from edge to edge of a site, with NaN for a date that has none yet."""
+    nodes = angle_nodes(size)
+    unknown = np.full((len(ANGLES), nodes, nodes), np.nan, np.float32)
+    values = np.stack([by_time.get(date.time, unknown) for date in dates])
+    return {
+        "angle": Variable(("angle",), np.array(ANGLES)),
+        VIEW_ANGLES: Variable(("time", "angle", "angle_y", "angle_x"), values, {"units": "degree"}),
     }

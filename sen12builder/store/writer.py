@@ -13,6 +13,7 @@ from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site
 from sen12builder.storage.location import Location
 from sen12builder.storage.scratch import workspace
+from sen12builder.store.added import AddedLayer, Held
 from sen12builder.store.additions import Moves, find_additions, follow_frames
 from sen12builder.store.cells import COUNTED, mask_cells
 from sen12builder.store.changes import Change, current_digest, outline_of
@@ -21,11 +22,12 @@ from sen12builder.store.frames import NO_PARTNER, EncodedFrame, EncodedImage, Fr
 from sen12builder.store.ground import GROUND_COLUMNS, GroundSample
 from sen12builder.store.hierarchy import GRID_VARIABLES, Additions, group_files
 from sen12builder.store.keys import SOURCES, site_folder
-from sen12builder.store.layers import AXES, DERIVED_LAYERS, LAYERS, Axis
+from sen12builder.store.layers import AXES, DERIVED_LAYERS, LAYERS, Axis, Layer
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import Record
 from sen12builder.store.shards import CHUNK_PX, Shard, ShardWriter
 from sen12builder.store.state import SiteState
+from sen12builder.store.variables import VIEW_ANGLES, view_angles
 
 _MASK_COLUMNS = (*(f"cells_{name}" for name in COUNTED), *GROUND_COLUMNS)
 
@@ -54,6 +56,8 @@ class SiteWriter:
         self._stored_counts = {axis: len(facts) for axis, facts in self._facts.items()}
         self._mask_slots: dict[str, list[int]] = defaultdict(list)
         self._mask_columns: dict[str, list[list[int]]] = {name: [] for name in _MASK_COLUMNS}
+        self._added = dict(stored.added) if stored else {}
+        self._view_angles = stored.view_angles() if stored else {}
         self._outline = ""
 
     def is_stored(self, axis: Axis, slot: int) -> bool:
@@ -71,18 +75,24 @@ class SiteWriter:
         self._facts[frame.axis].append(frame.facts)
         return len(self._facts[frame.axis]) - 1
 
-    def add_static(self, name: str, image: Array) -> None:
+    def add_static(self, held: Held, image: Array) -> None:
         """Write a layer that has no time axis, in place of any that is stored."""
-        layer = LAYERS[name]
-        if layer.axis or layer.derived or image.shape != layer.frame_shape(self.recipe.bands, self.site.grid.width):
-            raise ValueError(f"{name} is no static layer of the shape {image.shape}.")
-        encoded = EncodedImage.of(name, image, self.chunk_px)
-        self._writer(name, encoded).add(encoded.chunks)
+        layer = held.added.layer
+        if image.shape != layer.frame_shape((), self.site.grid.width):
+            raise ValueError(f"{layer.name} does not have the shape {image.shape}.")
+        encoded = EncodedImage.of(layer, image, self.chunk_px)
+        self._added[layer.name] = held
+        self._writer(layer.name, encoded).add(encoded.chunks)
+
+    def add_view_angles(self, added: AddedLayer, by_time: Mapping[int, Array]) -> None:
+        """Give some dates their angles. The others keep those that they have."""
+        self._added[VIEW_ANGLES] = Held(added)
+        self._view_angles |= by_time
 
     def add_masks(self, slot: int, mask: Array, clear_sky: Array, ground: GroundSample) -> None:
         """Write the masks of the next date, which is in `slot`. Stored ones that are the same take no new room."""
         for name, image in (("mask", mask), ("clear_sky", clear_sky)):
-            encoded = EncodedImage.of(name, image, self.chunk_px)
+            encoded = EncodedImage.of(LAYERS[name], image, self.chunk_px)
             writer = self._writer(name, encoded)
             is_same = self.is_stored("time", slot) and writer.holds(slot, encoded.chunks)
             self._mask_slots[name].append(slot if is_same else writer.add(encoded.chunks))
@@ -99,6 +109,15 @@ class SiteWriter:
         for name, column in self._mask_columns.items():
             if name in self.stored.record.frames:
                 column.append(self.stored.record.frames[name][slot])
+
+    def finish_with_stored_frames(self, state: SiteState) -> Record:
+        """`finish` for a stored site that has only gained layers."""
+        stored = self.stored
+        assert stored is not None
+        for slot in stored.timeline.optical:
+            self.keep_masks(slot)
+        mask_version = stored.record.site["mask_version"]
+        return self.finish(stored.timeline, stored.shifts, mask_version, state, left_out=stored.record.left_out)
 
     def finish(
         self,
@@ -123,7 +142,17 @@ class SiteWriter:
         )
         before = self.stored.record if self.stored else Record({}, {}, [])
         shards = before.shards | self._finish_shards(timeline)
-        variables = description.variables(shards)
+        layers = [self._layer(name) for name in shards]
+        variables = description.variables(layers)
+        columns = description.columns() | self._whole_mask_columns(len(optical))
+        if VIEW_ANGLES in self._added:
+            dates = [facts.acquisition for facts in optical]
+            variables |= view_angles(self._view_angles, dates, self.site.grid.width)
+            columns["has_angles"] = [date.time in self._view_angles for date in dates]
+            self._added[VIEW_ANGLES] = replace(self._added[VIEW_ANGLES], whole=all(columns["has_angles"]))
+        row = description.row(before.site)
+        if self._added:
+            row["layers"] = [held.to_json() for _, held in sorted(self._added.items())]
 
         additions = Additions()
         if self.stored:
@@ -135,11 +164,12 @@ class SiteWriter:
             additions = follow_frames(self._location, self.site.id, additions, moves, self._folder)
 
         files = {} if sources is None else {SOURCES: sources}
-        files |= group_files(self.site.grid, list(shards.values()), variables, description.attributes(), additions)
+        images = list(zip(layers, shards.values(), strict=True))
+        files |= group_files(self.site.grid, images, variables, description.attributes(), additions)
         record = replace(
             before,
-            site=description.row(before.site),
-            frames=description.columns() | self._whole_mask_columns(len(optical)),
+            site=row,
+            frames=columns,
             left_out=[dict(entry) for entry in left_out],
             shards=shards,
             pixels=before.pixels | {name: writer.fingerprint for name, writer in sorted(self._writers.items())},
@@ -168,13 +198,16 @@ class SiteWriter:
         """Leave the finished site for a `change` that is committed later."""
         change.stage(self._location, self._folder)
 
+    def _layer(self, name: str) -> Layer:
+        return self._added[name].added.layer if name in self._added else LAYERS[name]
+
     def _writer(self, name: str, image: EncodedImage) -> ShardWriter:
         """A stored shard is copied only once something is added to it."""
         if image.chunk_px != self.chunk_px:
             raise ValueError(f"This site has chunks of {self.chunk_px} px. Encode its frames with that size.")
         if name not in self._writers:
-            writer = ShardWriter(self._folder, LAYERS[name], image.shape, self.chunk_px)
-            if self.stored and LAYERS[name].axis:
+            writer = ShardWriter(self._folder, self._layer(name), image.shape, self.chunk_px)
+            if self.stored and self._layer(name).axis:
                 writer.start_from(self.stored.layer(name), self.stored.record.pixels[name])
             self._writers[name] = writer
         return self._writers[name]
@@ -186,7 +219,7 @@ class SiteWriter:
     def _finish_shards(self, timeline: Timeline) -> dict[str, Shard]:
         shards = {}
         for name, writer in sorted(self._writers.items()):
-            layer = LAYERS[name]
+            layer = self._layer(name)
             if layer.derived:
                 shards[name] = writer.finish(self._mask_slots[name])
             else:

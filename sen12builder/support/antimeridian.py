@@ -61,6 +61,23 @@ def unbroken(vertices: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
+def unbroken_shape(shape: Any) -> Any:
+    """A valid shape whose edges all take the short way round."""
+    import shapely
+
+    if hasattr(shape, "geoms"):
+        return shapely.GeometryCollection([unbroken_shape(part) for part in shape.geoms if not part.is_empty])
+    if shape.geom_type == "Point":
+        return shape
+    if shape.geom_type != "Polygon":
+        return shapely.make_valid(shapely.LineString(unbroken(shapely.get_coordinates(shape))))
+    shell, *holes = [unbroken(shapely.get_coordinates(ring)) for ring in shapely.get_rings(shape)]
+    middle = (shell[:, 0].min() + shell[:, 0].max()) / 2
+    for hole in holes:
+        hole[:, 0] += turn_towards(hole[0, 0], middle)
+    return shapely.make_valid(shapely.Polygon(shell, holes), method="structure")
+
+
 def _keeps_to_the_antimeridian(lon: NDArray[Any]) -> bool:
     """Whether there are vertices on both sides of it, and none on the far side of the globe."""
     beside = lon[abs(lon) != 180]

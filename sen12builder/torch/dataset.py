@@ -36,6 +36,8 @@ class DatasetKeywords(SelectionKeywords, total=False):
     scaling: str | Scaling
     raw: bool
     align: bool
+    nbar: bool
+    layers: str | Sequence[str]
     where: Where | None
     varies: bool | None
     transforms: Callable[[Any], Any] | None
@@ -61,6 +63,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         scaling: A name in `PRESETS`, `standard`, or a `Scaling`.
         raw: Give the stored 16-bit integers, for `Scale` to scale on the GPU.
         align: Move each frame back by its measured shift, where that is confident.
+        nbar: Correct reflectance to a view from straight above. It needs the layer `view-angles`.
+        layers: Static layers, such as `dem`. Each is a key of the sample, (H, W) or (C, H, W), as it is stored.
         where: Keep only sites with these properties, or for which this function is true.
         varies: Whether inputs and crops are drawn anew. By default for `train`, and for `all` with
             `random_crops`. They follow torch's random numbers, or after `set_epoch` only the epoch.
@@ -79,6 +83,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         scaling: str | Scaling = "uncrtaints",
         raw: bool = False,
         align: bool = False,
+        nbar: bool = False,
+        layers: str | Sequence[str] = (),
         where: Where | None = None,
         varies: bool | None = None,
         transforms: Callable[[Sample], Sample] | None = None,
@@ -105,11 +111,14 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
             scaling=scaling,
             raw=raw,
             align=align,
+            nbar=nbar,
+            layers=layers,
             where=where,
             varies=varies,
             cache=ChunkCache(cache_gb * _BYTES_PER_GB, cache_dir) if cache_gb else None,
         )
         self.bands = self.batches.bands
+        self.layers = {added.name: added for added in self.batches.layers}
         self.scaling = self.batches.scaling
         # In shared memory, so that it reaches persistent workers.
         self._epoch = torch.tensor(_NO_EPOCH).share_memory_()
@@ -167,7 +176,9 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         if sample["time"].ndim > 1:
             raise InputError("That is a batch. Give plot one sample, such as data[0].")
         scaled = Scale(self.scaling)(sample)
-        return plot_sample(scaled, self.bands, self.scaling, show_titles, suptitle)
+        return plot_sample(
+            scaled, self.bands, self.scaling, [added.layer for added in self.layers.values()], show_titles, suptitle
+        )
 
 
 def drawn_epochs(count: int) -> list[int]:

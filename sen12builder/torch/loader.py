@@ -1,12 +1,16 @@
 """`Loader`: ready batches on a device, decoded ahead on all the cores."""
 
+import functools
+import itertools
 import math
 import os
+import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import Subset, default_collate
 
 from sen12builder.bands import Array
@@ -62,14 +66,15 @@ class Loader:
         if (rank is None) != (world_size is None) or not 0 <= (rank or 0) < (1 if world_size is None else world_size):
             raise InputError("Give both `rank` and `world_size`, with the rank from 0 and below that, or neither.")
         self.dataset, self._subset = _unwrapped(data)
-        self.batch_size = batch_size
+        self._batch_size = batch_size
         self._shuffle = shuffle
         self._device = device
         self._drop_last = drop_last
         self._orientations = orientations(flips=flips, turns=turns)
         self._workers = workers
         self._share = None if rank is None or world_size is None else (rank, world_size)
-        self._passes = 0
+        self.sampler = _PassCount()
+        self._feeds = weakref.WeakSet[Feed]()
         self._idle_feed: Feed | None = None
 
     def __len__(self) -> int:
@@ -87,8 +92,7 @@ class Loader:
             is_random = self.dataset.varies or self._shuffle or len(self._orientations) > 1
             epoch, order = drawn_epochs(2) if is_random else (0, 0)
             # Ranks must agree on the order, and their random numbers need not.
-            order = self._passes if ranks > 1 else order
-        self._passes += 1
+            order = self.sampler.passes if ranks > 1 else order
         return self._pass(device, epoch, np.random.default_rng([self.dataset.selection.seed, order]))
 
     def __enter__(self) -> Self:
@@ -99,7 +103,10 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process starts its own workers."""
-        return vars(self) | {"_idle_feed": None}
+        return vars(self) | {"_idle_feed": None, "_feeds": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _feeds=weakref.WeakSet[Feed]())
 
     def __repr__(self) -> str:
         return f"<Loader of {counted(len(self), 'step')} of {self.batch_size} on {self._device}, from {self.dataset!r}>"
@@ -110,9 +117,14 @@ class Loader:
 
     def close(self) -> None:
         """End the workers now. Another pass would start new ones."""
-        if self._idle_feed:
-            self._idle_feed.close()
+        for feed in list(self._feeds):
+            feed.close()
         self._idle_feed = None
+
+    @property
+    def batch_size(self) -> int:
+        """The samples in a batch. For another size, make another `Loader`."""
+        return self._batch_size
 
     @property
     def _samples(self) -> int:
@@ -132,7 +144,9 @@ class Loader:
             slice(first, first + self.batch_size) for first in range(0, len(self) * self.batch_size, self.batch_size)
         ]
         # A second pass that runs beside this one gets workers of its own.
-        feed, self._idle_feed = self._idle_feed or self._new_feed(device), None
+        feed, self._idle_feed = self._idle_feed, None
+        if feed is None or not feed.is_usable:
+            feed = self._new_feed(device)
 
         def as_tensors(own: slice, batch: Sample) -> Sample:
             if len(self._orientations) > 1:
@@ -141,12 +155,10 @@ class Loader:
 
         try:
             batches = map(as_tensors, rows, feed.stream((numbers[own].tolist() for own in rows), epoch))
-            if device.type == "cpu":
-                yield from map(self._finished, batches)
-            else:
-                yield from on_device(batches, device, self._finished)
+            ready = map(self._scaled, batches) if device.type == "cpu" else on_device(batches, device, self._scaled)
+            yield from self.sampler.counting(map(functools.partial(self._transformed, device=device), ready))
         finally:
-            self._idle_feed = None if feed.is_closed else feed
+            self._idle_feed = feed
 
     def _own_share(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """This rank's samples in their order, and the orientation of each."""
@@ -161,20 +173,43 @@ class Loader:
         batches = self.dataset.batches if device.type == "cpu" else self.dataset.batches.unscaled()
         rows = max(min(self.batch_size, self._samples), 1)
         feed = Feed(batches, rows, self._workers or _default_workers())
+        self._feeds.add(feed)
         if device.type == "cuda":
             pin(feed)
         return feed
 
-    def _finished(self, batch: Sample) -> Sample:
+    def _scaled(self, batch: Sample) -> Sample:
         data = self.dataset
         if "orientation" in batch:
-            batch = orient(batch)
+            batch = orient(batch, data.batches.image_keys)
         if not data.raw:
             batch = Scale(data.scaling)(batch)
-        if data.transforms:
-            samples = (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
-            batch = default_collate([data.transforms(sample) for sample in samples])
         return batch
+
+    def _transformed(self, batch: Sample, device: torch.device) -> Sample:
+        """On the caller's thread, so that random transforms draw their numbers in the same order in each run."""
+        transforms = self.dataset.transforms
+        if transforms is None:
+            return batch
+        samples = (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
+        collated = default_collate([transforms(sample) for sample in samples])
+        return cast(Sample, tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), collated))
+
+
+class _PassCount:
+    """What ranks agree on their order by. Frameworks look for a `sampler` to tell the epoch to."""
+
+    def __init__(self) -> None:
+        self.passes = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.passes = epoch
+
+    def counting(self, batches: Iterator[Sample]) -> Iterator[Sample]:
+        """A look at the first batch, which one rank may take alone, is no pass."""
+        yield from itertools.islice(batches, 1)
+        self.passes += 1
+        yield from batches
 
 
 def _unwrapped(data: object) -> tuple[Sen12Dataset, Array | None]:

@@ -1,8 +1,9 @@
 """Flips and quarter turns of the samples of a batch."""
 
+from collections.abc import Collection
+
 import torch
 
-from sen12builder.samples.batches import IMAGE_KEYS
 from sen12builder.torch.sample import Sample
 
 QUARTERS = 4
@@ -16,11 +17,11 @@ def orientations(*, flips: bool, turns: bool) -> list[int]:
     return [mirror + quarter for mirror in mirrors for quarter in quarters]
 
 
-def orient(batch: Sample) -> Sample:
+def orient(batch: Sample, image_keys: Collection[str]) -> Sample:
     """Give each sample's images its `orientation`, in place."""
     for row, orientation in enumerate(batch["orientation"].tolist()):
         if orientation:
-            for key in batch.keys() & IMAGE_KEYS:
+            for key in batch.keys() & set(image_keys):
                 _orient_image(batch[key][row], *divmod(orientation, QUARTERS))
     return batch
 

@@ -1,5 +1,7 @@
 """Draws a sample."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,9 +10,11 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from sen12builder.bands import TRUE_COLOUR, Array
-from sen12builder.imaging.colours import MASK_LEGEND, mask_colour, radar_colour, true_colour
+from sen12builder.bands import Array
+from sen12builder.imaging.colours import MASK_LEGEND, mask_colour, radar_colour, shown_bands, true_colour
 from sen12builder.samples.scaling import Scaling
+from sen12builder.store.layers import Layer
+from sen12builder.store.pictures import layer_picture
 from sen12builder.torch.sample import Sample
 
 MAX_DATES = 12
@@ -30,14 +34,24 @@ class _Column(NamedTuple):
 
 
 def plot_sample(
-    sample: Sample, bands: Sequence[str], scaling: Scaling, show_titles: bool, suptitle: str | None
+    sample: Sample,
+    bands: Sequence[str],
+    scaling: Scaling,
+    layers: Sequence[Layer],
+    show_titles: bool,
+    suptitle: str | None,
 ) -> Figure:
-    """Rows of optical, radar and mask; a column for each input, then the target and any prediction."""
+    """Rows of optical, radar and mask; a column for each input, then the target, any prediction, and layers."""
     values = {key: value.detach().cpu().numpy() if hasattr(value, "detach") else value for key, value in sample.items()}
     columns = _columns(values)
-    size = (COLUMN_INCHES * len(columns), HEIGHT_INCHES)
-    figure, axes = pyplot.subplots(len(_ROWS), len(columns), figsize=size, squeeze=False, layout="constrained")
-    for column_axes, column in zip(axes.T, columns, strict=True):
+    across = len(columns) + math.ceil(len(layers) / len(_ROWS))
+    size = (COLUMN_INCHES * across, HEIGHT_INCHES)
+    figure, axes = pyplot.subplots(len(_ROWS), across, figsize=size, squeeze=False, layout="constrained")
+    for axis, layer in itertools.zip_longest(axes.T[len(columns) :].flat, layers):
+        axis.set(xticks=[], yticks=[], frame_on=False)
+        if layer:
+            _draw_layer(axis, layer, values[layer.name], show_titles=show_titles)
+    for column_axes, column in zip(axes.T, columns, strict=False):
         for axis, picture in zip(column_axes, _pictures(column, bands, scaling), strict=True):
             axis.set(xticks=[], yticks=[], frame_on=picture is not None)
             if picture is not None:
@@ -74,7 +88,7 @@ def _pictures(column: _Column, bands: Sequence[str], scaling: Scaling) -> list[A
     """One for each row."""
     optical = radar = mask = None
     if column.s2 is not None:
-        optical = true_colour(scaling.reflectance(column.s2)[_shown_bands(bands)])
+        optical = true_colour(scaling.reflectance(column.s2)[shown_bands(bands)])
     if column.s1 is not None:
         radar = radar_colour(scaling.decibels(column.s1, column.percentiles))
     if column.mask is not None:
@@ -82,11 +96,17 @@ def _pictures(column: _Column, bands: Sequence[str], scaling: Scaling) -> list[A
     return [optical, radar, mask]
 
 
-def _shown_bands(bands: Sequence[str]) -> list[int]:
-    """Red, green and blue, or else the first band in grey."""
-    if set(TRUE_COLOUR) <= set(bands):
-        return [bands.index(band) for band in TRUE_COLOUR]
-    return [0, 0, 0]
+def _draw_layer(axis: Any, layer: Layer, image: Array, *, show_titles: bool) -> None:
+    picture = layer_picture(layer, image)
+    axis.imshow(picture.pixels, interpolation="nearest")
+    axis.set(frame_on=True)
+    if show_titles:
+        axis.set_title(f"{layer.name} {picture.caption}", fontsize=10)
+    if show_titles and picture.legend:
+        keys = [
+            Patch(color=f"#{bytes(kind.colour).hex()}", label=kind.name.replace("$", r"\$")) for kind in picture.legend
+        ]
+        axis.legend(handles=keys, fontsize=6, loc="lower left")
 
 
 def _add_legend(figure: Figure, dates: int) -> None:

@@ -1,7 +1,7 @@
 """Scores of cloud removal, over the whole image and under each kind of cloud."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -35,27 +35,29 @@ def scores(
     mask: Tensor | None = None,
     target_mask: Tensor | None = None,
     metrics: str | Sequence[str] = MAIN_METRICS,
+    parts: Mapping[str, Tensor] | None = None,
 ) -> dict[str, Tensor]:
     """One value an image under keys such as `ssim/thick`; NaN where the region is empty.
 
     `prediction` and `target` are (B, C, H, W) reflectance from 0 to 1. `mask` is the inputs', (B, H, W) or
-    (B, T, H, W). Without it there is only the region `all`.
+    (B, T, H, W). Without it there is only the region `all`. `parts` are more regions, as (B, H, W) flags by name.
     """
     metrics = metric_names(metrics)
     require_alike(prediction, target)
     _require_reflectance(target)
     by_region = regions(target, mask, target_mask)
+    by_region |= {name: by_region["all"] & own for name, own in (parts or {}).items()}
     flags = torch.stack(list(by_region.values()), 1)
     step = _images_at_once(target)
     # Once glibc has freed a block this large, it keeps smaller ones at hand instead of mapping fresh pages.
     torch.empty(_LARGE_BLOCK_BYTES, dtype=torch.uint8)
-    parts = []
+    by_step = []
     with torch.autocast(target.device.type, enabled=False):
         for images in zip(prediction.split(step), target.split(step), flags.split(step), strict=True):
             pair = _Pair(*images)
-            parts.append(torch.stack([getattr(pair, name) for name in metrics]))
+            by_step.append(torch.stack([getattr(pair, name) for name in metrics]))
     found = {}
-    for name, values in zip(metrics, torch.cat(parts, 1).float(), strict=True):
+    for name, values in zip(metrics, torch.cat(by_step, 1).float(), strict=True):
         for column, region in enumerate(by_region):
             found[f"{name}/{region}"] = values[:, column]
     return found

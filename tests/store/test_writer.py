@@ -2,54 +2,29 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import xarray as xr
 
-import sen12builder
 from sen12builder.imaging.registration import UNKNOWN, SiteShifts
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site
 from sen12builder.storage.addresses import locate
+from sen12builder.store.added import AddedLayer, Held
 from sen12builder.store.frames import NO_PARTNER, Timeline
 from sen12builder.store.ground import GroundSample
-from sen12builder.store.layers import LAYERS, Layer
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.state import NO_DAYS, SiteState
 from sen12builder.store.writer import writing
-from sen12builder.torch import Sen12Dataset
-from simulated import Bright, Place, five_places, store
+from simulated import five_places
 
 RECIPE = Recipe(start="2023-05-01", end="2023-07-31", size=64)
-HEIGHT = Layer(name="height", axis=None, dtype="int16", attributes={"units": "m"})
-SOIL = Layer(name="soil", axis=None, dtype="float32", channels="grain", labels=("sand", "clay"))
 
 
-@pytest.mark.parametrize(("layer", "size"), [(HEIGHT, 64), (SOIL, 300)], ids=["height", "soil"])
-def test_a_new_static_layer_needs_only_its_row_in_the_table(tmp_path, monkeypatch, layer, size):
-    monkeypatch.setitem(LAYERS, layer.name, layer)
-    image = np.random.default_rng(0).uniform(0, 900, layer.frame_shape((), size)).astype(layer.dtype)
-    place = Place("a", 2, 45, size=size, dates=2)
-    store(tmp_path, [place], static={layer.name: image})
-    sen12builder.remask(tmp_path, Bright(), quiet=True)
-
-    stored = xr.open_zarr(tmp_path / "sites/a.zarr")[layer.name]
-    np.testing.assert_array_equal(stored, image, strict=True)
-    assert stored.dims == layer.dimensions and layer.attributes.items() <= stored.attrs.items()
-    assert layer.channels is None or tuple(stored[layer.channels].values) == layer.labels
-    assert sen12builder.open(tmp_path).site("a")[layer.name].rio.bounds() == place.grid.bounds
-    np.testing.assert_array_equal(SiteReader.open(locate(tmp_path), "a").layer(layer.name).frame(), image)
-    assert not sen12builder.verify(tmp_path, quiet=True).damaged
-    assert len(Sen12Dataset(tmp_path, "all", task="sequence")) == 1
-
-
-def test_an_image_of_another_type_or_shape_is_refused_and_leaves_no_trace(tmp_path, monkeypatch):
-    monkeypatch.setitem(LAYERS, "height", HEIGHT)
+def test_an_image_of_another_type_or_shape_is_refused_and_leaves_no_trace(tmp_path):
+    height = Held(AddedLayer("height", {}, "int16", -1))
     with writing(locate(tmp_path), Site("a", five_places()[0].grid), RECIPE) as writer:
         with pytest.raises(TypeError, match="holds int16, not float64"):
-            writer.add_static("height", np.zeros((64, 64)))
-        with pytest.raises(ValueError, match="no static layer"):
-            writer.add_static("height", np.zeros((32, 32), "int16"))
-        with pytest.raises(ValueError, match="no static layer"):
-            writer.add_static("scl", np.zeros((64, 64), "uint8"))
+            writer.add_static(height, np.zeros((64, 64)))
+        with pytest.raises(ValueError, match="does not have the shape"):
+            writer.add_static(height, np.zeros((32, 32), "int16"))
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 

@@ -17,7 +17,7 @@ import pytest
 import typer.main
 
 from helpers import run, run_process
-from sen12builder.catalog.profile import Collection, Profile, S3Access, load_profile
+from sen12builder.catalog.profile import Collection, LayerRule, Profile, S3Access, load_profile
 from sen12builder.cli import app
 from sen12builder.recipe import Recipe
 from sen12builder.samples.selection import Selection
@@ -77,7 +77,7 @@ def test_links_lead_somewhere_and_the_reference_is_current():
 
 def test_every_setting_is_documented():
     for page, models in {
-        "catalogs": (Profile, Collection, S3Access),
+        "catalogs": (Profile, Collection, S3Access, LayerRule),
         "building": (Recipe,),
         "training": (Selection,),
     }.items():

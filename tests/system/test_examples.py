@@ -1,4 +1,5 @@
 import importlib
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,10 @@ import rasterio
 import torch
 
 import sen12builder
+from sen12builder import demo
+from sen12builder.sites.site import Site
 from sen12builder.torch import evaluate
+from simulated import Place
 
 
 @pytest.fixture
@@ -75,3 +79,12 @@ def test_blending_hides_the_seams_between_windows(example):
     )
     # Side by side, such windows would step by 0.32.
     assert whole.diff(dim=-1).abs().max() < 0.015
+
+
+def test_a_segmenter_does_better_on_reconstructed_images_than_on_cloudy_ones(example, dataset, tmp_path):
+    copy = shutil.copytree(dataset, tmp_path / "dataset")
+    sites = [Site(name, Place(name, *lonlat, size=demo.SIZE).grid) for name, lonlat in demo.PLACES.items()]
+    demo.write_cover(sites, tmp_path / "cover.geojson", margin=6)
+    sen12builder.add(copy, "cover", tmp_path / "cover.geojson", column="cover", quiet=True)
+    ious = example("segment").main([str(copy), "cover", "--steps=60"])
+    assert ious["real"] > ious["reconstructed"] > ious["cloudy"] and ious["real"] > 0.6

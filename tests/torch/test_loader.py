@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -18,7 +19,7 @@ from helpers import wait_until
 from sen12builder.errors import DamagedError, InputError, Sen12Error
 from sen12builder.samples import decoders
 from sen12builder.samples.feed import Feed
-from sen12builder.torch import Loader, Scale, Sen12Dataset, contracts
+from sen12builder.torch import Loader, Scale, Sen12Dataset, contracts, sample_names
 from sen12builder.torch.devices import on_device
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -174,3 +175,42 @@ input()"""
         os.kill(process.pid, signal.SIGKILL)
     assert len(workers) >= 2
     wait_until(lambda: all(not one.is_running() or one.status() == psutil.STATUS_ZOMBIE for one in workers), 10)
+
+
+def test_a_loader_that_was_used_before_a_fork_gives_each_process_its_own_workers(small_dataset):
+    loader = Loader(Sen12Dataset(small_dataset, "all"), 2)
+    expected = [int(batch["target"].numpy().sum()) for batch in loader]
+
+    def check():
+        assert [int(batch["target"].numpy().sum()) for batch in loader] == expected
+
+    ranks = [multiprocessing.get_context("fork").Process(target=check) for _ in range(2)]
+    for rank in ranks:
+        rank.start()
+    check()
+    for rank in ranks:
+        rank.join(30)
+    assert [rank.exitcode for rank in ranks] == [0, 0]
+
+
+def test_ranks_keep_their_shares_when_one_takes_a_look_and_follow_the_frameworks_epoch(small_dataset):
+    data = Sen12Dataset(small_dataset, "all")
+    first, second, resumed = (Loader(data, 2, shuffle=True, rank=rank, world_size=2) for rank in (0, 1, 0))
+
+    def names(loader):
+        return [name for batch in loader for name in sample_names(batch)]
+
+    next(iter(first))
+    assert len({*names(first), *names(second)}) == len(data)
+    resumed.sampler.set_epoch(1)
+    assert names(resumed) == names(first)
+
+
+def test_transforms_may_add_numbers_and_closing_ends_a_pass(small_dataset):
+    data = Sen12Dataset(small_dataset, "all", raw=True, transforms=lambda sample: (sample["s2"], {"weight": 1.0}))
+    with Loader(data, 2, device="meta") as loader:
+        batches = iter(loader)
+        images, more = next(batches)
+    assert images.is_meta and more["weight"].is_meta
+    with pytest.raises(Sen12Error):
+        list(batches)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TypeAlias
 
-from sen12builder.bands import BAND_METRES, CONTEXT_BANDS, PIXEL_METRES, POLARISATIONS
+from sen12builder.bands import BAND_METRES, CONTEXT_BANDS, L2A_BANDS, PIXEL_METRES, POLARISATIONS
 from sen12builder.catalog.profile import Product
 from sen12builder.grid import Grid
 from sen12builder.masks.context import CONTEXT_FACTOR, context_margin
@@ -68,7 +68,9 @@ def quick_estimate(
     days_by_size = Counter[int]()
     for search in itertools.chain.from_iterable(groups):
         days_by_size[search.site.grid.width] += days[search.id]
-    stored = sum(total * stored_bytes(size, dates_a_day, passes_a_day) for size, total in days_by_size.items())
+    stored = sum(
+        total * stored_bytes(recipe.bands, size, dates_a_day, passes_a_day) for size, total in days_by_size.items()
+    )
 
     sites = sum(map(len, groups))
     measured = groups[:: sites // MAX_SITES_TO_MEASURE + 1]
@@ -100,10 +102,16 @@ def frames_to_expect(recipe: Recipe, planned: tuple[int, int], found: tuple[int,
     return dates * with_clear_dates, min(passes * with_clear_dates, passes_found)
 
 
-def stored_bytes(size: int, dates: float, passes: float) -> float:
+def stored_bytes(bands: Sequence[str], size: int, dates: float, passes: float) -> float:
     """The size on disk of a site that is `size` pixels wide."""
     frames = {"time": dates, "s1_time": passes, None: 1}
-    return sum(frames[layer.axis] * _side_px(layer, size) ** 2 * layer.bytes_per_pixel for layer in LAYERS.values())
+    # A coarse band repeats its pixels, and so takes less room.
+    band_share = sum(1 / BAND_METRES[band] for band in bands) / sum(1 / BAND_METRES[band] for band in L2A_BANDS)
+    shares = {"s2": band_share, "context": set(CONTEXT_BANDS) <= set(bands)}
+    return sum(
+        frames[layer.axis] * _side_px(layer, size) ** 2 * layer.bytes_per_pixel * shares.get(layer.name, 1)
+        for layer in LAYERS.values()
+    )
 
 
 def grid_read(band: str, grid: Grid) -> Grid:

@@ -49,7 +49,7 @@ class FrameReader:
                 reads["scl"] = read(overpass.twins, ["SCL"], self._grid)
         if self._source.reads_l1c_twins:
             reads["twin"] = read(overpass.twins, self._source.masker.bands, self._grid)
-        if margin := context_margin(self._grid.width):
+        if self._recipe.has_context_bands and (margin := context_margin(self._grid.width)):
             layers = [*CONTEXT_BANDS, "SCL"] if self._recipe.product == "l2a" else CONTEXT_BANDS
             reads["context"] = read(overpass.scenes, layers, self._grid.padded(margin), margin)
         frames = dict(zip(reads, await runtime.together(reads.values()), strict=True))

@@ -44,6 +44,13 @@ def neighbourhoods(sites: Sequence[Site]) -> list[list[SiteSearch]]:
     return [_group(tile, [sites[n] for n in numbers], lonlat[numbers]) for tile, numbers in numbers_by_tile.items()]
 
 
+def lonlat_box(grid: Grid) -> antimeridian.Box:
+    """Around a grid. Its west or east edge may lie beyond the antimeridian."""
+    outline = grid.outline()
+    west, south, east, north = np.concatenate([outline.min(0), outline.max(0)]).round(5).tolist()
+    return west, south, east, north
+
+
 def part_of(site: Site, parts: int) -> int:
     """Which of a job array's `parts` builds a site. Sites within about 20 km go to one."""
     grid = site.grid

@@ -7,6 +7,7 @@ import torch
 
 from sen12builder.bands import CLOUD_CLASSES, HIDING_CLASSES, L1C_BANDS, L2A_BANDS
 from sen12builder.errors import InputError
+from sen12builder.recipe import require_all_bands
 from sen12builder.samples.names import sample_name
 from sen12builder.samples.selection import Task
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
@@ -28,6 +29,7 @@ class Contract(torch.utils.data.Dataset[Any]):
     defaults: ClassVar[DatasetKeywords] = {}
     tasks: ClassVar[tuple[Task, ...]] = get_args(Task)
     named: ClassVar[bool] = True
+    has_13_bands: ClassVar[bool] = True
 
     def __init__(self, root: str | os.PathLike[str], split: str, **options: Unpack[DatasetKeywords]) -> None:
         self.transforms = options.pop("transforms", None)
@@ -36,6 +38,8 @@ class Contract(torch.utils.data.Dataset[Any]):
             fitting = " or ".join(f"`task={task!r}`" for task in self.tasks)
             raise InputError(f"{type(self).__name__} does not fit the task {keywords['task']!r}. Give {fitting}.")
         self.data = Sen12Dataset(root, split, **keywords)
+        if self.has_13_bands and keywords.get("bands") is None:
+            require_all_bands(self.data.bands, f"A sample of {type(self).__name__}")
 
     def __len__(self) -> int:
         return len(self.data)

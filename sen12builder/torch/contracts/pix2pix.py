@@ -14,6 +14,7 @@ class Pix2Pix(Contract):
 
     defaults: ClassVar[DatasetKeywords] = {"task": "sar2optical", "scaling": "pix2pix"}
     tasks: ClassVar[tuple[Task, ...]] = ("sar2optical", "unpaired")
+    has_13_bands = False
 
     def convert(self, sample: Sample) -> Any:
         """`B` has the dataset's own bands."""

@@ -15,6 +15,7 @@ class TorchGeo(Contract):
 
     defaults: ClassVar[DatasetKeywords] = {"scaling": "physical"}
     named = False
+    has_13_bands = False
 
     def convert(self, sample: Sample) -> Any:
         """Optical values are reflectance x 10000."""
@@ -35,7 +36,7 @@ class TorchGeo(Contract):
             converted["mask"] = sample["mask"].long()
         if "target" in sample:
             converted["target"] = _as_stored(sample["target"])
-        return converted
+        return converted | {name: sample[name] for name in self.data.layers}
 
 
 def _as_stored(reflectance: torch.Tensor) -> torch.Tensor:

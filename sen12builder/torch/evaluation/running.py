@@ -13,12 +13,15 @@ from torch import Tensor
 
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
+from sen12builder.store.added import AddedLayer
 from sen12builder.support.progress import Progress
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.evaluation.methods import Method, Predictor, evaluating, predictor
 from sen12builder.torch.loader import Loader
 from sen12builder.torch.sample import Sample
 from sen12builder.torch.scoring import scores
+
+MAX_CLASSES_AT_ONCE = 100
 
 
 @dataclass
@@ -35,7 +38,7 @@ class Scored:
 
         # Whole from the start: small arrays kept among the images would stop their memory from being used again.
         def room() -> Array:
-            return np.empty(samples, np.float32)
+            return np.full(samples, np.nan, np.float32)
 
         return cls([], [], {name: defaultdict(room) for name in methods})
 
@@ -55,6 +58,7 @@ def score_samples(
     methods: Mapping[str, Method],
     metrics: Sequence[str],
     *,
+    by: str | None,
     batch_size: int,
     device: str | torch.device,
     side_by_side: bool,
@@ -62,7 +66,7 @@ def score_samples(
 ) -> Scored:
     """Score every method on every sample. With `side_by_side`, several batches are scored at once, on threads."""
     predictors = {name: predictor(method, name, data) for name, method in methods.items()}
-    score_batch = functools.partial(_score_batch, data, predictors, metrics, device)
+    score_batch = functools.partial(_score_batch, data, predictors, metrics, by, device)
     # All of them, also where this is one of several ranks.
     batches = Loader(data, batch_size, device=device, rank=0, world_size=1)
     scored = Scored.with_room_for(len(data), list(methods))
@@ -84,20 +88,33 @@ def _score_batch(
     data: Sen12Dataset,
     predictors: Mapping[str, Predictor],
     metrics: Sequence[str],
+    by: str | None,
     device: str | torch.device,
     batch: Sample,
 ) -> Scored:
     target = data.scaling.reflectance(batch["target"]).clamp_(0, 1)
     mask = batch.get("mask")
+    classes = _classes(batch[by], data.layers[by]) if by else {}
     by_method = {}
     for name, predict in predictors.items():
         prediction = predict(batch).to(device).clamp_(0, 1)
         if prediction.sum().isnan():
             raise InputError(f"{name} predicts NaN for a sample of {batch['site'][0]}. Mend the model or the file.")
-        found = scores(prediction, target, mask, batch["target_mask"], metrics)
+        found = scores(prediction, target, mask, batch["target_mask"], metrics, classes)
         by_method[name] = {key: values.cpu().numpy() for key, values in found.items()}
     covers = [] if mask is None else _cloud_covers(mask)
     return Scored(batch["site"], covers, by_method)
+
+
+def _classes(images: Tensor, added: AddedLayer) -> dict[str, Tensor]:
+    """Where each class of a layer lies, by its name in the scores."""
+    names = {kind.value: kind.name for kind in added.classes}
+    values = [value for value in images.unique().tolist() if value != added.no_data]
+    if len(values) > MAX_CLASSES_AT_ONCE:
+        raise InputError(
+            f"The layer {added.name} has over {MAX_CLASSES_AT_ONCE} values in one batch. Give one of classes."
+        )
+    return {f"{added.name} {names.get(value, value)}": images == value for value in values}
 
 
 def _cloud_covers(mask: Tensor) -> list[float]:

@@ -49,15 +49,16 @@ def summarise(scores: Mapping[str, Array], sites: Sequence[str], groups: Mapping
             scored = members & ~np.isnan(scores[key])
             if not scored.any():
                 continue
-            metric, region = key.split("/")
+            metric, _, region = key.partition("/")
             by_metric = summary.setdefault(group, {}).setdefault(region, {})
             by_metric[metric] = bootstrap.estimate(scores[key], scored)
     return summary
 
 
-def _rank_of_region(key: str) -> int:
-    _, region = key.split("/")
-    return REGIONS.index(region)
+def _rank_of_region(key: str) -> tuple[int, str]:
+    """The classes of a layer come last."""
+    _, _, region = key.partition("/")
+    return (REGIONS.index(region), "") if region in REGIONS else (len(REGIONS), region)
 
 
 class _Bootstrap:
