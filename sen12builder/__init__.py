@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sen12builder.errors import DatasetWarning, InputError, Sen12Error
     from sen12builder.pipeline.add import add
     from sen12builder.pipeline.build import build
+    from sen12builder.pipeline.importing import import_dataset
     from sen12builder.pipeline.mask import remask
     from sen12builder.pipeline.plan import survey
     from sen12builder.pipeline.remove import remove
@@ -23,6 +24,7 @@ __all__ = [
     "__version__",
     "add",
     "build",
+    "import_dataset",
     "masks",
     "open",
     "remask",
@@ -38,6 +40,7 @@ _HOMES = {
     "Sen12Error": "errors",
     "add": "pipeline.add",
     "build": "pipeline.build",
+    "import_dataset": "pipeline.importing",
     "open": "store.dataset",
     "remask": "pipeline.mask",
     "remove": "pipeline.remove",

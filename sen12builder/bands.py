@@ -43,6 +43,10 @@ class Mask(IntEnum):
     NO_DATA = 255
 
 
+CLOUD_AND_SHADOW = 4
+"""Only in the published masks of AllClear, which flag the two apart."""
+
+
 @dataclass(frozen=True)
 class MaskClass:
     """A value of the mask. `meaning` is its CF flag, and `colour` is red, green, blue and opacity."""

@@ -19,6 +19,8 @@ FIRST_DAY = date(2015, 6, 23)  # Sentinel-2A's launch.
 # A day outside these is a slip of the finger.
 EARLIEST_DAY = date(2000, 1, 1)
 LATEST_DAY = date(2100, 12, 31)
+UNDATED_PERIOD = (FIRST_DAY, date(2020, 12, 31))
+"""All that is known of when SEN12MS-CR was taken: after the launch, and before it was published."""
 
 
 def _last_full_year() -> int:
@@ -29,7 +31,8 @@ class Recipe(Settings):
     """What a dataset was asked to be. It holds no address, rate limit or credential.
 
     Windows count from `anchor`, or else from `start`.
-    `sources` maps each collection that is read to the rule that harmonises its pixels.
+    `sources` maps each collection that is read to the rule that harmonises its pixels, or names the
+    `benchmark` that was imported.
     """
 
     start: date = Field(default_factory=lambda: date(_last_full_year(), 1, 1))
@@ -115,9 +118,19 @@ class Recipe(Settings):
         return self.model_copy(update={"bands": bands})
 
     @property
+    def benchmark(self) -> str | None:
+        """The published dataset that was imported, if one was."""
+        return self.sources.get("benchmark")
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether its frames have dates."""
+        return self.sources.get("dates") != "unknown"
+
+    @property
     def has_context_bands(self) -> bool:
         """Whether a small site's surroundings are read and stored, as a masker's network needs them."""
-        return set(CONTEXT_BANDS) <= set(self.bands)
+        return set(CONTEXT_BANDS) <= set(self.bands) and not self.benchmark
 
     @property
     def window_days(self) -> int | None:

@@ -20,6 +20,7 @@ from sen12builder.cli import (
     demo,
     evaluate,
     export,
+    importing,
     info,
     mask,
     plan,
@@ -90,6 +91,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.command("import")(importing.import_dataset)
 app.add_typer(catalogs.app, name="catalogs")
 
 

@@ -21,6 +21,7 @@ def build(
     layers: options.Layers = None,
     sites: options.Sites = None,
     limit: options.Limit = None,
+    exclude: options.Exclude = None,
     config: options.Config = None,
     frozen: options.Frozen = None,
     refresh: options.Refresh = None,

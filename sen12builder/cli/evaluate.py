@@ -1,5 +1,9 @@
 """`sen12builder evaluate`."""
 
+import json
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -7,6 +11,19 @@ import typer
 from sen12builder.cli import options
 from sen12builder.cli.limits import given, taking_limits
 from sen12builder.cli.output import say, say_json
+from sen12builder.errors import InputError
+from sen12builder.support.settings import expanded
+
+_SAMPLES = "The samples"
+_OUTPUT = "The output"
+
+
+def _option(panel: str, text: str, default: str | None = None, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, show_default=default or False, metavar=metavar, rich_help_panel=panel)
+
+
+def _flag(panel: str, name: str, text: str) -> Any:
+    return _option(panel, text, None, None, name)
 
 
 @taking_limits
@@ -15,40 +32,108 @@ def evaluate(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help="least-cloudy, mosaic, interpolation or a folder of predictions. May be repeated.",
-            show_default="the three baselines",
+            help="A baseline's name, or a folder of predictions. May be repeated.",
+            show_default="least-cloudy, mosaic, interpolation",
             metavar="NAME",
         ),
     ] = None,
-    split: Annotated[str, typer.Option(help="train, val, test or all.")] = "test",
-    task: Annotated[str, typer.Option(help="multitemporal, monotemporal or sar2optical.")] = "multitemporal",
-    inputs: Annotated[
-        int | None, typer.Option(help="The input dates of a multitemporal sample.", show_default="3", metavar="T")
+    metrics: Annotated[
+        str | None, typer.Option(help="Names with commas between, or all.", show_default="ssim,psnr,sam,rmse")
     ] = None,
-    patch: Annotated[int | None, typer.Option(help="A sample's side.", show_default="256", metavar="PX")] = None,
-    bands: Annotated[str | None, typer.Option(help="Such as B04,B03,B02.", show_default="all")] = None,
-    metrics: Annotated[str, typer.Option(help="Names with commas between, or all.")] = "ssim,psnr,sam,rmse",
-    device: Annotated[str, typer.Option(help="Where torch scores, such as cuda.")] = "cpu",
-    align: Annotated[bool, typer.Option("--align", help="Move frames back by their measured shifts.")] = False,
-    nbar: Annotated[bool, typer.Option("--nbar", help="Correct reflectance to a view from above.")] = False,
     by: Annotated[str | None, typer.Option(help="Also score each class of this layer.", metavar="LAYER")] = None,
+    any_scale: Annotated[bool, typer.Option("--any-scale", help="Score predictions whatever their level.")] = False,
+    device: Annotated[str, typer.Option(help="Where torch scores, such as cuda.")] = "cpu",
+    split: Annotated[str, _option(_SAMPLES, "train, val, test or all.", "test")] = "test",
+    protocol: Annotated[
+        str | None, _option(_SAMPLES, "Score an imported benchmark as its own code does.", metavar="NAME")
+    ] = None,
+    samples: Annotated[str | None, _option(_SAMPLES, "A saved list of samples.", metavar="FILE")] = None,
+    task: Annotated[
+        str | None, _option(_SAMPLES, "multitemporal, monotemporal, sar2optical or sequence.", "multitemporal")
+    ] = None,
+    inputs: Annotated[int | None, _option(_SAMPLES, "The input dates of a multitemporal sample.", "3", "T")] = None,
+    length: Annotated[int | None, _option(_SAMPLES, "The dates of a sequence.", "all", "T")] = None,
+    reference: Annotated[bool | None, _flag(_SAMPLES, "--reference", "One clear date is the input.")] = None,
+    overlay_clouds: Annotated[
+        bool | None, _flag(_SAMPLES, "--overlay-clouds", "Lay real clouds over the target.")
+    ] = None,
+    seed: Annotated[int | None, _option(_SAMPLES, "For the clouds of a sequence.", "0")] = None,
+    patch: Annotated[int | None, _option(_SAMPLES, "A sample's side.", "256", "PX")] = None,
+    bands: Annotated[str | None, _option(_SAMPLES, "Such as B04,B03,B02.", "all")] = None,
+    where: Annotated[
+        list[str] | None, _option(_SAMPLES, "Only such sites. May be repeated.", metavar="KEY=VALUE")
+    ] = None,
+    align: Annotated[bool, _flag(_SAMPLES, "--align", "Move frames back by their measured shifts.")] = False,
+    nbar: Annotated[bool, _flag(_SAMPLES, "--nbar", "Correct reflectance to a view from above.")] = False,
+    table: Annotated[
+        str | None, _option(_OUTPUT, "Only the methods side by side: text, markdown or latex.", metavar="STYLE")
+    ] = None,
+    region: Annotated[str | None, _option(_OUTPUT, "That table's pixels, such as cloudy.", "all", "NAME")] = None,
+    against: Annotated[
+        str | None, _option(_OUTPUT, "Give paired differences from this method.", metavar="NAME")
+    ] = None,
+    csv: Annotated[Path | None, _option(_OUTPUT, "Write a row for each sample and method.", metavar="FILE")] = None,
+    figure: Annotated[Path | None, _option(_OUTPUT, "Draw the methods with their errors.", metavar="FILE")] = None,
+    save_samples: Annotated[Path | None, _option(_OUTPUT, "Write the list of samples.", metavar="FILE")] = None,
     as_json: options.Json = False,
     **limits: Any,
 ) -> None:
     """Score baselines or a model's predictions on a split's fixed samples."""
-    from sen12builder.torch import evaluate
-    from sen12builder.torch.baselines import BASELINES
+    from sen12builder.torch import evaluate, plot_methods
+    from sen12builder.torch.baselines import SIMPLE_BASELINES
+    from sen12builder.torch.evaluation.command import scored_samples
 
-    samples: dict[str, Any] = {
-        "task": task,
-        "inputs": inputs,
-        "patch": patch,
-        "bands": bands,
-        "align": align,
-        "nbar": nbar,
-    } | given(limits)
-    result = evaluate(dataset, method or list(BASELINES), split=split, metrics=metrics, by=by, device=device, **samples)
+    methods = method or list(SIMPLE_BASELINES)
+    _check_output(methods, table, against, [csv, save_samples], figure)
+    shape = {"task": task, "inputs": inputs, "length": length, "reference": reference, "patch": patch}
+    choice = {"protocol": protocol, "samples": samples, "overlay_clouds": overlay_clouds, "seed": seed}
+    pixels = {"bands": bands, "align": align, "nbar": nbar}
+    keywords: Any = given(shape | choice | pixels | {"where": _properties(where or [])} | limits)
+    result = evaluate(
+        dataset, methods, split=split, metrics=metrics, by=by, any_scale=any_scale, device=device, **keywords
+    )
+    if save_samples:
+        scored_samples(dataset, split, keywords).save_samples(save_samples)
+    if csv:
+        result.to_csv(csv)
+    if figure:
+        plot_methods(dataset, methods, split=split, device=device, **keywords).savefig(expanded(figure), dpi=150)
     if as_json:
-        say_json(vars(result))
+        others = [name for name in result.results if against and name != against]
+        differences = {"differences": {name: result.difference(name, against) for name in others}} if against else {}
+        say_json(result.to_json() | differences)
+    elif table or region or against:
+        say(result.heading, err=True)
+        typer.echo(result.table(table or "text", region=region or "all", against=against))
     else:
         say(result)
+
+
+def _check_output(
+    methods: list[str], table: str | None, against: str | None, files: list[Path | None], figure: Path | None
+) -> None:
+    """Scoring may take an hour, so what would fail after it is refused before."""
+    from sen12builder.torch.evaluation import tables
+
+    tables.table("", {}, table or "text")
+    if against and (against not in methods or len(methods) < 2):
+        raise InputError("`against` names one of two or more methods. Give it as a `method` too.")
+    if figure and figure.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
+        raise InputError(f"Give `figure` a name that ends in .png, .jpg, .pdf or .svg, not {figure.name}.")
+    for path in filter(None, [*files, figure]):
+        if not expanded(path).parent.is_dir() or expanded(path).is_dir():
+            raise InputError(f"Cannot write {path}. Give a file in a folder that exists.")
+
+
+def _properties(conditions: list[str]) -> dict[str, list[Any]] | None:
+    """A value stands for its text, and for the number or truth that it spells."""
+    allowed: dict[str, list[Any]] = defaultdict(list)
+    for condition in conditions:
+        key, equals, text = condition.partition("=")
+        if not equals:
+            raise InputError(f"{condition!r} is no condition. Give `where` as KEY=VALUE, such as climate=tropical.")
+        allowed[key].append(text)
+        with suppress(ValueError, RecursionError):
+            if isinstance(value := json.loads(text), int | float):
+                allowed[key].append(value)
+    return allowed or None

@@ -21,6 +21,9 @@ Regions = Annotated[
     str | None, _option(_WHAT, "A vector file or a table, or 'world'.", "the dataset's own sites", "FILE")
 ]
 RegionsLayer = Annotated[str | None, _option(_WHAT, "Take one layer or sheet of that file.", "all", "NAME")]
+Exclude = Annotated[
+    list[str] | None, _option(_WHAT, "Keep away from a dataset or a regions file. May be repeated.", metavar="PATH")
+]
 Out = Annotated[str | None, _option(_WHAT, "A folder or an object-store URL.", "dataset", "PATH")]
 Sites = Annotated[int | None, _option(_WHAT, "Draw this many sites from the regions.", metavar="N")]
 Limit = Annotated[int | None, _option(_WHAT, "Take only the first sites, for a trial.", metavar="N")]

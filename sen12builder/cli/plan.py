@@ -17,6 +17,7 @@ def plan(
     layers: options.Layers = None,
     sites: options.Sites = None,
     limit: options.Limit = None,
+    exclude: options.Exclude = None,
     config: options.Config = None,
     refresh: options.Refresh = None,
     splits_like: options.SplitsLike = None,

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection
 from typing import Any
 
-_COMMANDS = {"remask": "mask", "survey": "plan"}
+_COMMANDS = {"import_dataset": "import", "remask": "mask", "survey": "plan"}
 _FLAGS = {"min_distance_km": "--min-distance", "source": "--from", "source_layer": "--from-layer"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _CALL = rf"sen12builder\.\w+\((?:{_QUOTED}|[\w=, ])*\)"

@@ -14,12 +14,24 @@ from sen12builder.store.layers import LAYERS, Layer
 DEFLATE_LEVEL = 1
 # A file is padded to whole tiles, and one this small needs no overview.
 SMALL_PX = 512
+_LARGEST_UINT16 = 65535
 _WHITE = (255, 255, 255, 255)
 
 
 def layer_cog(layer: Layer, frame: Array, bands: Sequence[str], grid: Grid) -> bytes:
     """A frame in its stored integers. `bands` are those of the optical layer."""
-    return _cog(layer, frame.reshape(-1, *grid.shape), layer.channel_names(bands), grid, layer.no_data)
+    written = as_exported(layer)
+    if written is not layer:
+        frame = np.where(frame == layer.no_data, written.no_data, frame).astype(written.dtype)
+    return _cog(written, frame.reshape(-1, *grid.shape), layer.channel_names(bands), grid, written.no_data)
+
+
+def as_exported(layer: Layer) -> Layer:
+    """Only an unsigned type can have a colour table, so classes of another take 16 bits if they fit."""
+    fits = layer.classes and all(0 <= kind.value < _LARGEST_UINT16 for kind in layer.classes)
+    if fits and layer.dtype not in ("uint8", "uint16"):
+        return replace(layer, dtype="uint16", no_data=_LARGEST_UINT16)
+    return layer
 
 
 def decibel_cog(stored: Array, grid: Grid) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
-from sen12builder.samples.sampler import Pick
+from sen12builder.samples.picks import Pick
 from sen12builder.sites.site import is_safe_id
 from sen12builder.storage.location import Location, contents, in_threads
 from sen12builder.storage.scratch import sweep
@@ -20,7 +20,7 @@ from sen12builder.store.manifest import read_manifest
 MARKER = "export.json"
 RECEIPTS = ".done"
 PLACE = ("epsg", "x", "y", "size")
-WHOLE_PERIOD = (0, math.inf)
+WHOLE_PERIOD = (-math.inf, math.inf)
 
 
 class File(NamedTuple):

@@ -125,7 +125,7 @@ def _cloud_percent(stored: SiteReader, date: int) -> float:
 def remove_stale_series(out: Location, site: str, wanted: Collection[str] = ()) -> None:
     """Remove the files that an export wrote for a site, but for the `wanted` keys. A user's own files stay."""
     ours = re.compile(
-        rf"{re.escape(site)}_(\d{{8}}T\d{{6}}_\w+|layer_\w+|layers)\.(tif|json)|{re.escape(stac.CATALOG)}"
+        rf"{re.escape(site)}_((\d{{8}}T\d{{6}}|undated\d+)_\w+|layer_\w+|layers)\.(tif|json)|{re.escape(stac.CATALOG)}"
     )
     keys = [f"{site}/{name}" for name in out.names(site) if ours.fullmatch(name)]
     in_threads(out, out.remove, [key for key in keys if key not in wanted])

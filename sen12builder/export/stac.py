@@ -11,6 +11,8 @@ from pystac.extensions.eo import Band, EOExtension
 from pystac.extensions.projection import ProjectionExtension
 from pystac.extensions.raster import DataType, NoDataStrings, RasterBand, RasterExtension
 
+from sen12builder.export.cog import as_exported
+from sen12builder.recipe import UNDATED_PERIOD, midnight
 from sen12builder.store.hierarchy import to_json
 from sen12builder.store.layers import Layer
 from sen12builder.store.reader import SiteReader
@@ -36,7 +38,9 @@ def item(
         name,
         geometry=shapely.geometry.mapping(outline),
         bbox=[antimeridian.wrapped(lon.min()), south, antimeridian.wrapped(lon.max()), north],
-        datetime=datetime.fromtimestamp(time, UTC),
+        datetime=datetime.fromtimestamp(time, UTC) if time >= 0 else None,
+        start_datetime=None if time >= 0 else midnight(UNDATED_PERIOD[0]),
+        end_datetime=None if time >= 0 else midnight(UNDATED_PERIOD[1]),
         properties={"site": site.id, "split": site.split, **properties},
     )
     projection = ProjectionExtension.ext(made, add_if_missing=True)
@@ -44,7 +48,7 @@ def item(
     projection.shape = list(site.grid.shape)
     projection.transform = list(site.grid.coefficients)
     for layer, file in files.items():
-        _add_asset(made, layer, file, layer.channel_names(bands))
+        _add_asset(made, as_exported(layer), file, layer.channel_names(bands))
     return _linked(made, [("root", f"../{CATALOG}"), ("parent", f"./{CATALOG}")])
 
 

@@ -13,7 +13,8 @@ from sen12builder.export.job import ExportJob, File
 from sen12builder.recipe import require_all_bands
 from sen12builder.samples.frames import load_frames
 from sen12builder.samples.names import sample_name
-from sen12builder.samples.sampler import Pick, Sampler
+from sen12builder.samples.picks import Pick
+from sen12builder.samples.sampler import Sampler
 from sen12builder.samples.selection import Selection
 from sen12builder.sites.site import SPLITS
 from sen12builder.storage.location import Location, in_threads

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sen12builder.bands import FLAGGED_CLASSES, MASK_CLASSES, TRUE_COLOUR, Array
+from sen12builder.bands import CLOUD_AND_SHADOW, FLAGGED_CLASSES, MASK_CLASSES, TRUE_COLOUR, Array, Mask
 
 MASK_LEGEND = {kind.label: kind.colour[:3] for kind in FLAGGED_CLASSES}
 
@@ -30,6 +30,7 @@ def mask_colour(mask: Array) -> Array:
     table = np.zeros((256, 4), np.uint8)
     for kind in MASK_CLASSES:
         table[kind.value] = kind.colour
+    table[CLOUD_AND_SHADOW] = table[Mask.THICK]
     return np.asarray(table[mask])
 
 

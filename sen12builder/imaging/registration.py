@@ -165,5 +165,7 @@ def measure_series(spectra: Sequence[Array]) -> tuple[list[Shift], Array]:
 def measure_site(optical: Sequence[Array], radar: Sequence[Array]) -> SiteShifts:
     """From the spectra of both sensors' frames."""
     optical_shifts, all_optical = measure_series(optical)
+    if not len(radar):
+        return SiteShifts(optical_shifts, [], UNKNOWN)
     radar_shifts, all_radar = measure_series(radar)
     return SiteShifts(optical_shifts, radar_shifts, measure(all_radar, all_optical))

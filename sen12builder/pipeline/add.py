@@ -38,7 +38,7 @@ from sen12builder.support.wording import counted, first_reasons, tally, unknown
 if TYPE_CHECKING:
     from distributed import Client
 
-Outcome: TypeAlias = Literal["added", "added in part", "removed"]
+Outcome: TypeAlias = Literal["added", "added in part", "blank", "removed"]
 RESAMPLINGS = ("nearest", "bilinear")
 SITES_LISTED = 5
 # A build may change the same site in the meantime.
@@ -47,10 +47,15 @@ ATTEMPTS = 3
 
 @dataclass
 class Added:
-    """What `add` did. Sites that are `in_part` lack a piece which their source should have had."""
+    """What `add` did. Sites that are `in_part` lack a piece which their source should have had.
+
+    `holds` says in words what was stored, and `blank` counts the sites on which all of it is no data.
+    """
 
     layer: str
     added: int = 0
+    blank: int = 0
+    holds: str = ""
     done_before: int = 0
     in_part: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
@@ -66,6 +71,12 @@ class Added:
         if others := tally({"done before": self.done_before, "failed": len(self.failed)}):
             counts += f", {others}"
         lines = [f"The layer {self.layer}: {counts}.{self.remark}"]
+        if self.added and self.holds:
+            lines.append(f"It holds {self.holds}.")
+        if self.blank:
+            lines.append(
+                f"It is all no data on {counted(self.blank, 'site')}. If it should not be, check where it lies."
+            )
         if self.in_part:
             lacking = f"{counted(len(self.in_part), 'site')}, such as {self.in_part[0]}"
             lines.append(f"The catalog lacks a part of it for {lacking}. That is no data, and each run tries again.")
@@ -105,7 +116,7 @@ def add(
     with explained(location):
         added = adding.add(layer_name(layer), origin, credit=credit, may_replace=replace)
         tidy(location)
-        added.remark = remark_on_copies(location, "The sites without it") if added.added else ""
+        added.remark = remark_on_copies(location, "Pictures without this layer") if added.added else ""
     return added
 
 
@@ -192,7 +203,12 @@ class Adding:
             source, parts = self._read_shapes(replace(blank, classes=_text_classes(earlier)), sites)
         manifest = update_manifest(self.location, lambda current: current.with_layer(source.added))
         tasks = [LayerTask(site.id, parts.get(site.id, ())) for site in sites]
-        return self._run(_AddJob(self.location, manifest, source), tasks, Added(name, done_before=done))
+        result = Added(name, done_before=done, holds=source.added.contents)
+        self._run(_AddJob(self.location, manifest, source), tasks, result)
+        if result.failed and not (earlier or result.added or self._lacking(name, is_own)[1]):
+            # Or every later build would try it again, and fail.
+            update_manifest(self.location, lambda current: current.without_layer(name))
+        return result
 
     def _source(self, name: str, origin: Mapping[str, Any] | None, credit: str) -> LayerSource | AddedLayer:
         """For shapes, only what is known of the layer before they are read."""
@@ -227,9 +243,9 @@ class Adding:
         lacking = [site_of(row) for row in rows if not (added and has_layer(row["layers"], added, whole=True))]
         return list(filter(is_own, lacking)), len(rows) - len(lacking)
 
-    def _run(self, job: "_AddJob", tasks: Sequence[LayerTask], result: Added) -> Added:
+    def _run(self, job: "_AddJob", tasks: Sequence[LayerTask], result: Added) -> None:
         if not tasks:
-            return result
+            return
         groups = [[task] for task in tasks]
         at_once = min(profile.connections for profile in self.profiles)
         with (
@@ -253,7 +269,7 @@ class Adding:
                 elif outcome != "removed":
                     result.added += 1
                     result.in_part += [task.id] if outcome == "added in part" else []
-        return result
+                    result.blank += outcome == "blank"
 
 
 def _text_classes(earlier: AddedLayer | None) -> tuple[Any, ...]:
@@ -287,7 +303,9 @@ async def _add_once(job: _AddJob, task: LayerTask, quota: Quota) -> Outcome:
         is_whole = await job.source.fill(writer, task, quota)
         record = await runtime.compute(writer.finish_with_stored_frames, job.manifest.state_of(site_row(stored.record)))
         await runtime.uninterrupted(writer.publish, record)
-    return "added" if is_whole else "added in part"
+    if not is_whole:
+        return "added in part"
+    return "blank" if writer.blank_layers else "added"
 
 
 def _require_free(location: Location, site: str, name: str) -> None:

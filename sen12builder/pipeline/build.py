@@ -107,6 +107,9 @@ class _Build:
                 self._begin(client)
                 self._save_plan(todo)
                 self._update_sites(groups, client)
+        elif not request.is_new:
+            with explained(self._location):
+                request.excluded.save(self._location)
         if todo or not request.is_new:
             self._finish()
         return self._summary
@@ -156,6 +159,7 @@ class _Build:
                     "Give an `out` on a shared file system or in a bucket, and the workers its credentials."
                 )
         sweep(location)
+        self._request.excluded.save(location)
         if not created:
             update_manifest(location, self._with_period)
             refresh(location)

@@ -49,6 +49,7 @@ class BuildKeywords(TypedDict, total=False):
     regions_layer: str | None
     frozen: PathLike | None
     splits_like: PathLike | None
+    exclude: PathLike | Sequence[PathLike] | None
     refresh: bool | None
     catalog: PathLike | None
     radar_catalog: PathLike | None
@@ -63,6 +64,11 @@ class BuildKeywords(TypedDict, total=False):
     yes: bool | None
 
 
+def _addresses(given: Any) -> list[Any]:
+    """A path may hold commas and spaces, so several come as a list."""
+    return [_plain(address) for address in (given if isinstance(given, list | tuple) else [given])]
+
+
 class Options(Settings):
     """The settings that say where and how much to build, and have no say in the pixels."""
 
@@ -71,6 +77,7 @@ class Options(Settings):
     regions_layer: str | None = None
     frozen: str | None = None
     splits_like: str | None = None
+    exclude: Annotated[tuple[str, ...], BeforeValidator(_addresses)] = ()
     refresh: bool = False
     catalog: str = DEFAULT_CATALOG
     radar_catalog: str | None = None
@@ -108,7 +115,7 @@ RECIPE_KEYS = tuple(key for key in Recipe.model_fields if key != "sources")
 
 def read_arguments(regions: RegionsLike | None, out: PathLike | None, keywords: Mapping[str, Any]) -> Arguments:
     """Sort the arguments of a call, which go before those of its `config` file."""
-    given = {key: _plain(value) for key, value in {**keywords, "out": out}.items() if value is not None}
+    given = {key: _plain(value) for key, value in {**keywords, "out": out}.items() if _is_given(value)}
     config = given.pop("config", None)
     if config:
         saved = _read_config(Path(config))
@@ -124,6 +131,11 @@ def read_arguments(regions: RegionsLike | None, out: PathLike | None, keywords: 
     return Arguments(regions, options, {key: value for key, value in given.items() if key in RECIPE_KEYS})
 
 
+def _is_given(value: Any) -> bool:
+    """The command line gives an empty tuple for an option that may be repeated, and was left out."""
+    return value is not None and not (isinstance(value, tuple) and not value)
+
+
 def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -131,12 +143,17 @@ def _plain(value: Any) -> Any:
 def _read_config(path: Path) -> dict[str, Any]:
     """A path in the file is relative to the file. A name such as `world` stays a name."""
     saved = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
-    for key in _PATH_KEYS:
-        text = saved.get(key)
-        if isinstance(text, str) and "://" not in text:
-            beside = path.parent / expanded(text)
-            if key == "out" or beside.exists():
-                saved[key] = str(beside)
+
+    def resolved(key: str, text: Any) -> Any:
+        if not isinstance(text, str) or "://" in text:
+            return text
+        beside = path.parent / expanded(text)
+        return str(beside) if key == "out" or beside.exists() else text
+
+    for key in saved.keys() & _PATH_KEYS:
+        saved[key] = resolved(key, saved[key])
+    if "exclude" in saved:
+        saved["exclude"] = [resolved("exclude", address) for address in _addresses(saved["exclude"])]
     return saved
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from sen12builder.errors import InputError
 from sen12builder.grid import Grid
+from sen12builder.pipeline.exclusion import ExcludedGround
 from sen12builder.recipe import Recipe
 from sen12builder.sites.placing import place_sites
 from sen12builder.sites.regions import Feature
@@ -41,6 +42,25 @@ class Placer:
         self._warn_of_unnamed_sites(sites)
         self._tell_of_shared_ground(sites)
         return sites
+
+    def away_from(self, excluded: ExcludedGround, sites: Sequence[Site]) -> list[Site]:
+        """Without the new sites that come too near. Those that are built stay."""
+        stored = self.holdings.stored
+        distance_km = self.recipe.split_distance_km
+        near = [site.id for site in excluded.sites_near(self._with_stored(sites), distance_km)]
+        where = f"within {distance_km:g} km of excluded ground"
+        if built := [site for site in near if site in stored]:
+            self.progress.note(
+                f"Warning: {counted(len(built), 'built site')}, such as {built[0]}, lie {where}. "
+                f"They stay until you take them out, as with {call('remove', self.out, built[0])}"
+            )
+        dropped = set(near) - set(stored)
+        kept = [site for site in sites if site.id not in dropped]
+        if dropped and not kept and not stored:
+            raise InputError(f"Every site lies {where}. Give other `regions`, or leave out `exclude`.")
+        if dropped:
+            self.progress.note(f"Left out, {where}: {counted(len(dropped), 'site')}, such as {min(dropped)}.")
+        return kept
 
     def warn_of_leaks(self, sites: Sequence[Site], others: Sequence[Site] = ()) -> None:
         """Of splits that come too near, among the dataset's sites with these, and the `others` of another dataset."""

@@ -11,6 +11,7 @@ from sen12builder.errors import InputError
 from sen12builder.grd.geoid import find_geoid, geoid_name
 from sen12builder.masks.detector import stored_masker
 from sen12builder.masks.masker import Masker
+from sen12builder.pipeline.exclusion import ExcludedGround, excluded_ground
 from sen12builder.pipeline.options import Arguments, Options
 from sen12builder.pipeline.placement import Placer
 from sen12builder.recipe import Recipe
@@ -30,7 +31,7 @@ from sen12builder.store.state import Days
 from sen12builder.store.tables import SITE_COLUMNS, site_of
 from sen12builder.store.verification import refuse_sources_alone
 from sen12builder.support.progress import Progress
-from sen12builder.support.wording import counted
+from sen12builder.support.wording import call, counted
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Request:
     sites: list[Site]
     named: int
     names_sites: bool
+    excluded: ExcludedGround
 
     def needs_work(self, site: Site) -> bool:
         """Whether a site differs from what is wanted, or might."""
@@ -78,6 +80,12 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
     location = locate(options.out)
     stored = find_manifest(location)
     frozen = locate(options.frozen) if options.frozen else None
+    for dataset, manifest in ((location, stored), (frozen, read_manifest(frozen) if frozen else None)):
+        if manifest and (benchmark := manifest.recipe.benchmark):
+            importing = call("import_dataset", benchmark, "COPY", out=str(dataset))
+            raise InputError(
+                f"{dataset} was imported, and no catalog has its scenes. To extend or mend it: {importing}"
+            )
     if arguments.regions is None and not (stored or frozen):
         raise InputError(f"There is no dataset at {location} yet. Give `regions` to build one: a file, or 'world'.")
     features = _features(arguments.regions, options, progress)
@@ -101,6 +109,8 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
         _warn_of_own_sizes(features, arguments, progress)
     else:
         sites = frozen_sites(frozen) if frozen else list(holdings.known.values())
+    excluded = excluded_ground(location, options.exclude, recipe.size, progress)
+    sites = placer.away_from(excluded, sites)
     blocks = _blocks(arguments, model, like, recipe, features, sites)
     sites = assign_splits(sites, blocks, recipe)
     has_new_sites = any(site.id not in holdings.stored for site in sites)
@@ -125,6 +135,7 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
         wanted[: options.limit],
         len(sites),
         bool(features or frozen),
+        excluded,
     )
 
 

@@ -54,7 +54,7 @@ def usable_samples(dataset: Dataset) -> dict[str, list[int]]:
     for task in get_args(Task):
         try:
             sampler = Sampler(blocks, Selection(task=task), varies=False)
-            by_site = np.bincount(sampler.anchors.sites(), minlength=len(splits))
+            by_site = np.bincount(sampler.sites(), minlength=len(splits))
         except InputError:
             by_site = np.zeros(len(splits), int)
         counts[task] = [int(by_site[splits == split].sum()) for split in SPLITS]

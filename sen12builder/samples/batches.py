@@ -6,17 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from sen12builder.bands import DAY_S, PIXEL_METRES, PRODUCT_BANDS, Array
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
+from sen12builder.samples.choice import Choice
 from sen12builder.samples.extras import require_view_angles, static_layers
 from sen12builder.samples.frames import load_frames
 from sen12builder.samples.pending import Allocate, PendingReads, Steps, fresh_array
+from sen12builder.samples.picks import Pick, Step
 from sen12builder.samples.reading import WindowReader, percentiles_db
-from sen12builder.samples.sampler import Pick, Sampler, Step
 from sen12builder.samples.scaling import Scaling, resolve_scaling
-from sen12builder.samples.selection import Selection
 from sen12builder.samples.sites import Where, choose_sites
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
@@ -26,6 +27,7 @@ from sen12builder.support.wording import unknown
 _SERIES_KEYS = ("s2", "mask", "s1", "target", "target_mask", "target_s1")
 # A bucket's answers take far longer than their decoding.
 THREADS_FOR_BUCKETS = 32
+DEFAULT_SCALING = "uncrtaints"
 
 
 class Batches:
@@ -35,10 +37,10 @@ class Batches:
         self,
         dataset: Dataset,
         split: str,
-        selection: Selection,
+        choice: Choice,
         *,
         bands: str | Sequence[str] | None = None,
-        scaling: str | Scaling = "uncrtaints",
+        scaling: str | Scaling | None = None,
         raw: bool = False,
         where: Where | None = None,
         varies: bool = False,
@@ -47,6 +49,8 @@ class Batches:
         layers: str | Sequence[str] = (),
         cache: ChunkCache | None = None,
     ) -> None:
+        selection = choice.selection
+        protocol = choice.protocol
         stored_bands = dataset.recipe.bands
         self.bands = stored_bands if bands is None else _checked_bands(bands, dataset.recipe)
 
@@ -58,12 +62,15 @@ class Batches:
         if nbar:
             require_view_angles(dataset, chosen)
         blocks = list(load_frames(dataset, chosen, selection, needs_angles=nbar))
-        self.sampler = Sampler(blocks, selection, varies=varies)
+        self.sampler = choice.picker(dataset, blocks, varies=varies)
 
         band_numbers = [stored_bands.index(band) for band in self.bands]
-        self.scaling = resolve_scaling(scaling, sites, band_numbers)
+        self.scaling = resolve_scaling(
+            scaling or (protocol.scaling if protocol else DEFAULT_SCALING), sites, band_numbers
+        )
         self.is_remote = not dataset.location.is_local
-        self._origins = np.stack([sites[name].to_numpy() for name in ("epsg", "x", "y")], 1).astype(np.int64)
+        self._epsg = sites["epsg"].to_numpy().astype(np.int64)
+        self._transforms = _transforms(sites)
         self.reader = WindowReader(
             dataset.location,
             sites,
@@ -73,6 +80,7 @@ class Batches:
             scaling=None if raw else self.scaling,
             align=align,
             nbar=nbar,
+            protocol=protocol,
             cache=cache if self.is_remote else None,
         )
 
@@ -129,16 +137,15 @@ class Batches:
         anchors = [pick.target or pick.inputs[0] for pick in picks]
         anchor_time = np.array([step.time for step in anchors], np.int64)
         time = _of_each(inputs, lambda step: step.time)
-        present = time > 0
         days = (time - anchor_time[:, None]) / DAY_S
 
         metadata = self._places(anchors)
         metadata["time"] = time
         metadata["s1_time"] = _of_each(inputs, lambda step: step.s1_time)
-        metadata["days"] = (days * present).astype(np.float32)
+        metadata["days"] = (days * (time > 0)).astype(np.float32)
         metadata["s1_percentiles"] = np.array([[percentiles_db(step) for step in dates] for dates in inputs])
         if picks[0].target is None:
-            metadata["present"] = present
+            metadata["present"] = time != 0
             metadata["has_radar"] = _of_each(inputs, lambda step: step.has_radar).astype(bool)
             return metadata
         if self.sampler.selection.task == "unpaired":
@@ -152,16 +159,26 @@ class Batches:
         """Where each window lies, in its site and on the ground."""
         corners = np.array([(step.row, step.column) for step in anchors], np.int64)
         rows, columns = corners.T
-        epsg, site_left, site_top = self._origins[[step.site for step in anchors]].T
-        left = site_left + PIXEL_METRES * columns
-        top = site_top - PIXEL_METRES * rows
-        side_metres = PIXEL_METRES * self.sampler.patch
+        sites = [step.site for step in anchors]
+        site_left, site_top, step_x, step_y = self._transforms[sites].T
+        left = site_left + step_x * columns
+        top = site_top - step_y * rows
+        side = self.sampler.patch
         return {
             "site": [self.reader.site_id(step.site) for step in anchors],
             "window": corners,
-            "epsg": epsg,
-            "bounds": np.stack([left, top - side_metres, left + side_metres, top], 1),
+            "epsg": self._epsg[sites],
+            "bounds": np.stack([left, top - step_y * side, left + step_x * side, top], 1),
         }
+
+
+def _transforms(sites: pa.Table) -> Array:
+    """Each site's left, top and steps along x and y. They are whole metres unless a grid was imported."""
+    steps = np.full(len(sites), PIXEL_METRES)
+    ours = np.stack([sites["x"].to_numpy(), sites["y"].to_numpy(), steps, steps], 1).astype(np.int64)
+    if sites["transform"].null_count == len(sites):
+        return ours
+    return np.array([given or own for given, own in zip(sites["transform"].to_pylist(), ours.tolist(), strict=True)])
 
 
 def _checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...]:

@@ -41,6 +41,8 @@ class DateFilter:
         wanted = _within(
             day, (np.datetime64(selection.start or _ALWAYS[0]), np.datetime64(selection.end or _ALWAYS[1]))
         )
+        if selection.start or selection.end or selection.months:
+            wanted &= time > 0
         if selection.months:
             wanted &= np.isin(day.astype("M8[M]").astype(int) % 12 + 1, selection.months)
         if "has_angles" in table.column_names:

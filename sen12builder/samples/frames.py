@@ -1,6 +1,6 @@
 """The frame index as arrays, and what it says of any window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from sen12builder.store.cells import cell_areas, cell_px
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.ground import COLOUR_COLUMNS
+from sen12builder.support.days import undated_time
 from sen12builder.support.wording import call
 
 # Arrow's allocator would otherwise hold on to what it has decoded.
@@ -50,12 +51,19 @@ class Frames:
     snow: Array
     colours: Array | None
     wanted: Array
+    published_cover: Array | None = None
 
     def of_site(self, position: int) -> slice:
         """The frames of the site that the frame at `position` belongs to."""
         first = position - int(self.frame[position])
         stop = int(self.site.searchsorted(self.site[position], "right"))
         return slice(first, stop)
+
+
+def by_site(blocks: Iterable[Frames]) -> Iterator[tuple[Frames, slice]]:
+    """Each site's block, and the positions of its frames there."""
+    for frames in blocks:
+        yield from ((frames, frames.of_site(first)) for first in np.flatnonzero(frames.frame == 0).tolist())
 
 
 def load_frames(
@@ -73,6 +81,8 @@ def load_frames(
         columns += _HIDING_COLUMNS
     if selection.max_change is not None:
         columns += COLOUR_COLUMNS
+    if dataset.recipe.benchmark:
+        columns.append("published_cover")
     if needs_angles:
         columns.append("has_angles")
     if selection.platforms:
@@ -114,16 +124,18 @@ def _frames(size: int, site: Array, table: pa.Table, dates_filter: DateFilter) -
         # Most sites lack no pixel at all.
         return np.array(values) if values.any() else _weightless_zeros(values)
 
-    def seconds(name: str) -> Array:
+    def seconds(name: str, positions: Array) -> Array:
+        """A frame without a date has a time that stands in, and a partner that is not there has 0."""
         milliseconds = table[name].cast(pa.int64()).fill_null(0).to_numpy()
-        return np.asarray(milliseconds // 1000)
+        is_undated = (milliseconds == 0) & (positions != NO_PARTNER)
+        return np.asarray(np.where(is_undated, undated_time(positions), milliseconds // 1000))
 
     unclean = lists("cells_unclean")
     hidden = _weightless_zeros(unclean)
     for name in _HIDING_COLUMNS:
         if name in table.column_names:
             hidden = hidden + lists(name)
-    time = seconds("time")
+    time = seconds("time", scalars("frame"))
     has_colours = COLOUR_COLUMNS[0] in table.column_names
     return Frames(
         size=size,
@@ -131,7 +143,7 @@ def _frames(size: int, site: Array, table: pa.Table, dates_filter: DateFilter) -
         frame=scalars("frame"),
         time=time,
         s1_index=np.where(dates_filter.radar_wanted(table), scalars("s1_index"), NO_PARTNER),
-        s1_time=seconds("s1_time"),
+        s1_time=seconds("s1_time", scalars("s1_index")),
         orbit=scalars("s1_orbit"),
         percentiles=lists("s1_percentiles"),
         shift=np.fmax(scalars("shift"), scalars("s1_shift")),
@@ -142,6 +154,7 @@ def _frames(size: int, site: Array, table: pa.Table, dates_filter: DateFilter) -
         snow=lists("cells_snow"),
         colours=np.stack([lists(name) for name in COLOUR_COLUMNS]) if has_colours else None,
         wanted=dates_filter.wanted(site, time, table),
+        published_cover=scalars("published_cover") if "published_cover" in table.column_names else None,
     )
 
 

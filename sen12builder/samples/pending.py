@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sen12builder.bands import Array
+from sen12builder.samples.picks import Step
 from sen12builder.samples.reading import MASK, OPTICAL, RADAR, WindowReader
-from sen12builder.samples.sampler import Step
 from sen12builder.store.added import AddedLayer
 from sen12builder.store.layers import Layer
 

@@ -14,7 +14,8 @@ from sen12builder.imaging.registration import Shift
 from sen12builder.samples.alignment import read_aligned
 from sen12builder.samples.extras import SiteExtras
 from sen12builder.samples.overlay import with_clouds
-from sen12builder.samples.sampler import Step
+from sen12builder.samples.picks import Step
+from sen12builder.samples.protocols import Protocol
 from sen12builder.samples.scaling import Scaling
 from sen12builder.storage.location import Location
 from sen12builder.store.added import AddedLayer
@@ -28,6 +29,7 @@ from sen12builder.store.shards import Shard, ShardReader
 OPTICAL = LAYERS["s2"]
 RADAR = LAYERS["s1"]
 MASK = LAYERS["mask"]
+PUBLISHED_MASK = LAYERS["published_mask"]
 KEPT_INDEXES = 1024
 KEPT_RECORDS = 256
 
@@ -46,6 +48,7 @@ class WindowReader:
         scaling: Scaling | None,
         align: bool = False,
         nbar: bool = False,
+        protocol: Protocol | None = None,
         cache: ChunkCache | None = None,
     ) -> None:
         self._location = location
@@ -55,6 +58,10 @@ class WindowReader:
         self._scaling = scaling
         self._align = align
         self._nbar = nbar
+        self._mask = PUBLISHED_MASK if protocol else MASK
+        self._absent_radar = (
+            RADAR.no_data if protocol is None or protocol.absent_radar is None else protocol.absent_radar
+        )
         self._cache = cache
         is_as_stored = list(bands) == list(stored_bands)
         self._band_numbers = None if is_as_stored else [stored_bands.index(band) for band in bands]
@@ -98,7 +105,7 @@ class WindowReader:
             mask_out.fill(MASK.no_data)
             stored.fill(OPTICAL.no_data)
         elif step.clouds_from is None:
-            self._read(MASK, step, step.frame, mask_out)
+            self._read(self._mask, step, step.frame, mask_out)
             self._read(OPTICAL, step, step.frame, stored)
         else:
             self._read_overlaid(step, step.clouds_from, stored, mask_out)
@@ -109,7 +116,7 @@ class WindowReader:
         """Fill (2, y, x)."""
         stored = self._room_for_stored(RADAR, out)
         if step is None or not step.has_radar:
-            stored.fill(RADAR.no_data)
+            stored.fill(self._absent_radar)
         else:
             self._read(RADAR, step, step.s1_index, stored)
         if self._scaling:
@@ -180,13 +187,18 @@ class WindowReader:
 
     def _open_shard(self, site: int, name: str) -> ShardReader:
         layer = LAYERS[name]
+        digest = self._digests[site].decode()
+        if not layer.served:
+            stored = SiteReader.open(self._location, self.site_id(site))
+            if stored.record.digest != digest:
+                raise ChangedError(f"Site {stored.site.id} was changed after the dataset was opened. Open it again.")
+            return stored.layer(name)
         frame_count = int(self._frame_counts[layer.axis][site])
         frame_shape = layer.frame_shape(self._stored_bands, int(self._sizes[site]))
         length, stamp = self._shards[site, SERVED_LAYERS.index(layer)].tolist()
         shard = Shard(
             name, (frame_count, *frame_shape), layer.dtype, length, stamp, max_chunk_px=int(self._chunk_px[site])
         )
-        digest = self._digests[site].decode()
         cached = functools.partial(self._cache.through, digest) if self._cache else None
         return ShardReader(self._location, site_folder(self.site_id(site)), shard, cached)
 

@@ -5,7 +5,6 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,43 +12,13 @@ from sen12builder.bands import DAY_S, Array
 from sen12builder.errors import InputError
 from sen12builder.samples.frames import Frames, Windows, lattice
 from sen12builder.samples.limits import Limits, all_of
+from sen12builder.samples.picks import Pick, Step, step_at
 from sen12builder.samples.selection import Selection
 
 DEFAULT_PATCH = 256
 MAX_CANDIDATES = 500_000_000
 WINDOWS_AT_ONCE = 32
 CROP_ATTEMPTS = 8
-
-
-@dataclass(frozen=True)
-class Step:
-    """One date in one window. `site` is a row of the site index, and `s1_index` is -1 without radar.
-
-    `clouds_from` is the frame whose clouds are laid over it.
-    """
-
-    site: int
-    row: int
-    column: int
-    frame: int
-    time: int
-    s1_index: int
-    s1_time: int
-    percentiles: tuple[int, ...]
-    clouds_from: int | None = None
-
-    @property
-    def has_radar(self) -> bool:
-        """Whether a radar pass goes with it."""
-        return self.s1_index >= 0
-
-
-@dataclass(frozen=True)
-class Pick:
-    """A sample's dates, oldest first. A sequence has no target."""
-
-    inputs: Sequence[Step]
-    target: Step | None
 
 
 class _Anchors:
@@ -94,10 +63,12 @@ class _Anchors:
 class Sampler:
     """A sample is a target date in a window. If it `varies`, its inputs and crop depend on seed and epoch."""
 
+    remark = ""
+
     def __init__(self, blocks: Sequence[Frames], selection: Selection, *, varies: bool) -> None:
         self.selection = selection
         self._varies = varies
-        self.patch = _checked_patch(selection.patch, blocks)
+        self.patch = checked_patch(selection.patch, blocks)
         self._stride = selection.stride or self.patch
         blocks = [frames for frames in blocks if frames.size >= self.patch]
         _refuse_too_many_windows(blocks, self.patch, self._stride)
@@ -113,6 +84,10 @@ class Sampler:
     def __len__(self) -> int:
         return len(self.anchors)
 
+    def sites(self) -> Array:
+        """Each sample's row of the site index."""
+        return self.anchors.sites()
+
     def pick(self, number: int, epoch: int = 0) -> Pick:
         """The frames of a sample. It depends on nothing but its arguments and the selection."""
         selection = self.selection
@@ -125,18 +100,18 @@ class Sampler:
         if selection.task == "sequence":
             return Pick(self._sequence(limits, anchor, corner, rng), None)
 
-        target = _step(frames, anchor, corner)
+        target = step_at(frames, anchor, corner)
         if selection.task == "unpaired":
             drawn = int(rng.integers(len(self._radar)))
-            inputs = [_step(*self._radar[drawn])]
+            inputs = [step_at(*self._radar[drawn])]
         elif selection.task == "sar2optical":
             inputs = [target]
         elif selection.overlay_clouds:
             lenders = self._inputs(limits, anchor, rng)
-            inputs = [_step(frames, anchor, corner, clouds_from=int(frames.frame[lender])) for lender in lenders]
+            inputs = [step_at(frames, anchor, corner, clouds_from=int(frames.frame[lender])) for lender in lenders]
         else:
             positions = self._inputs(limits, anchor, rng)
-            inputs = [_step(frames, position, corner) for position in positions]
+            inputs = [step_at(frames, position, corner) for position in positions]
         return Pick(inputs, target)
 
     def _limits(self, frames: Frames, windows: Windows, part: slice | None = None) -> Limits:
@@ -204,7 +179,7 @@ class Sampler:
                 lenders[date] = int(rng.choice(cloudy))
         with_radar = limits.with_radar[:, 0]
         return [
-            _step(limits.frames, position, corner, clouds_from=lender, with_radar=with_radar[position - site_start])
+            step_at(limits.frames, position, corner, clouds_from=lender, with_radar=with_radar[position - site_start])
             for position, lender in zip(positions, lenders, strict=True)
         ]
 
@@ -226,7 +201,8 @@ class Sampler:
         return "\n".join(lines)
 
 
-def _checked_patch(wanted: int | None, blocks: Sequence[Frames]) -> int:
+def checked_patch(wanted: int | None, blocks: Sequence[Frames]) -> int:
+    """A sample's side: the one that is wanted, or the default where all sites have room for it."""
     sizes = [frames.size for frames in blocks]
     largest = max(sizes)
     patch = wanted or min(DEFAULT_PATCH, *sizes)
@@ -251,19 +227,3 @@ def _steps_in_a_sample(selection: Selection, blocks: Sequence[Frames]) -> int:
     if selection.task != "sequence":
         return selection.input_count or 1
     return selection.length or max(int(frames.frame.max()) + 1 for frames in blocks)
-
-
-def _step(
-    frames: Frames, position: int, corner: Array, *, clouds_from: int | None = None, with_radar: bool = True
-) -> Step:
-    return Step(
-        site=int(frames.site[position]),
-        row=int(corner[0]),
-        column=int(corner[1]),
-        frame=int(frames.frame[position]),
-        time=int(frames.time[position]),
-        s1_index=int(frames.s1_index[position]) if with_radar else -1,
-        s1_time=int(frames.s1_time[position]) if with_radar else 0,
-        percentiles=tuple(frames.percentiles[position].tolist()),
-        clouds_from=clouds_from,
-    )

@@ -47,15 +47,20 @@ class Site:
         return [feature["name"] for feature in features_of(self.name, self.properties)]
 
     def to_json(self) -> dict[str, Any]:
-        """Plain values. (`x`, `y`) is the top left corner."""
+        """Plain values. (`x`, `y`) is the top left corner. An imported grid may need its `transform` too."""
         grid = self.grid
-        place = {"epsg": grid.epsg, "x": int(grid.left), "y": int(grid.top), "size": grid.width}
+        place: dict[str, Any] = {"epsg": grid.epsg, "x": int(grid.left), "y": int(grid.top), "size": grid.width}
+        if grid != square(*place.values()):
+            place |= {"transform": [grid.left, grid.top, grid.step_x, grid.step_y]}
         return {"site": self.id, "name": self.name, "split": self.split, **place, "properties": self.properties}
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`."""
         grid = square(values["epsg"], values["x"], values["y"], values["size"])
+        if values.get("transform"):
+            left, top, step_x, step_y = values["transform"]
+            grid = replace(grid, left=left, top=top, step_x=step_x, step_y=step_y)
         return cls(values["site"], grid, values["name"], values["split"], values["properties"])
 
 

@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 SHIFT_BANDS = ("B04", "B08")
 MAX_PIXELS_AT_ONCE = 2048**2
+# Frames without dates must not pass for views of the same week.
+UNDATED_DAYS_APART = 1000
 
 
 @dataclass(frozen=True)
@@ -270,7 +272,9 @@ def _date_to_mask(frame: OpticalFrame, bands: Sequence[str]) -> Date:
         # Rounded as they are stored, so that masking again gives the same.
         sun = float(np.float32(azimuth)), float(np.float32(zenith))
     by_band = dict(zip(bands, frame.pixels, strict=True))
-    return Date(by_band, frame.valid, frame.acquisition.time / DAY_S, frame.scl, sun, saturated(frame.pixels))
+    time = frame.acquisition.time
+    day = time / DAY_S if time >= 0 else time * UNDATED_DAYS_APART
+    return Date(by_band, frame.valid, day, frame.scl, sun, saturated(frame.pixels))
 
 
 def _optical_edges(frame: OpticalFrame, bands: Sequence[str]) -> Array:

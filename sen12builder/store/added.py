@@ -14,6 +14,7 @@ from sen12builder.store.layers import LAYERS, Category, Layer
 from sen12builder.store.variables import OUR_NAMES, VIEW_ANGLES
 
 MAX_CLASSES = 1000
+CLASSES_NAMED = 8
 MARK = "sen12builder_layer"
 """An attribute that tells an added layer from a variable which a user wrote."""
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
@@ -57,6 +58,18 @@ class AddedLayer:
     def is_static(self) -> bool:
         """Whether it is an image on the site's grid."""
         return self.name != VIEW_ANGLES
+
+    @property
+    def contents(self) -> str:
+        """In words, such as `the classes 1 maize, 2 rye`."""
+        if self.classes:
+            shown = (
+                f"{kind.value} {kind.name}".removesuffix(f" {kind.value}") for kind in self.classes[:CLASSES_NAMED]
+            )
+            more = ", ..." if len(self.classes) > CLASSES_NAMED else ""
+            return f"the classes {', '.join(shown)}{more}"
+        numbers = "whole numbers" if self.categorical else "floats"
+        return f"{len(self.labels)} bands of {numbers}" if self.labels else numbers
 
     @property
     def key(self) -> str:

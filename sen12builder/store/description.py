@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from sen12builder.bands import POLARISATIONS
 from sen12builder.imaging.registration import SiteShifts
 from sen12builder.recipe import Recipe
 from sen12builder.sites.site import Site, centres
@@ -21,6 +22,7 @@ from sen12builder.support.version import __version__
 
 # About 10 cm.
 DEGREE_DECIMALS = 6
+_NO_RADAR_MOMENTS = [0.0] * (1 + 2 * len(POLARISATIONS))
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Description:
             "geometry": shapely.union_all(antimeridian.cut_shape(outline)).wkb_hex,
             "mask_version": self.mask_version,
             "s2_moments": _summed_moments(self.optical, stored.get("s2_moments")),
-            "s1_moments": _summed_moments(self.radar, stored.get("s1_moments")),
+            "s1_moments": _summed_moments(self.radar, stored.get("s1_moments", _NO_RADAR_MOMENTS)),
             "sensor_shift": list(self.shifts.between) if self.shifts.between.confidence else None,
             "searched": self.state.searched.to_json(),
             "frames_lost": self.state.frames_lost,
@@ -86,7 +88,7 @@ class Description:
             return [unpaired if partner == NO_PARTNER else values[partner] for partner in self.partners]
 
         all_absent = cell_areas(self.site.grid.width).tolist()
-        return {
+        columns: dict[str, list[Any]] = {
             "time": [facts.acquisition.time * 1000 for facts in self.optical],
             "scl_cloud": [facts.scl_cloud for facts in self.optical],
             "platform": [facts.acquisition.platform for facts in self.optical],
@@ -99,6 +101,9 @@ class Description:
             "shift": [shift.length for shift in self.shifts.optical],
             "s1_shift": of_partners([shift.length for shift in self.shifts.radar], None),
         }
+        if self.recipe.benchmark:
+            columns["published_cover"] = [facts.published_cover for facts in self.optical]
+        return columns
 
 
 def _summed_moments(frames: Sequence[FrameFacts], stored: list[float] | None) -> list[float]:

@@ -41,7 +41,8 @@ def with_new_columns(sites: pa.Table) -> pa.Table:
     sites = sites.append_column("frames_lost", pa.array(lost, pa.int32()))
     sites = sites.append_column("chunk_px", pa.array([FORMAT_1_CHUNK_PX] * len(sites), pa.int32()))
     sites = sites.append_column("snow", pa.nulls(len(sites), pa.float32()))
-    return sites.append_column("layers", pa.array([[]] * len(sites), pa.list_(pa.string())))
+    sites = sites.append_column("layers", pa.array([[]] * len(sites), pa.list_(pa.string())))
+    return sites.append_column("transform", pa.nulls(len(sites), pa.list_(pa.float64())))
 
 
 def with_unknown_columns(frames: pa.Table, wanted: pa.Schema) -> pa.Table:

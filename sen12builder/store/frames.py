@@ -20,8 +20,8 @@ NO_PARTNER = -1
 class Acquisition:
     """When and by what a frame was taken.
 
-    `time` is in POSIX seconds, `orbit` is the relative one, and the sun's angles are in degrees. `items` names
-    the products that gave its pixels, with spaces between.
+    `time` is in POSIX seconds, and negative without a date. `orbit` is the relative one, and the sun's angles are
+    in degrees. `items` names the products that gave its pixels, with spaces between.
     """
 
     time: int
@@ -51,7 +51,7 @@ class EncodedImage:
 
 @dataclass(frozen=True)
 class FrameFacts:
-    """What the indexes need to know of a frame. `scl_cloud` is optical, and the last two are radar's.
+    """What the indexes need to know of a frame. `percentiles` and `absent_cells` are radar's.
 
     A stored frame has no `moments` of its own, because its site keeps only their sum.
     """
@@ -61,6 +61,7 @@ class FrameFacts:
     scl_cloud: float | None = None
     percentiles: Sequence[int] = ()
     absent_cells: Sequence[int] = ()
+    published_cover: float | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class OpticalFrame:
     valid: Array
     scl: Array | None = None
     context: Array | None = None
+    published_mask: Array | None = None
 
     @functools.cached_property
     def measured(self) -> Array:
@@ -95,8 +97,11 @@ class OpticalFrame:
     def encoded(self, chunk_px: int = CHUNK_PX) -> EncodedFrame:
         """Compress it, and sum it up."""
         scl = np.zeros(self.valid.shape, np.uint8) if self.scl is None else self.scl
-        facts = FrameFacts(self.acquisition, statistics.moments(self.pixels, self.measured), self.scl_cloud)
-        return EncodedFrame("time", facts, _encoded(chunk_px, s2=self.pixels, scl=scl, context=self.context))
+        moments = statistics.moments(self.pixels, self.measured)
+        cover = None if self.published_mask is None else float(np.mean(self.published_mask != 0))
+        facts = FrameFacts(self.acquisition, moments, self.scl_cloud, published_cover=cover)
+        images = _encoded(chunk_px, s2=self.pixels, scl=scl, context=self.context, published_mask=self.published_mask)
+        return EncodedFrame("time", facts, images)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from sen12builder.store.shards import CHECKSUM_BYTES, PLAIN_CODECS, Shard, check
 
 GRID_VARIABLES = ("x", "y", "spatial_ref")
 _TEXT_CODECS = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
+_DEGREE_AXES = {"x": ("longitude", "degrees_east"), "y": ("latitude", "degrees_north")}
 _CONVENTIONS = [
     {"uuid": "f17cb550-5864-4468-aeb7-f3180cfb622f", "name": "proj"},
     {"uuid": "689b58e2-cf7b-45e0-9fff-9cfc0883d6b4", "name": "spatial"},
@@ -154,7 +155,7 @@ def _array_metadata(
         "node_type": "array",
         "shape": shape,
         "data_type": dtype,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": file_shape}},
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [max(side, 1) for side in file_shape]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": fill,
         "codecs": codecs,
@@ -165,10 +166,11 @@ def _array_metadata(
 
 def _grid_variables(grid: Grid) -> dict[str, Variable]:
     def axis(name: str, centres: Array) -> Variable:
-        attributes = {"standard_name": f"projection_{name}_coordinate", "units": "metre", "axis": name.upper()}
-        return Variable((name,), centres, attributes)
+        meaning, units = _DEGREE_AXES[name] if is_in_degrees else (f"projection_{name}_coordinate", "metre")
+        return Variable((name,), centres, {"standard_name": meaning, "units": units, "axis": name.upper()})
 
-    gdal_transform = f"{grid.left:.0f} {grid.step_x:g} 0 {grid.top:.0f} 0 {-grid.step_y:g}"
+    is_in_degrees = _cf_system(grid.epsg).get("grid_mapping_name") == "latitude_longitude"
+    gdal_transform = " ".join(f"{value:.17g}" for value in (grid.left, grid.step_x, 0, grid.top, 0, -grid.step_y))
     system = _cf_system(grid.epsg) | {"GeoTransform": gdal_transform}
     return {"x": axis("x", grid.x), "y": axis("y", grid.y), "spatial_ref": Variable((), np.array(0, np.int32), system)}
 

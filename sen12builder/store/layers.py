@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from sen12builder.bands import (
+    CLOUD_AND_SHADOW,
     CONTEXT_BANDS,
     DB_SCALE,
     MASK_CLASSES,
     POLARISATIONS,
     RADAR_NO_DATA,
     REFLECTANCE_SCALE,
+    Array,
     Mask,
 )
 
@@ -73,6 +77,10 @@ class Layer:
     def on_site_grid(self) -> bool:
         """Whether its pixels are the site's own."""
         return self.plane == ("y", "x")
+
+    def has_data(self, image: Array) -> Array:
+        """Which pixels of an image are not absent."""
+        return np.asarray(np.isfinite(image) & (image != self.no_data))
 
     def channel_names(self, bands: Sequence[str]) -> tuple[str, ...]:
         """The name of each channel in a dataset of `bands`. A layer of one channel gives its own name."""
@@ -145,6 +153,18 @@ _TABLE = (
         dtype="uint8",
         attributes={"long_name": "Sen2Cor scene classification"},
         bytes_per_pixel=0.05,
+    ),
+    Layer(
+        name="published_mask",
+        axis="time",
+        dtype="uint8",
+        no_data=int(Mask.NO_DATA),
+        categorical=True,
+        attributes={
+            "long_name": "the mask of the benchmark that was imported",
+            "flag_values": [int(Mask.CLEAR), int(Mask.THICK), int(Mask.SHADOW), CLOUD_AND_SHADOW],
+            "flag_meanings": "clear cloud shadow cloud_and_shadow",
+        },
     ),
     Layer(
         name="s1_terrain",

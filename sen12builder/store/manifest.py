@@ -76,6 +76,10 @@ class Manifest:
         by_name = {own.name: own for own in (*self.layers, added)}
         return replace(self, layers=tuple(by_name.values()))
 
+    def without_layer(self, name: str) -> Self:
+        """For one that no site has."""
+        return replace(self, layers=tuple(added for added in self.layers if added.name != name))
+
     def state_of(self, row: Mapping[str, Any]) -> SiteState:
         """The state of the site in a row of the site index."""
         if row["searched_from"] is not None:

@@ -24,7 +24,8 @@ from sen12builder.store.keys import ROOT, SOURCES, damaged, fingerprint, site_fo
 from sen12builder.store.layers import LAYERS, Axis, Layer
 from sen12builder.store.record import Record
 from sen12builder.store.shards import ShardReader
-from sen12builder.store.variables import ACQUISITION_VARIABLES, VIEW_ANGLES
+from sen12builder.store.variables import ACQUISITION_VARIABLES, NOT_A_TIME, VIEW_ANGLES
+from sen12builder.support.days import undated_time
 
 # Its one value is zero, and zarr-python removes a chunk that holds nothing else.
 _REMOVED_BY_XARRAY = chunk_key("spatial_ref", 0)
@@ -115,8 +116,9 @@ class SiteReader:
                 self.file(key)
 
     def times(self, axis: Axis) -> list[int]:
-        """When its frames along an axis were taken, in POSIX seconds."""
-        return self._variable(axis, np.int64)
+        """When its frames along an axis were taken, in POSIX seconds, or what stands in for that."""
+        stored = enumerate(self._variable(axis, np.int64))
+        return [undated_time(position) if time == NOT_A_TIME else time for position, time in stored]
 
     def acquisitions(self, axis: Axis) -> list[Acquisition]:
         """All that is known of how those frames were taken."""
@@ -133,8 +135,9 @@ class SiteReader:
         columns = self.record.frames
         acquisitions = self.acquisitions(axis)
         if axis == "time":
-            clouds = zip(acquisitions, columns["scl_cloud"], strict=True)
-            return [FrameFacts(acquisition, scl_cloud=cloud) for acquisition, cloud in clouds]
+            covers = columns.get("published_cover", [None] * len(acquisitions))
+            dates = zip(acquisitions, columns["scl_cloud"], covers, strict=True)
+            return [FrameFacts(taken, scl_cloud=cloud, published_cover=cover) for taken, cloud, cover in dates]
         facts = [FrameFacts(acquisition) for acquisition in acquisitions]
         for date, partner in enumerate(self.partners):
             if partner != NO_PARTNER:

@@ -27,6 +27,8 @@ def radar_moments(backscatter: Array, valid: Array) -> Array:
 
 def radar_percentiles(backscatter: Array, valid: Array) -> list[int]:
     """The 2nd and 98th percentile of VV, then of VH, in hundredths of a dB."""
+    if not valid.any():
+        return [0, 0] * len(backscatter)
     percentiles = []
     for image in backscatter:
         values = image.ravel() if valid.all() else image[valid]

@@ -11,6 +11,7 @@ import pyarrow as pa
 from sen12builder.bands import FLAGGED_CLASSES, PRODUCT_BANDS, Array
 from sen12builder.sites.site import NO_SPLIT, SPLITS
 from sen12builder.store.dataset import Dataset
+from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.gaps import find_gaps, gap_rows
 from sen12builder.store.tables import FRAMES
 from sen12builder.support.wording import amount, counted, labelled_rows, tally
@@ -39,8 +40,9 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     """What `info` gives as JSON."""
     sites = dataset.index.sites
     recipe = dataset.recipe
-    frames = frame_columns(dataset, [*CLASSES, "unclean", "time", "s1_time", "shift", "s1_shift"])
+    frames = frame_columns(dataset, [*CLASSES, "unclean", "time", "s1_time", "s1_index", "shift", "s1_shift"])
     gaps = radar_gaps_days(frames)
+    has_radar = frames["s1_index"] != NO_PARTNER
     splits = Counter(sites["split"].to_pylist())
     left_out = Counter[str]()
     for reasons in sites["left_out"].to_pylist():
@@ -55,7 +57,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "bytes": int(sites["bytes"].to_numpy().sum()),
         "optical_frames": len(gaps),
         "radar_frames": int(sites["radar_dates"].to_numpy().sum()),
-        "paired_frames": int(np.isfinite(gaps).sum()),
+        "paired_frames": int(has_radar.sum()),
         "clear_frames": int((frames["unclean"] < recipe.max_clear_cloud).sum()),
         "radar_gap_days": _spread(gaps),
         "cover": {name: round(float(frames[name].mean()), 4) if len(gaps) else 0 for name in CLASSES},
@@ -66,7 +68,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         },
         "layers": {name: int((~dataset.lacking(added)).sum()) for name, added in dataset.layers.items()},
         "left_out": dict(left_out.most_common()),
-        **find_gaps(dataset, np.isfinite(gaps)),
+        **find_gaps(dataset, has_radar),
     }
 
 
@@ -84,7 +86,8 @@ def describe(figures: dict[str, Any]) -> str:
     return labelled_rows(
         {
             "Dataset": f"{figures['path']} ({amount(figures['bytes'])})",
-            "Dates": f"{recipe['start']} to {recipe['end']}, {every}",
+            "Imported": recipe["sources"].get("benchmark", ""),
+            "Dates": recipe["sources"].get("dates", f"{recipe['start']} to {recipe['end']}, {every}"),
             "Pixels": f"{optical}, and {recipe['backscatter']} from {recipe['radar'].upper()}",
             "Sites": f"{figures['sites']:,}: {tally(figures['splits'])}",
             "Optical": f"{counted(figures['optical_frames'], 'frame')}, {figures['clear_frames']:,} of them clear",

@@ -18,7 +18,7 @@ from sen12builder.store.record import Record
 from sen12builder.store.state import Days
 
 STRATA = ("climate", "land_cover")
-SITE_COLUMNS = ["site", "name", "split", "epsg", "x", "y", "size", "properties"]
+SITE_COLUMNS = ["site", "name", "split", "epsg", "x", "y", "size", "transform", "properties"]
 STATE_COLUMNS = ["searched_from", "searched_to", "frames_lost"]
 
 _TIME = pa.timestamp("ms", "UTC")
@@ -59,6 +59,7 @@ SITES = pa.schema(
         "chunk_px": pa.int32(),
         "snow": pa.float32(),
         "layers": pa.list_(pa.string()),
+        "transform": pa.list_(pa.float64()),
     },
     {"geo": json.dumps(_GEOPARQUET)},
 )
@@ -83,6 +84,7 @@ FRAMES = pa.schema(
         "cells_snow": _CELL_COUNTS,
         **dict.fromkeys(COLOUR_COLUMNS, _CELL_COUNTS),
         "has_angles": pa.bool_(),
+        "published_cover": pa.float32(),
     }
 )
 
@@ -126,6 +128,8 @@ def frame_table(record: Record) -> pa.Table:
     count = len(record.frames["time"])
     pixels = record.site["size"] ** 2
     columns = {**record.frames, "site": [record.site["site"]] * count, "frame": range(count)}
+    for name in ("time", "s1_time"):
+        columns[name] = [None if time is None or time < 0 else time for time in columns[name]]
     for name in COUNTED:
         columns[name] = [sum(cells) / pixels for cells in record.frames[f"cells_{name}"]]
     if (snow := _snow_counts(record)) is not None:

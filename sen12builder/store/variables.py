@@ -43,12 +43,15 @@ OUR_NAMES = (
     *(name for by_name in ACQUISITION_VARIABLES.values() for name in by_name),
 )
 """Those of every small array and dimension."""
+NOT_A_TIME = np.iinfo(np.int64).min
+"""xarray reads this as NaT."""
 _POSIX_SECONDS = {"units": "seconds since 1970-01-01 00:00:00", "calendar": "proleptic_gregorian"}
 
 
 def time_axis(axis: Axis, acquisitions: Sequence[Acquisition]) -> dict[str, Variable]:
     """The coordinate of an axis, in UTC."""
     seconds = np.array([acquisition.time for acquisition in acquisitions], np.int64)
+    seconds[seconds < 0] = NOT_A_TIME
     return {axis: Variable((axis,), seconds, _POSIX_SECONDS)}
 
 
@@ -66,7 +69,7 @@ def pairing(
 ) -> dict[str, Variable]:
     """Each date's radar partner, and the days to it."""
     gaps = [
-        np.nan if partner == NO_PARTNER else (radar[partner].time - date.time) / DAY_S
+        np.nan if partner == NO_PARTNER or date.time < 0 else (radar[partner].time - date.time) / DAY_S
         for date, partner in zip(optical, partners, strict=True)
     ]
     return {
@@ -88,7 +91,9 @@ def measured_shifts(shifts: SiteShifts) -> dict[str, Variable]:
     return {
         "shift_part": Variable(("shift_part",), np.array(Shift._fields)),
         "s2_shift": Variable(("time", "shift_part"), np.array(shifts.optical, np.float32)),
-        "s1_shift": Variable(("s1_time", "shift_part"), np.array(shifts.radar, np.float32)),
+        "s1_shift": Variable(
+            ("s1_time", "shift_part"), np.array(shifts.radar, np.float32).reshape(-1, len(Shift._fields))
+        ),
         "sensor_shift": Variable(("shift_part",), np.array(shifts.between, np.float32)),
     }
 

@@ -49,6 +49,8 @@ class SiteWriter:
         self.recipe = recipe
         self.stored = stored
         self.chunk_px = stored.record.shards["s2"].max_chunk_px if stored else CHUNK_PX
+        self.blank_layers: set[str] = set()
+        """The static layers that were added without any data."""
         self._location = location
         self._folder = folder
         self._writers: dict[str, ShardWriter] = {}
@@ -82,6 +84,8 @@ class SiteWriter:
             raise ValueError(f"{layer.name} does not have the shape {image.shape}.")
         encoded = EncodedImage.of(layer, image, self.chunk_px)
         self._added[layer.name] = held
+        if not layer.has_data(image).any():
+            self.blank_layers.add(layer.name)
         self._writer(layer.name, encoded).add(encoded.chunks)
 
     def add_view_angles(self, added: AddedLayer, by_time: Mapping[int, Array]) -> None:
@@ -217,6 +221,10 @@ class SiteWriter:
         return {name: column for name, column in self._mask_columns.items() if len(column) == dates}
 
     def _finish_shards(self, timeline: Timeline) -> dict[str, Shard]:
+        if not timeline.radar and not self.stored:
+            # Every site has the layer, also an imported one whose copy has no radar.
+            shape = LAYERS["s1"].frame_shape((), self.site.grid.width)
+            self._writer("s1", EncodedImage(shape, [], self.chunk_px))
         shards = {}
         for name, writer in sorted(self._writers.items()):
             layer = self._layer(name)

@@ -4,10 +4,23 @@ import calendar
 import re
 from contextlib import suppress
 from datetime import date, datetime
+from typing import Any
 
 from sen12builder.errors import InputError
 
 _YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.])(\d{1,2})(?:\2(\d{1,2}))?)?")
+# Frames go by their times. Those whose source has no dates count up from here, and so stay negative.
+_FIRST_UNDATED = -1000
+
+
+def undated_time(position: Any) -> Any:
+    """What stands in for the time of a site's frame, or of an array of them, that has no date."""
+    return position + _FIRST_UNDATED
+
+
+def undated_position(time: int) -> int:
+    """The inverse of `undated_time`."""
+    return time - _FIRST_UNDATED
 
 
 def first_day(value: object) -> date:

@@ -5,11 +5,14 @@ in backticks. The command line shows the same text as flags and commands.
 """
 
 import difflib
+import html
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 MOST_NAMES_LISTED = 24
+_MARKUP = re.compile(r"[\\`*_\[\]|~$]|^[#+=-]|(?<=^\d)[.)]")
 _BYTE_UNITS = ("B", "kB", "MB", "GB", "TB")
 
 _rewording: ContextVar[Callable[[str], str]] = ContextVar("rewording", default=str)
@@ -28,6 +31,12 @@ def reworded_by(reword: Callable[[str], str]) -> Iterator[None]:
 def as_shown(message: str) -> str:
     """A message in the terms of the interface that is in use."""
     return _rewording.get()(message)
+
+
+def as_markdown(text: str) -> str:
+    """One line in which neither Markdown nor HTML finds any markup."""
+    line = html.escape(" ".join(text.split()), quote=False)
+    return _MARKUP.sub(r"\\\g<0>", line)
 
 
 def call(function: str, *paths: object, **settings: str | bool) -> str:

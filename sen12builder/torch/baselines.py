@@ -51,4 +51,5 @@ def _weighted(batch: Sample, weights: Tensor) -> Tensor:
     return result
 
 
-BASELINES = {"least-cloudy": least_cloudy, "mosaic": mosaic, "interpolation": interpolation}
+SIMPLE_BASELINES = {"least-cloudy": least_cloudy, "mosaic": mosaic, "interpolation": interpolation}
+BASELINES = SIMPLE_BASELINES

@@ -10,11 +10,14 @@ from torch.utils.data import get_worker_info
 
 from sen12builder.errors import InputError
 from sen12builder.samples.batches import Batches
+from sen12builder.samples.choice import Choice
+from sen12builder.samples.listed import list_of
 from sen12builder.samples.scaling import Scaling
-from sen12builder.samples.selection import Selection, SelectionKeywords
+from sen12builder.samples.selection import SelectionKeywords
 from sen12builder.samples.sites import Where
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
+from sen12builder.support.settings import expanded
 from sen12builder.support.wording import counted
 from sen12builder.torch.memory import recycled_array, shared_array
 from sen12builder.torch.sample import Sample
@@ -33,7 +36,9 @@ class DatasetKeywords(SelectionKeywords, total=False):
     """All keywords of `Sen12Dataset`, for what passes them on to it."""
 
     bands: str | Sequence[str] | None
-    scaling: str | Scaling
+    scaling: str | Scaling | None
+    protocol: str | None
+    samples: str | os.PathLike[str] | None
     raw: bool
     align: bool
     nbar: bool
@@ -60,7 +65,9 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         root: The dataset's folder or URL.
         split: `train`, `val`, `test` or `all`.
         bands: The optical bands, in order. By default all that are stored.
-        scaling: A name in `PRESETS`, `standard`, or a `Scaling`.
+        scaling: A name in `PRESETS`, `standard`, or a `Scaling`. By default `uncrtaints`, or the protocol's.
+        protocol: For an imported benchmark, choose samples and masks as its own repository does.
+        samples: A file that `save_samples` wrote, or the name of one of a benchmark's lists.
         raw: Give the stored 16-bit integers, for `Scale` to scale on the GPU.
         align: Move each frame back by its measured shift, where that is confident.
         nbar: Correct reflectance to a view from straight above. It needs the layer `view-angles`.
@@ -80,7 +87,9 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         split: str,
         *,
         bands: str | Sequence[str] | None = None,
-        scaling: str | Scaling = "uncrtaints",
+        scaling: str | Scaling | None = None,
+        protocol: str | None = None,
+        samples: str | os.PathLike[str] | None = None,
         raw: bool = False,
         align: bool = False,
         nbar: bool = False,
@@ -94,19 +103,21 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
     ) -> None:
         if "transform" in selection or not (transforms is None or callable(transforms)):
             raise InputError("Give `transforms` one function that maps a sample to a sample.")
-        self.selection = Selection.checked(selection)
+        dataset = Dataset(root)
+        choice = Choice.of(dataset, split, selection, protocol, samples)
+        self.selection = choice.selection
+        self.protocol = choice.protocol.name if choice.protocol else None
         self.transforms = transforms
         self.raw = raw
         self.split = split
         if varies is None:
             varies = split == "train" or (split == "all" and self.selection.random_crops)
         self.varies = varies
-        dataset = Dataset(root)
         self.root = str(dataset.location)
         self.batches = Batches(
             dataset,
             split,
-            self.selection,
+            choice,
             bands=bands,
             scaling=scaling,
             raw=raw,
@@ -128,7 +139,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
 
     def __repr__(self) -> str:
         sampler = self.batches.sampler
-        sites = counted(len(set(sampler.anchors.sites().tolist())), "site")
+        sites = counted(len(set(sampler.sites().tolist())), "site")
         samples = f"{counted(len(self), f'{self.selection.task} sample')} of {sites} in {self.split!r}"
         sizes = f"{counted(sampler.steps, 'date')}, {counted(len(self.bands), 'band')}, {sampler.patch} px"
         return f"<{type(self).__name__} at {self.root}: {samples}; {sizes}>"
@@ -168,6 +179,14 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         if epoch < 0:
             raise InputError(f"Epochs count from 0, so {epoch} is none.")
         self._epoch.fill_(epoch)
+
+    def save_samples(self, path: str | os.PathLike[str]) -> None:
+        """Write which dates and windows make each sample. With `samples=path`, they stay so when masks change."""
+        listed = list_of(self.batches.sampler, Dataset(self.root, warn=False), self.epoch or 0)
+        try:
+            expanded(path).write_bytes(listed.to_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}. Give a file in a folder that exists.") from None
 
     def plot(self, sample: Sample, show_titles: bool = True, suptitle: str | None = None) -> "Figure":
         """Draw a sample's dates in columns, with its `prediction` if it has one."""

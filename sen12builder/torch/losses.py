@@ -1,6 +1,7 @@
 """Losses for cloud removal. Images are (B, C, H, W), and a `mask` is (B, H, W) or (B, T, H, W).
 
-With `target_mask`, cloud and no-data in the target add nothing. All work in float32, also under autocast.
+Of several dates, a pixel takes the worst class. With `target_mask`, cloud and no-data in the target add nothing.
+All work in float32, also under autocast.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sen12builder.torch.maps import angle_map, away_from_gaps, similarity_map
-from sen12builder.torch.regions import regions, require_alike
+from sen12builder.torch.regions import regions, require_alike, worst_view
 
 __all__ = ["carl_loss", "class_weighted_loss", "local_loss", "perceptual_loss", "sam_loss", "ssim_loss"]
 
@@ -45,7 +46,7 @@ def class_weighted_loss(
 ) -> Tensor:
     """L1 under each class, CARL's adaptive term and L1 everywhere, each weighted and divided by all values."""
     require_alike(prediction, target, cloudy)
-    where = regions(target, mask, target_mask)
+    where = regions(target, mask, target_mask, worst_view)
     by_class = thick * where["thick"] + thin * where["thin"] + shadow * where["shadow"]
     to_target = by_class + adaptive * where["cloudy"] + whole * _counted(target, target_mask)
     to_input = adaptive * where["clear"]
@@ -55,7 +56,7 @@ def class_weighted_loss(
 def local_loss(prediction: Tensor, target: Tensor, mask: Tensor, *, target_mask: Tensor | None = None) -> Tensor:
     """L1 under cloud and shadow only, divided by all values."""
     require_alike(prediction, target)
-    return _l1(prediction, target, regions(target, mask, target_mask)["cloudy"])
+    return _l1(prediction, target, regions(target, mask, target_mask, worst_view)["cloudy"])
 
 
 def perceptual_loss(prediction: Tensor, target: Tensor, features: Callable[[Tensor], Tensor]) -> Tensor:

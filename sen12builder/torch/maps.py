@@ -1,5 +1,7 @@
 """Per-pixel measures of how alike two (B, C, H, W) images are. Metrics and losses both rest on them."""
 
+import functools
+
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
@@ -37,17 +39,20 @@ def _squared_length(image: Tensor) -> Tensor:
     return total
 
 
-def similarity_map(prediction: Tensor, target: Tensor, c1: float = SSIM_C1, c2: float = SSIM_C2) -> Tensor:
+def similarity_map(
+    prediction: Tensor, target: Tensor, c1: float = SSIM_C1, c2: float = SSIM_C2, *, off_centre_px: float = 0
+) -> Tensor:
     """(B, C, H, W) SSIM under a Gaussian window of 11 pixels, with zeros beyond the image."""
+    windowed = functools.partial(_windowed, off_centre_px=off_centre_px)
     prediction = prediction.contiguous(memory_format=torch.channels_last)
     target = target.contiguous(memory_format=torch.channels_last)
-    mean = _windowed(prediction)
-    target_mean = _windowed(target)
+    mean = windowed(prediction)
+    target_mean = windowed(target)
     # In place wherever the gradient allows: fresh memory costs more than the arithmetic.
     product = mean * target_mean
     squares = (mean * mean).addcmul_(target_mean, target_mean)
-    covariance = _windowed(prediction * target).sub_(product)
-    variances = _windowed((prediction * prediction).addcmul_(target, target)).sub_(squares)
+    covariance = windowed(prediction * target).sub_(product)
+    variances = windowed((prediction * prediction).addcmul_(target, target)).sub_(squares)
     # (2 covariance + c2) (2 product + c1) / ((variances + c2) (squares + c1))
     numerator = covariance.add_(c2 / 2).mul_(product.add_(c1 / 2)).mul_(4)
     denominator = variances.add_(c2).mul_(squares.add_(c1))
@@ -62,10 +67,10 @@ def away_from_gaps(counted: Tensor) -> Tensor:
     return _windowed(gaps)[:, 0] == 0
 
 
-def _windowed(image: Tensor) -> Tensor:
+def _windowed(image: Tensor, off_centre_px: float = 0) -> Tensor:
     bands = image.shape[1]
     reach = WINDOW_PX // 2
-    offsets = torch.arange(-reach, reach + 1).to(image)
+    offsets = torch.arange(-reach, reach + 1).to(image) - off_centre_px
     exponents = -(offsets**2) / (2 * WINDOW_SIGMA**2)
     bell = exponents.softmax(0).expand(bands, -1)
     across = conv2d(image, bell[:, None, None, :], padding=(0, reach), groups=bands)

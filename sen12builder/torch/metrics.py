@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from sen12builder.torch.averaging import from_mean, terms
 from sen12builder.torch.regions import REGIONS
 from sen12builder.torch.scoring import MAIN_METRICS, METRICS, metric_names, scores
 
@@ -34,13 +35,13 @@ class CloudRemovalMetrics(Metric):
         """Add a batch, with the arguments of `scores`."""
         found = scores(prediction, target, mask, target_mask, self.metrics)
         empty_region = target.new_full([len(target)], torch.nan).float()
-        values = torch.stack([found.get(key, empty_region) for key in self._keys])
+        weighted = [terms(key, found.get(key, empty_region)) for key in self._keys]
         # A model that gives NaN must show as NaN, and not pass for an empty region.
         broken = torch.where(prediction.isfinite().all(), 0, torch.nan)
-        self.totals += values.nansum(1) + broken
-        self.counts += (~values.isnan()).sum(1)
+        self.totals += torch.stack([(values * weights).sum() for values, weights in weighted]) + broken
+        self.counts += torch.stack([weights.sum() for _, weights in weighted])
 
     def compute(self) -> dict[str, Tensor]:
         """The means, under the keys of `scores`. A region that no image had is NaN."""
-        means = (self.totals / self.counts).float()
-        return dict(zip(self._keys, means, strict=True))
+        means = zip(self._keys, self.totals / self.counts, strict=True)
+        return {key: from_mean(key, mean).float() for key, mean in means}

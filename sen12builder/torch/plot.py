@@ -116,4 +116,6 @@ def _add_legend(figure: Figure, dates: int) -> None:
 
 
 def _day(seconds: Any) -> str:
+    if seconds < 0:
+        return "undated"
     return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))

@@ -1,5 +1,7 @@
 """The parts of an image that are scored and weighted apart."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -18,8 +20,18 @@ def require_alike(*images: Tensor) -> None:
         raise InputError(f"Give images of one shape (B, C, H, W), not {shapes}. A batch's first date is s2[:, 0].")
 
 
-def merged(mask: Tensor) -> Tensor:
-    """One (B, H, W) mask from that, or from (B, T, H, W), where a pixel takes the worst class of any date."""
+def best_view(mask: Tensor) -> Tensor:
+    """One (B, H, W) mask from that, or from (B, T, H, W), where a pixel takes the class that hides the least."""
+    if mask.ndim == 3:
+        return mask
+    result = mask.amin(1)
+    for kind in (*(kind.value for kind in HIDING_CLASSES), Mask.CLEAR):
+        result = result.masked_fill((mask == kind).any(1), kind)
+    return result
+
+
+def worst_view(mask: Tensor) -> Tensor:
+    """Likewise, where a pixel takes the class that hides the most."""
     if mask.ndim == 3:
         return mask
     result = mask.amin(1)
@@ -29,7 +41,9 @@ def merged(mask: Tensor) -> Tensor:
     return result
 
 
-def regions(like: Tensor, mask: Tensor | None, target_mask: Tensor | None) -> dict[str, Tensor]:
+def regions(
+    like: Tensor, mask: Tensor | None, target_mask: Tensor | None, merged: Callable[[Tensor], Tensor] = best_view
+) -> dict[str, Tensor]:
     """(B, H, W) flags for images `like` this one. No region holds no-data, or cloud left in the target."""
     _require_one_for_each_image("mask", mask, like, ranks=(3, 4))
     _require_one_for_each_image("target_mask", target_mask, like, ranks=(3,))

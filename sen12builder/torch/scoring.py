@@ -10,14 +10,13 @@ from torch import Tensor
 from sen12builder.errors import InputError
 from sen12builder.support.settings import listed
 from sen12builder.support.wording import unknown
+from sen12builder.torch.averaging import MAX_PSNR_DB
 from sen12builder.torch.fsim import feature_maps
 from sen12builder.torch.maps import WINDOW_PX, angle_map, away_from_gaps, similarity_map
 from sen12builder.torch.regions import regions, require_alike
 
 METRICS = ("ssim", "psnr", "sam", "rmse", "cc", "fsim", "uiqi", "mae", "mse", "dd", "r2", "kge")
 MAIN_METRICS = METRICS[:4]
-# A perfect match would make every mean infinite.
-MAX_PSNR_DB = 100
 # Past all that a Sentinel-2 product can hold.
 REFLECTANCE_LIMITS = (-0.2, 7)
 # On a processor, an image of about this many values stays in the cache through all the steps.
@@ -40,7 +39,8 @@ def scores(
     """One value an image under keys such as `ssim/thick`; NaN where the region is empty.
 
     `prediction` and `target` are (B, C, H, W) reflectance from 0 to 1. `mask` is the inputs', (B, H, W) or
-    (B, T, H, W). Without it there is only the region `all`. `parts` are more regions, as (B, H, W) flags by name.
+    (B, T, H, W), where a pixel takes the best view of any date. Without it there is only the region `all`.
+    `parts` are more regions, as (B, H, W) flags by name.
     """
     metrics = metric_names(metrics)
     require_alike(prediction, target)

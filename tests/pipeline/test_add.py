@@ -248,3 +248,53 @@ def test_damage_to_a_layer_is_found(dataset, fields, tmp_path):
     shard = dataset / "sites/field.zarr/code/c/0/0"
     shard.write_bytes(flipped(shard.read_bytes()))
     assert "code fails" in sen12builder.verify(dataset, quiet=True).damaged["field"]
+
+
+def label_table(path, values):
+    boxes = [shapely.box(5.995 + 0.0015 * n, 47.499, 5.996 + 0.0015 * n, 47.501).wkt for n in range(len(values))]
+    path.write_text("wkt,label\n" + "".join(f'"{box}",{value}\n' for box, value in zip(boxes, values, strict=True)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("values", "stored_values"),
+    [(["1.5", "NA", "3E+00", "#DIV/0!"], [1.5, 3]), (["Maize", "NA", "barley", "épeautre"], [0, 1, 2, 3, 4])],
+)
+def test_a_missing_number_makes_no_classes(dataset, tmp_path, values, stored_values):
+    added = sen12builder.add(dataset, "own", label_table(tmp_path / "own.csv", values), column="label", quiet=True)
+    image = sen12builder.open(dataset).site("field").own.values
+    assert np.unique(image[np.isfinite(image)]).tolist() == stored_values and added.blank == 1
+    assert added.holds in ("floats", "the classes 1 barley, 2 épeautre, 3 Maize, 4 NA")
+
+
+@pytest.mark.parametrize(("values", "background"), [(["2", "10"], "other"), (["rye", "oats"], 0)])
+def test_a_background_of_the_other_kind_is_refused(dataset, tmp_path, values, background):
+    with pytest.raises(InputError, match="Give `background` a"):
+        sen12builder.add(dataset, "own", label_table(tmp_path / "a.csv", values), column="label", background=background)
+
+
+def test_a_corrected_coordinate_system_is_a_changed_file(dataset, tmp_path):
+    box = shapely.box(*FIELD.grid.bounds)
+    for epsg, blank in ((FIELD.grid.epsg + 2, 2), (FIELD.grid.epsg, 1)):
+        geopandas.GeoDataFrame({"a": [1]}, geometry=[box], crs=epsg).to_file(tmp_path / "own.shp")
+        added = sen12builder.add(dataset, "own", tmp_path / "own.shp", replace=True, quiet=True)
+        assert (added.added, added.blank) == (2, blank)
+
+
+def test_a_near_infrared_is_no_alpha_band(dataset, tmp_path):
+    pixels = np.random.default_rng(1).integers(0, 256, (4, 64, 64), "uint8")
+    file = write_raster(tmp_path / "rgbn.tif", pixels, FIELD.grid.epsg, FIELD.grid.affine)
+    sen12builder.add(dataset, "photo", file, quiet=True)
+    np.testing.assert_array_equal(sen12builder.open(dataset).site("field").photo, pixels)
+
+
+def test_signed_classes_keep_their_colours_in_an_export(dataset, tmp_path):
+    sen12builder.add(dataset, "own", label_table(tmp_path / "own.csv", ["2", "300"]), column="label", quiet=True)
+    run("export", dataset, "--out", tmp_path / "tifs", "--site", "field", "--end", "2023-05-02")
+    with rasterio.open(tmp_path / "tifs/field/field_layer_own.tif") as image:
+        assert np.unique(image.read()).tolist() == [2, 300, image.nodata] and any(image.colormap(1)[300][:3])
+
+
+def test_a_layer_that_no_site_took_is_not_kept(dataset, provider, tmp_path):
+    assert len(sen12builder.add(dataset, "view-angles", catalog=provider.profile(tmp_path), quiet=True).failed) == 2
+    assert not sen12builder.open(dataset).layers

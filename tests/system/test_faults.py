@@ -140,8 +140,8 @@ def test_a_provider_that_goes_down_stops_the_build(stocked, tmp_path):
     places = [Place(f"p{number}", 1 + number, 47.5) for number in range(60)]
     summary = build(stocked, tmp_path, places, profile=IMPATIENT)
     assert "site after site" in summary.stopped
-    # The first site is under way when it happens, and does not count if it was served some files.
-    assert len(summary.failed) in (3, 4)
+    # Sites that are under way when it happens do not count if they were served some files.
+    assert 3 <= len(summary.failed) < 10
 
 
 def test_a_file_replaced_in_mid_read_fails_the_site(provider, tmp_path):

@@ -93,7 +93,7 @@ def test_allclear_contract(dataset, truth):
         sample["target_cld_shdw"].shape == (2, 1, 256, 256) and sample["timestamps"].tolist() == ours["time"].tolist()
     )
     site = sen12builder.open(dataset).sites.loc[sample["roi"]]
-    assert sample["latlong"] == pytest.approx((site.lat, site.lon)) and "target_dw" not in sample
+    assert sample["latlong"] == pytest.approx((site.lat, site.lon)) and (sample["target_dw"] == -1).all()
 
 
 def test_single_date_contracts(dataset, truth):

@@ -36,6 +36,8 @@ T = TypeVar("T")
 Resampling = Literal["nearest", "bilinear"]
 
 MAX_BANDS = 256
+ALPHA_SAMPLE_PX = 512
+LEAST_SHARE_OPAQUE_OR_CLEAR = 0.9
 # What has room for every value of a type, and for one more that means no data. torch lacks most of uint32.
 _WIDER = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32"}
 _KEPT = ("uint8", "int8", "uint16", "int16", "int32", "int64")
@@ -79,7 +81,7 @@ class RasterLayer:
                 dst_transform=grid.affine,
                 dst_crs=f"EPSG:{grid.epsg}",
                 dst_nodata=layer.no_data,
-                src_alpha=_alpha_band(dataset),
+                src_alpha=dataset.count if dataset.count > len(image) else 0,
                 resampling=rasterio.warp.Resampling[method],
             )
             if not layer.categorical:
@@ -92,7 +94,7 @@ def _described(dataset: Any, name: str, origin: dict[str, Any], credit: str) -> 
     file = origin["file"]
     if not dataset.crs or dataset.transform.is_identity:
         raise InputError(f"{file} does not say where it lies. Save it with its coordinate system, as a GeoTIFF.")
-    count = dataset.count - bool(_alpha_band(dataset))
+    count = dataset.count - _has_alpha(dataset)
     dtype = np.result_type(*dataset.dtypes) if count and "complex" not in dataset.dtypes[0] else None
     if dtype is None or count > MAX_BANDS:
         raise InputError(f"{file} must have from 1 to {MAX_BANDS} bands of real numbers. Save those that you need.")
@@ -110,10 +112,13 @@ def _described(dataset: Any, name: str, origin: dict[str, Any], credit: str) -> 
     return replace(floats, dtype=stored, no_data=no_data, categorical=True, classes=_classes(dataset, no_data))
 
 
-def _alpha_band(dataset: Any) -> int:
-    """Its number, or 0."""
-    has_one = dataset.count > 1 and dataset.colorinterp[-1] == rasterio.enums.ColorInterp.alpha
-    return int(dataset.count) if has_one else 0
+def _has_alpha(dataset: Any) -> bool:
+    """GDAL calls any fourth band of bytes alpha, also a near infrared. So its middle must look like transparency."""
+    if dataset.count == 1 or dataset.colorinterp[-1] != rasterio.enums.ColorInterp.alpha:
+        return False
+    starts = (max(length - ALPHA_SAMPLE_PX, 0) // 2 for length in dataset.shape)
+    band = dataset.read(dataset.count, window=tuple((start, start + ALPHA_SAMPLE_PX) for start in starts))
+    return bool(np.isin(band, (0, 255, 65535)).mean() >= LEAST_SHARE_OPAQUE_OR_CLEAR)
 
 
 def _type_with_no_data(dtype: np.dtype[Any], declared: float | None) -> tuple[str, int]:
@@ -126,15 +131,16 @@ def _type_with_no_data(dtype: np.dtype[Any], declared: float | None) -> tuple[st
 
 
 def _classes(dataset: Any, no_data: int) -> tuple[Category, ...]:
-    """From its colour table, and the names that our own exports give them. Tables are padded with black."""
+    """From its colour table, and the names that our own exports give them. Black is padding, but for one gap."""
     if dataset.colorinterp[0] != rasterio.enums.ColorInterp.palette:
         return ()
     names = dataset.tags(1)
-    classes = [
-        Category(value, names.get(f"CLASS_{value}", str(value)), colour)
-        for value, colour in dataset.colormap(1).items()
-        if value != no_data and (any(colour[:3]) or f"CLASS_{value}" in names)
-    ]
+    table = {value: colour for value, colour in dataset.colormap(1).items() if value != no_data}
+    used = {value for value, colour in table.items() if any(colour[:3]) or f"CLASS_{value}" in names}
+    between = {value for value in table if value < max(used, default=0)} - used
+    if len(between) == 1:
+        used |= between
+    classes = [Category(value, names.get(f"CLASS_{value}", str(value)), table[value]) for value in sorted(used)]
     return tuple(classes) if len(classes) <= MAX_CLASSES else ()
 
 

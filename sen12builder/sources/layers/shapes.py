@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,6 +36,10 @@ from sen12builder.support.wording import unknown
 CUT_AT_PX = 1000
 # An edge that is straight in degrees bends in a site's system, but by under a metre within this length.
 LONGEST_EDGE_DEGREES = 0.05
+# A code such as 007 is a text.
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d{1,2})?")
+# Among numbers, these stand for a missing one. Among texts, they are texts.
+_NO_NUMBER = re.compile(r"na|n/a|nan|null|none|-+|#[a-z/0]+[!?]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,13 +68,15 @@ class ShapesLayer:
         codes = {kind.name: kind.value for kind in added.classes}
 
         def code(value: Any) -> Any:
-            return codes.get(_text(value), value)
+            return codes.get(_text(value), _number(value))
 
-        background = _background(added.origin)
-        image = np.full(grid.shape, added.layer.no_data if background is None else code(background), float)
+        background = None if added.origin["background"] is None else code(added.origin["background"])
+        image = np.full(grid.shape, added.layer.no_data if background is None else background, float)
         for part in parts:
             shapes = _projected(shapely.from_wkb(part.shapes), part.crs, grid.epsg)
-            pairs = list(zip(shapes, map(code, part.values), strict=True))
+            pairs = [pair for pair in zip(shapes, map(code, part.values), strict=True) if pair[1] is not None]
+            if not pairs:
+                continue
             # A ring with too few points covers nothing.
             with warnings.catch_warnings(action="ignore", category=ShapeSkipWarning):
                 rasterio.features.rasterize(pairs, out=image, transform=grid.affine)
@@ -116,8 +124,7 @@ class _Values:
         self._has_fractions = False
         self._range = [math.inf, -math.inf]
         self._has_any = False
-        if (background := _background(origin)) is not None:
-            self._count(background)
+        self._background: str | None = origin["background"]
 
     def of(self, feature: RawFeature) -> Any:
         """A feature's number or text, or None if it has neither."""
@@ -141,9 +148,11 @@ class _Values:
                 else "Give one that has some."
             )
             raise InputError(f"{self._file} has no shape with a value. {fault}")
-        if self._has_text:
+        if self._background is not None:
+            self._count_background(_text(self._background))
+        if self._has_text or self._range[0] == math.inf:
             codes = {kind.name: kind.value for kind in blank.classes if kind.value > 0}
-            new = sorted(set(map(_text, self._distinct)) - codes.keys())
+            new = sorted(set(map(_text, self._distinct)) - codes.keys(), key=_alphabetical)
             codes |= dict(zip(new, itertools.count(max(codes.values(), default=0) + 1), strict=False))
             classes = tuple(Category(value, name, class_colour(value)) for name, value in codes.items())
             dtype = "uint8" if max(codes.values()) < 256 else "int32"
@@ -151,18 +160,28 @@ class _Values:
         least, most = self._range
         if self._has_fractions or max(-least, most) >= 2**53:
             return replace(blank, classes=())
-        numbers = sorted(map(int, self._distinct)) if len(self._distinct) <= MAX_CLASSES else []
+        spelt = (number for number in map(_number, self._distinct) if number is not None)
+        numbers = sorted(set(map(int, spelt))) if len(self._distinct) <= MAX_CLASSES else []
         dtype = "int32" if max(-least, most) < 2**31 else "int64"
         dtype, no_data = ("uint8", 255) if least >= 0 and most < 255 else (dtype, min(int(least), 0) - 1)
         classes = tuple(Category(number, str(number), class_colour(number)) for number in numbers)
         return replace(blank, dtype=dtype, no_data=no_data, categorical=True, classes=classes)
 
+    def _count_background(self, background: str) -> None:
+        """One of the other kind would turn numbers into codes, or be a class named after a code that it lacks."""
+        is_number = _number(background) is not None
+        if self._has_text and is_number and background not in set(map(_text, self._distinct)):
+            raise InputError(f"The column {self._column} holds texts. Give `background` a name too, such as other.")
+        if self._column and not (self._has_text or is_number or _NO_NUMBER.fullmatch(background)):
+            raise InputError(f"The column {self._column} holds numbers. Give `background` a number too.")
+        self._count(background)
+
     def _count(self, value: Any) -> None:
-        if isinstance(value, str):
-            self._has_text = True
+        if (number := _number(value)) is None:
+            self._has_text |= not _NO_NUMBER.fullmatch(str(value))
         else:
-            self._has_fractions |= not float(value).is_integer()
-            self._range = [min(self._range[0], value), max(self._range[1], value)]
+            self._has_fractions |= not float(number).is_integer()
+            self._range = [min(self._range[0], number), max(self._range[1], number)]
         if len(self._distinct) <= MAX_CLASSES:
             self._distinct.add(value)
         if self._has_text and len(self._distinct) > MAX_CLASSES:
@@ -222,7 +241,10 @@ class _Finder:
     def _unbroken(self, shapes: Array) -> Array:
         west, south, east, north = shapely.bounds(shapes).T
         if (np.fmax(abs(south), abs(north)) > 90).any() or (np.fmax(abs(west), abs(east)) > 360).any():
-            raise InputError(f"{self._file} has coordinates that are no degrees. Save it with its coordinate system.")
+            raise InputError(
+                f"{self._file} has coordinates that are no degrees. Save it with its coordinate system, which a table "
+                "gives in a column epsg."
+            )
         for number in np.flatnonzero(east - west > 180):
             shapes[number] = antimeridian.unbroken_shape(shapes[number])
         return shapes
@@ -243,12 +265,17 @@ def _projected(shapes: Any, source: str | int, target: str | int) -> Any:
 def _text(value: Any) -> str:
     """2 and 2.0 are the same class, and so are a text and the same with spaces around it."""
     is_whole = isinstance(value, Real) and float(value).is_integer()
-    return str(int(float(value))) if is_whole else str(value).strip()
+    return str(int(float(value))) if is_whole else unicodedata.normalize("NFC", str(value).strip())
 
 
-def _background(origin: Mapping[str, Any]) -> float | str | None:
-    text = origin["background"]
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        return _text(text)
+def _number(value: Any) -> Any:
+    """The number that a value is or spells, or None."""
+    if isinstance(value, Real):
+        return value
+    return float(value) if _NUMBER.fullmatch(value.strip()) else None
+
+
+def _alphabetical(text: str) -> tuple[str, str]:
+    """Whatever its case and accents."""
+    letters = (letter for letter in unicodedata.normalize("NFD", text.casefold()) if not unicodedata.combining(letter))
+    return "".join(letters), text

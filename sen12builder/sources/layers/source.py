@@ -13,6 +13,8 @@ from sen12builder.support.quota import Quota
 
 HASHED_PARTS = 1024
 PART_BYTES = 1 << 20
+# A table, its encoding, a coordinate system, and a raster's place.
+_SIDECARS = (".dbf", ".cpg", ".prj", ".tfw", ".wld")
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ class LayerSource(Protocol):
 
 
 def local_content_key(path: Path) -> str:
-    """A fingerprint of a file's bytes, with those of a Shapefile's table. Of a huge file, parts of it must do."""
+    """A fingerprint of a file's bytes, with those of the files that belong to it. Of a huge one, parts must do."""
     parts = []
-    for one in (path, *([path.with_suffix(".dbf")] if path.suffix == ".shp" else [])):
+    beside = (path.with_suffix(case(suffix)) for suffix in _SIDECARS for case in (str.lower, str.upper))
+    for one in (path, *{file.suffix.lower(): file for file in beside if file.is_file()}.values()):
         try:
             size = one.stat().st_size
             with one.open("rb") as file:

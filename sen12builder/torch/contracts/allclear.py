@@ -9,11 +9,10 @@ from sen12builder.bands import DAY_S, Mask
 from sen12builder.grid import LONLAT, transformer
 from sen12builder.samples.selection import Task
 from sen12builder.store.dataset import Dataset
-from sen12builder.torch.contracts.contract import CLOUD, CLOUD_OR_SHADOW, WITH_OPTICAL_INPUTS, Contract, flags, name_of
+from sen12builder.torch.contracts.contract import CLOUD, SHADOW, WITH_OPTICAL_INPUTS, Contract, flags, name_of
 from sen12builder.torch.dataset import DatasetKeywords
 from sen12builder.torch.sample import Sample
 
-_SHADOW = tuple(value for value in CLOUD_OR_SHADOW if value not in CLOUD)
 _LAND_COVER = "land_cover"
 # From WorldCover: water, trees, grass and moss, wetland and mangroves, crops, shrubs, built-up, bare ground, snow.
 _DYNAMIC_WORLD = {80: 0, 10: 1, 30: 2, 100: 2, 90: 3, 95: 3, 40: 4, 20: 5, 50: 6, 60: 7, 70: 8}
@@ -22,7 +21,8 @@ _DYNAMIC_WORLD = {80: 0, 10: 1, 30: 2, 100: 2, 90: 3, 95: 3, 40: 4, 20: 5, 50: 6
 class AllClear(Contract):
     """AllClear's `s2p` mode: (C, T, H, W), optical first.
 
-    `input_dw` and `target_dw` are the layer `land-cover` in Dynamic World's classes, and -1 where there is none.
+    `input_dw` and `target_dw` are the layer `land-cover`, turned from WorldCover's classes into Dynamic World's,
+    and -1 where it has none of those.
     """
 
     defaults: ClassVar[DatasetKeywords] = {"scaling": "allclear"}
@@ -38,7 +38,7 @@ class AllClear(Contract):
 
         def cloud_and_shadow(mask: torch.Tensor) -> torch.Tensor:
             cloud = flags(mask, (*CLOUD, Mask.NO_DATA))
-            shadow = flags(mask, (*_SHADOW, Mask.NO_DATA))
+            shadow = flags(mask, (*SHADOW, Mask.NO_DATA))
             return torch.stack([cloud, shadow])
 
         corners = sample["bounds"].double().view(2, 2)

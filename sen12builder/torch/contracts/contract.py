@@ -5,16 +5,17 @@ from typing import Any, ClassVar, Unpack, get_args
 
 import torch
 
-from sen12builder.bands import CLOUD_CLASSES, HIDING_CLASSES, L1C_BANDS, L2A_BANDS
+from sen12builder.bands import CLOUD_AND_SHADOW, CLOUD_CLASSES, L1C_BANDS, L2A_BANDS, Mask
 from sen12builder.errors import InputError
 from sen12builder.recipe import require_all_bands
-from sen12builder.samples.names import sample_name
+from sen12builder.samples.names import sample_name, with_inputs
 from sen12builder.samples.selection import Task
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
 from sen12builder.torch.sample import Sample
 
-CLOUD = tuple(kind.value for kind in CLOUD_CLASSES)
-CLOUD_OR_SHADOW = tuple(kind.value for kind in HIDING_CLASSES)
+CLOUD = (*(kind.value for kind in CLOUD_CLASSES), CLOUD_AND_SHADOW)
+SHADOW = (Mask.SHADOW, CLOUD_AND_SHADOW)
+CLOUD_OR_SHADOW = (*CLOUD, *SHADOW)
 WITH_OPTICAL_INPUTS: tuple[Task, ...] = ("multitemporal", "monotemporal")
 _CIRRUS = L1C_BANDS.index("B10")
 
@@ -34,6 +35,8 @@ class Contract(torch.utils.data.Dataset[Any]):
     def __init__(self, root: str | os.PathLike[str], split: str, **options: Unpack[DatasetKeywords]) -> None:
         self.transforms = options.pop("transforms", None)
         keywords = self.defaults | options
+        if options.get("samples") and "patch" not in options:
+            keywords.pop("patch", None)
         if "task" in keywords and keywords["task"] not in self.tasks:
             fitting = " or ".join(f"`task={task!r}`" for task in self.tasks)
             raise InputError(f"{type(self).__name__} does not fit the task {keywords['task']!r}. Give {fitting}.")
@@ -63,7 +66,7 @@ class Contract(torch.utils.data.Dataset[Any]):
         ours = self.data[index]
         theirs = self.convert(ours)
         if self.named and isinstance(theirs, dict) and "target_time" in ours:
-            theirs["sample_name"] = name_of(ours)
+            theirs["sample_name"] = with_inputs(name_of(ours), ours["time"].tolist(), ours["s1_time"].tolist())
         return theirs
 
     def _13_bands(self, optical: torch.Tensor) -> torch.Tensor:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from sen12builder.bands import PIXEL_METRES, REFLECTANCE_SCALE
+from sen12builder.bands import REFLECTANCE_SCALE
 from sen12builder.torch.contracts.contract import Contract
 from sen12builder.torch.dataset import DatasetKeywords
 from sen12builder.torch.sample import Sample
@@ -23,10 +23,12 @@ class TorchGeo(Contract):
         if "s2" in sample:
             channels.insert(0, _as_stored(sample["s2"]))
         left, bottom, right, top = sample["bounds"].tolist()
-        times = sample["time"][sample["time"] > 0].tolist()
-        affine = [PIXEL_METRES, 0, left, 0, -PIXEL_METRES, top, 0, 0, 1]
+        times = sample["time"][sample["time"] != 0].tolist()
+        side = sample["s1"].shape[-1]
+        step_x, step_y = (right - left) / side, (top - bottom) / side
+        affine = [step_x, 0, left, 0, -step_y, top, 0, 0, 1]
         # Start, stop and step along x, y and time.
-        bounds = [left, right, PIXEL_METRES, bottom, top, PIXEL_METRES, times[0], times[-1], 1]
+        bounds = [left, right, step_x, bottom, top, step_y, times[0], times[-1], 1]
         converted = {
             "image": torch.cat(channels, 1),
             "transform": torch.tensor(affine, dtype=torch.float64),

@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 import torch
 
 from sen12builder.errors import InputError
+from sen12builder.samples.listed import SHAPE
 from sen12builder.store.added import stored_name
 from sen12builder.store.dataset import Dataset
+from sen12builder.store.keys import fingerprint
 from sen12builder.support.settings import listed
-from sen12builder.torch.baselines import BASELINES
+from sen12builder.torch.baselines import SIMPLE_BASELINES
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
 from sen12builder.torch.devices import usable_device
-from sen12builder.torch.evaluation.methods import Method, named_methods
+from sen12builder.torch.evaluation.judge import Judge
+from sen12builder.torch.evaluation.methods import Method, named_methods, predictor
+from sen12builder.torch.evaluation.published import PUBLISHED_METRICS
 from sen12builder.torch.evaluation.result import Evaluation
 from sen12builder.torch.evaluation.running import score_samples
-from sen12builder.torch.evaluation.summary import sample_groups, summarise
-from sen12builder.torch.scoring import MAIN_METRICS, metric_names
+from sen12builder.torch.evaluation.summary import Bootstrap, independent_places, sample_groups
+from sen12builder.torch.scoring import MAIN_METRICS, METRICS, metric_names
 
 # One image at a time stays in a processor's cache.
 CPU_BATCH_SIZE = 1
@@ -26,11 +30,12 @@ GPU_BATCH_SIZE = 8
 
 def evaluate(
     root: str | os.PathLike[str],
-    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(BASELINES),
+    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(SIMPLE_BASELINES),
     *,
     split: str = "test",
-    metrics: str | Sequence[str] = MAIN_METRICS,
+    metrics: str | Sequence[str] | None = None,
     by: str | None = None,
+    any_scale: bool = False,
     batch_size: int | None = None,
     device: str | torch.device = "cpu",
     quiet: bool = False,
@@ -38,33 +43,90 @@ def evaluate(
 ) -> Evaluation:
     """Score baselines by name, folders of predictions, or callables.
 
-    A callable takes a batch of `Sen12Dataset(root, split, **options)` on `device`, and gives (B, C, H, W)
-    in the batch's own scaling. A module, or a method of one, runs in evaluation mode and is left as it was.
-    Prediction and target are turned into reflectance and clipped to 0 to 1. `by` names a layer of classes, each
-    of which is scored as a region of its own.
+    A callable takes a batch of `Sen12Dataset(root, split, **options)` on `device`, and gives a tensor like its
+    target, in the same scaling. A module, or a method of one, runs in evaluation mode and is left as it was.
+    Prediction and target are turned into reflectance and clipped to 0 to 1; a `protocol` has its own formulas.
+    `by` names a layer of classes, each of which is scored as a region of its own. Predictions that seem to be on
+    another scale are refused, unless `any_scale` is true.
     """
-    metrics = metric_names(metrics)
-    on_cpu = usable_device(device).type == "cpu"
-    if not batch_size:
-        batch_size = CPU_BATCH_SIZE if on_cpu else GPU_BATCH_SIZE
-    options["varies"] = False
-    options["raw"] = False
+    chosen_metrics = _metrics(metrics, options.get("protocol"))
+    chosen_device = usable_device(device)
     if by:
         by = stored_name(by)
         options["layers"] = [*listed(options.get("layers", ())), by]
-    data = Sen12Dataset(root, split, **options)
-    if by and (data.layers[by].labels or not data.layers[by].categorical):
-        raise InputError(f"The layer {by} is not one band of classes. Give `by` another, such as land-cover.")
-    if data.selection.task in ("sequence", "unpaired"):
-        raise InputError(f"The task {data.selection.task} has no paired target to score. Choose another task.")
+    data = scored_samples(root, split, options)
+    if by:
+        _require_classes(data, by)
 
     named = named_methods(methods)
-    # A user's own callable may not be safe on threads, and wants all the cores to itself.
-    side_by_side = on_cpu and not any(map(callable, named.values()))
-    scored = score_samples(
-        data, named, metrics, by=by, batch_size=batch_size, device=device, side_by_side=side_by_side, quiet=quiet
+    predictors = {name: predictor(method, name, data) for name, method in named.items()}
+    judge = Judge(data, predictors, chosen_metrics, chosen_device, by, any_scale)
+    batch_size = batch_size or (CPU_BATCH_SIZE if chosen_device.type == "cpu" else GPU_BATCH_SIZE)
+    scored = score_samples(judge, named, batch_size=batch_size, quiet=quiet)
+    scored.by_method = {name: dict(scores) for name, scores in scored.by_method.items()}
+
+    dataset = Dataset(root, warn=False)
+    places = independent_places(dataset, scored.sites)
+    bootstrap = Bootstrap(places, sample_groups(dataset, scored), plain=data.protocol is not None)
+    return Evaluation(
+        split=split,
+        samples=len(scored.sites),
+        sites=len(set(scored.sites)),
+        results={name: bootstrap.summarise(scores) for name, scores in scored.by_method.items()},
+        settings=_settings(dataset, data, options, scored.names),
+        remark=data.batches.sampler.remark,
+        _scored=scored,
+        _bootstrap=bootstrap,
     )
 
-    groups = sample_groups(Dataset(root), scored.sites, scored.covers)
-    results = {name: summarise(scores, scored.sites, groups) for name, scores in scored.by_method.items()}
-    return Evaluation(split=split, samples=len(scored.sites), sites=len(set(scored.sites)), results=results)
+
+def scored_samples(root: str | os.PathLike[str], split: str, options: DatasetKeywords) -> Sen12Dataset:
+    """The fixed samples that `evaluate` scores under these options. A sequence gets clouds laid over it."""
+    fixed: DatasetKeywords = {"varies": False, "raw": False}
+    if options.get("task") == "sequence":
+        fixed["overlay_clouds"] = True
+    data = Sen12Dataset(root, split, **options | fixed)
+    selection = data.selection
+    if selection.task == "unpaired" or (selection.task == "sequence" and not selection.overlay_clouds):
+        raise InputError(f"These samples of the task {selection.task} have no paired target. Choose another task.")
+    return data
+
+
+def _metrics(given: str | Sequence[str] | None, protocol: str | None) -> tuple[str, ...]:
+    if not protocol:
+        return metric_names(MAIN_METRICS if given is None else given)
+    names = METRICS if given is None else metric_names(given)
+    if names == METRICS:
+        return PUBLISHED_METRICS
+    if strays := [name for name in names if name not in PUBLISHED_METRICS]:
+        raise InputError(f"No protocol has a formula for {strays[0]}. Choose from: {', '.join(PUBLISHED_METRICS)}.")
+    return names
+
+
+def _require_classes(data: Sen12Dataset, by: str) -> None:
+    if data.protocol:
+        raise InputError("A protocol scores whole images. Leave out `by` or `protocol`.")
+    if data.layers[by].labels or not data.layers[by].categorical:
+        raise InputError(f"The layer {by} is not one band of whole numbers. Give `by` one of classes.")
+
+
+def _settings(dataset: Dataset, data: Sen12Dataset, options: DatasetKeywords, names: Sequence[str]) -> dict[str, Any]:
+    """All that two results must share to stand in one table."""
+    patch = data.batches.sampler.patch
+    selection = data.selection.model_dump(mode="json")
+    is_chosen_by_limits = not (data.protocol or options.get("samples"))
+    asked = {*SHAPE, *data.selection.model_fields_set}
+    limits = {name: value for name, value in selection.items() if is_chosen_by_limits or name in asked}
+    return {
+        "task": limits.pop("task"),
+        "inputs": data.selection.input_count,
+        "patch": patch,
+        "limits": limits,
+        "bands": list(data.bands),
+        "align": options.get("align", False),
+        "nbar": options.get("nbar", False),
+        "benchmark": dataset.recipe.benchmark,
+        "protocol": data.protocol,
+        "mask_version": dataset.manifest.mask_version,
+        "samples_hash": fingerprint(f"{patch} {' '.join(names)}".encode()),
+    }

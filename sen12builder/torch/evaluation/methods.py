@@ -1,26 +1,41 @@
 """What `evaluate` can score: a baseline by name, a folder of predictions, or a user's callable."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import torch
 from torch import Tensor
 
+from sen12builder.bands import Mask
 from sen12builder.errors import InputError
+from sen12builder.samples.scaling import Scaling
+from sen12builder.support.settings import expanded
 from sen12builder.support.wording import unknown
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import Sen12Dataset
-from sen12builder.torch.evaluation.predictions import read_predictions
+from sen12builder.torch.evaluation.predictions import PredictionFolder
+from sen12builder.torch.evaluation.published import OWN_BASELINES
 from sen12builder.torch.sample import Sample
 
 Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
-Predictor: TypeAlias = Callable[[Sample], Tensor]
-"""Gives a batch's predicted reflectance."""
 
-# Far above what an untrained model gives, and far below an image of 8 or 16 bits.
-MAX_MEAN_REFLECTANCE = 20
+
+class Predictor(NamedTuple):
+    """`predict` gives values like a batch's target, in a `scaling` or else as reflectance.
+
+    `advice` says what to do about a wrong scale. Our own baselines need none.
+    """
+
+    predict: Callable[[Sample], Tensor]
+    scaling: Scaling | None
+    advice: str = ""
+
+    def reflectance(self, values: Tensor) -> Tensor:
+        """Of what it has predicted."""
+        return cast(Tensor, self.scaling.reflectance(values) if self.scaling else values)
 
 
 def named_methods(methods: Method | Sequence[Method] | Mapping[str, Method]) -> Mapping[str, Method]:
@@ -43,18 +58,34 @@ def _name(method: Method) -> str:
 
 
 def predictor(method: Method, name: str, data: Sen12Dataset) -> Predictor:
-    """What gives a batch's predicted reflectance."""
+    """What runs a method on the batches of `data`."""
     if callable(method):
-        return lambda batch: _called(method, name, data, batch)
+        advice = "Return them in the batch's own scaling, like its target."
+        return Predictor(functools.partial(_called, method, name), data.scaling, advice)
     if isinstance(method, str) and method in BASELINES:
-        if not data.selection.input_count:
-            raise InputError(
-                f"The baseline {method} needs optical inputs, which {data.selection.task} lacks. Give a folder."
-            )
-        return lambda batch: data.scaling.reflectance(BASELINES[method](batch))
-    if not Path(method).is_dir():
+        if data.selection.task == "sar2optical":
+            raise InputError(f"The baseline {method} needs optical inputs, which sar2optical lacks. Give a folder.")
+        baseline = OWN_BASELINES.get(data.protocol or "", {}).get(method, BASELINES[method])
+        is_sequence = data.selection.task == "sequence"
+        return Predictor(functools.partial(_on_each_date, baseline) if is_sequence else baseline, data.scaling)
+    folder = expanded(method)
+    if not folder.is_dir():
         raise InputError(f"{unknown('baseline or folder', str(method), BASELINES)} A folder of predictions also works.")
-    return lambda batch: read_predictions(Path(method), batch, data.bands)
+    advice = "Save data.scaling.reflectance(prediction), which runs from 0 to 1."
+    return Predictor(PredictionFolder(folder, data.bands).read, None, advice)
+
+
+def _on_each_date(baseline: Callable[[Sample], Tensor], batch: Sample) -> Tensor:
+    """Each date of a sequence is a target in turn, and keeps what it shows itself."""
+    dates = []
+    for date in range(batch["days"].shape[1]):
+        seen_from_there = batch | {
+            "days": batch["days"] - batch["days"][:, date, None],
+            "target_s1": batch["s1"][:, date],
+        }
+        is_clear = batch["mask"][:, date, None] == Mask.CLEAR
+        dates.append(batch["s2"][:, date].where(is_clear, baseline(seen_from_there)))
+    return torch.stack(dates, 1)
 
 
 @contextmanager
@@ -72,7 +103,7 @@ def evaluating(methods: Iterable[Method]) -> Iterator[None]:
             layer.training = training
 
 
-def _called(method: Callable[[Sample], Tensor], name: str, data: Sen12Dataset, batch: Sample) -> Tensor:
+def _called(method: Callable[[Sample], Tensor], name: str, batch: Sample) -> Tensor:
     # A copy, because a model that works in place would change what the next one is given.
     own_batch = {key: value.clone() if torch.is_tensor(value) else value for key, value in batch.items()}
     made = method(own_batch)
@@ -80,8 +111,4 @@ def _called(method: Callable[[Sample], Tensor], name: str, data: Sen12Dataset, b
     if shape != batch["target"].shape:
         given = f"a {type(made).__name__}" if shape is None else f"the shape {tuple(shape)}"
         raise InputError(f"{name} gives {given}. Return one tensor like the target, {tuple(batch['target'].shape)}.")
-    reflectance: Tensor = data.scaling.reflectance(torch.as_tensor(made).float())
-    mean = reflectance.mean()
-    if mean > MAX_MEAN_REFLECTANCE:
-        raise InputError(f"{name} predicts a mean reflectance of {mean:.0f}. Return it in the batch's own scaling.")
-    return reflectance
+    return torch.as_tensor(made).float()

@@ -1,5 +1,7 @@
 """The mean scores of each group of samples, with intervals from a bootstrap over sites."""
 
+import itertools
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -8,83 +10,100 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.tables import STRATA
+from sen12builder.torch.averaging import from_mean, terms
+from sen12builder.torch.evaluation.judge import Scored
 from sen12builder.torch.regions import REGIONS
 
 RESAMPLES = 1000
 INTERVAL = (0.025, 0.975)
-COVER_STEPS = 5
+COVER_EDGES_PERCENT = (0, 20, 40, 60, 80, 100)
+GAP_EDGES_DAYS = (0, 3, 8, 15, 30, 60, np.inf)
 
 Estimate: TypeAlias = dict[str, Any]
 """The `mean`, its interval from `low` to `high`, and the number of `samples`."""
 
 Summary: TypeAlias = dict[str, dict[str, dict[str, Estimate]]]
-"""One method's estimates by group, region and metric."""
+"""Estimates by group, region and metric."""
 
 
-def sample_groups(dataset: Dataset, sites: Sequence[str], covers: Sequence[float]) -> dict[str, Array]:
-    """Which samples are in each group, given the site and the cloud cover of each."""
-    groups = {"all": np.ones(len(sites), bool)}
-    steps = np.minimum(np.array(covers) * COVER_STEPS, COVER_STEPS - 1).astype(int)
-    for step in np.unique(steps):
-        least_percent = 100 * step // COVER_STEPS
-        most_percent = 100 * (step + 1) // COVER_STEPS
-        groups[f"cloud cover {least_percent}-{most_percent}%"] = steps == step
+def sample_groups(dataset: Dataset, scored: Scored) -> dict[str, Array]:
+    """Which samples are in each group."""
+    groups = {"all": np.ones(len(scored.sites), bool)}
+    percent = np.minimum(100 * np.array(scored.covers), np.nextafter(100, 0))
+    for least, most in itertools.pairwise(COVER_EDGES_PERCENT):
+        groups[f"cloud cover {least}-{most}%"] = (least <= percent) & (percent < most)
+    days = np.round(scored.day_gaps)
+    for least_days, most_days in itertools.pairwise(GAP_EDGES_DAYS):
+        span = f"{least_days}-{most_days - 1}" if np.isfinite(most_days) else f"from {least_days}"
+        groups[f"day gap {span}"] = (least_days <= days) & (days < most_days)
     for stratum in STRATA:
-        label = stratum.replace("_", " ")
         of_site = dict(zip(dataset.site_ids, dataset.index.sites[stratum].to_pylist(), strict=True))
-        of_sample = np.array([of_site[site] or "" for site in sites])
-        for name in np.unique(of_sample):
-            if name:
-                groups[f"{label} {name}"] = of_sample == name
-    return groups
+        of_sample = np.array([of_site[site] or "" for site in scored.sites])
+        for name in filter(None, np.unique(of_sample)):
+            groups[f"{stratum.replace('_', ' ')} {name}"] = of_sample == name
+    return {name: members for name, members in groups.items() if members.any()}
 
 
-def summarise(scores: Mapping[str, Array], sites: Sequence[str], groups: Mapping[str, Array]) -> Summary:
-    """Sum up one value a sample, under keys such as `ssim/thick`. What no sample has is left out."""
-    bootstrap = _Bootstrap(sites)
-    keys = sorted(scores, key=_rank_of_region)
-    summary: Summary = {}
-    for group, members in groups.items():
-        for key in keys:
-            scored = members & ~np.isnan(scores[key])
+def independent_places(dataset: Dataset, sites: Sequence[str]) -> list[str]:
+    """What the bootstrap draws for each sample: its site, or in a benchmark the region whose patches overlap."""
+    if not dataset.recipe.benchmark:
+        return list(sites)
+    properties = dict(zip(dataset.site_ids, dataset.index.sites["properties"].to_pylist(), strict=True))
+    return [json.loads(properties[site])["roi"] for site in sites]
+
+
+class Bootstrap:
+    """Samples of one place are alike, so it is whole places that are drawn. `plain` means are published ones."""
+
+    def __init__(self, places: Sequence[str], groups: Mapping[str, Array], *, plain: bool) -> None:
+        ids, self._place_of_sample = np.unique(places, return_inverse=True)
+        self.place_count = len(ids)
+        self._groups = groups
+        self._plain = plain
+        chances = np.full(len(ids), 1 / len(ids))
+        drawn = np.random.default_rng(0).multinomial(len(ids), chances, RESAMPLES)
+        # (resample, place): how often each is drawn. The first row takes each once, and so gives the mean itself.
+        self._draws = np.vstack([np.ones(len(ids)), drawn])
+
+    def summarise(self, scores: Mapping[str, Array], less: Mapping[str, Array] | None = None) -> Summary:
+        """Sum up one value a sample, under keys such as `ssim/thick`, or the difference from those of another method.
+
+        A difference takes the samples that both have, and the same draws for both.
+        """
+        summary: Summary = {}
+        for (group, members), key in itertools.product(self._groups.items(), sorted(scores, key=_rank_of_region)):
+            both = [scores[key]] if less is None else [scores[key], less[key]]
+            scored = members & ~np.isnan(both).any(0)
             if not scored.any():
                 continue
+            with np.errstate(invalid="ignore", divide="ignore"):
+                means, *others = (self._means(key, values, scored) for values in both)
+                estimate = self._estimate(means - sum(others), scored)
             metric, _, region = key.partition("/")
-            by_metric = summary.setdefault(group, {}).setdefault(region, {})
-            by_metric[metric] = bootstrap.estimate(scores[key], scored)
-    return summary
+            summary.setdefault(group, {}).setdefault(region, {})[metric] = estimate
+        return summary
+
+    def _means(self, key: str, values: Array, scored: Array) -> Array:
+        """Under each draw. One that has no scored sample gives NaN."""
+        if np.isinf(values[scored]).any():
+            return np.full(len(self._draws), np.inf)
+        rule = "" if self._plain else key
+        averaged, weights = terms(rule, values[scored].astype(float))
+        places = self._place_of_sample[scored]
+        totals = np.bincount(places, averaged * weights, self.place_count)
+        counts = np.bincount(places, weights, self.place_count)
+        return np.asarray(from_mean(rule, (self._draws @ totals) / (self._draws @ counts)))
+
+    def _estimate(self, means: Array, scored: Array) -> Estimate:
+        """One place alone gives no interval."""
+        mean, resampled = float(means[0]), means[1:]
+        low = high = None
+        if np.isfinite(mean) and len(np.unique(self._place_of_sample[scored])) > 1:
+            low, high = np.quantile(resampled[~np.isnan(resampled)], INTERVAL).tolist()
+        return {"mean": mean, "low": low, "high": high, "samples": int(scored.sum())}
 
 
 def _rank_of_region(key: str) -> tuple[int, str]:
     """The classes of a layer come last."""
     _, _, region = key.partition("/")
     return (REGIONS.index(region), "") if region in REGIONS else (len(REGIONS), region)
-
-
-class _Bootstrap:
-    """Samples of one site are alike, so it is whole sites that are drawn."""
-
-    def __init__(self, sites: Sequence[str]) -> None:
-        ids, self._site_of_sample = np.unique(sites, return_inverse=True)
-        self._site_count = len(ids)
-        chances = np.full(len(ids), 1 / len(ids))
-        # (resample, site): how often each is drawn.
-        self._draws = np.random.default_rng(0).multinomial(len(ids), chances, RESAMPLES).astype(float)
-
-    def estimate(self, values: Array, scored: Array) -> Estimate:
-        """Of the samples that are `scored`. One site alone gives no interval."""
-        sites = self._site_of_sample[scored]
-        totals = np.bincount(sites, weights=values[scored], minlength=self._site_count)
-        counts = np.bincount(sites, minlength=self._site_count)
-        low = high = None
-        if np.count_nonzero(counts) > 1:
-            low, high = self._interval(totals, counts)
-        return {"mean": float(totals.sum() / counts.sum()), "low": low, "high": high, "samples": int(counts.sum())}
-
-    def _interval(self, totals: Array, counts: Array) -> tuple[float, float]:
-        drawn_totals = self._draws @ totals
-        drawn_counts = self._draws @ counts
-        has_samples = drawn_counts > 0
-        means = drawn_totals[has_samples] / drawn_counts[has_samples]
-        low, high = np.quantile(means, INTERVAL).tolist()
-        return low, high
