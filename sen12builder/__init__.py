@@ -8,6 +8,8 @@ from sen12builder.support.version import __version__
 if TYPE_CHECKING:
     from sen12builder import masks
     from sen12builder.errors import DatasetWarning, InputError, Sen12Error
+    from sen12builder.filling.arrays import fill_gaps
+    from sen12builder.filling.command import fill
     from sen12builder.pipeline.add import add
     from sen12builder.pipeline.build import build
     from sen12builder.pipeline.importing import import_dataset
@@ -24,6 +26,8 @@ __all__ = [
     "__version__",
     "add",
     "build",
+    "fill",
+    "fill_gaps",
     "import_dataset",
     "masks",
     "open",
@@ -40,6 +44,8 @@ _HOMES = {
     "Sen12Error": "errors",
     "add": "pipeline.add",
     "build": "pipeline.build",
+    "fill": "filling.command",
+    "fill_gaps": "filling.arrays",
     "import_dataset": "pipeline.importing",
     "open": "store.dataset",
     "remask": "pipeline.mask",

@@ -1,6 +1,8 @@
 """A north-up pixel grid, as one hashable value."""
 
 import functools
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -70,6 +72,40 @@ class Grid:
     def padded(self, pixels: int) -> Self:
         """This grid with a margin on every side."""
         return self.window(-pixels, -pixels, self.height + 2 * pixels, self.width + 2 * pixels)
+
+    def offset_of(self, other: "Grid") -> tuple[float, float]:
+        """The row and column of the top left corner of another grid in the same system."""
+        return (self.top - other.top) / self.step_y, (other.left - self.left) / self.step_x
+
+    def slices_of(self, window: "Grid") -> tuple[slice, slice]:
+        """The rows and columns of one of its windows."""
+        row, column = map(round, self.offset_of(window))
+        return slice(row, row + window.height), slice(column, column + window.width)
+
+    def around(self, other: "Grid") -> Self:
+        """The least window, which may reach beyond this grid, that holds another grid in any system."""
+        x, y = other.outline(self.epsg).T
+        if self.epsg == LONLAT:
+            x = x + antimeridian.turn_towards(x[0], self.left + self.width * self.step_x / 2)
+        # Rounding errors must not add a row.
+        rows = ((self.top - y) / self.step_y).round(3)
+        columns = ((x - self.left) / self.step_x).round(3)
+        top, left = math.floor(rows.min()), math.floor(columns.min())
+        return self.window(top, left, math.ceil(rows.max()) - top, math.ceil(columns.max()) - left)
+
+    def part_under(self, other: "Grid") -> Self | None:
+        """The part of `around` that lies in this grid, if any does."""
+        rows, columns = self.slices_of(self.around(other))
+        top, left = max(rows.start, 0), max(columns.start, 0)
+        height, width = min(rows.stop, self.height) - top, min(columns.stop, self.width) - left
+        return self.window(top, left, height, width) if height > 0 and width > 0 else None
+
+    def covering(self, others: Iterable["Grid"]) -> Self:
+        """The least window that holds all of some grids."""
+        rows, columns = zip(*(self.slices_of(self.around(other)) for other in others), strict=True)
+        top, left = (min(span.start for span in spans) for spans in (rows, columns))
+        bottom, right = (max(span.stop for span in spans) for spans in (rows, columns))
+        return self.window(top, left, bottom - top, right - left)
 
     def outline(self, epsg: int = LONLAT, points_per_side: int = 4) -> Array:
         """The border as (x, y) rows in another system. Longitudes run on past 180 without a jump."""

@@ -20,6 +20,7 @@ from sen12builder.cli import (
     demo,
     evaluate,
     export,
+    fill,
     importing,
     info,
     mask,
@@ -47,6 +48,7 @@ COMMANDS = (
     info.info,
     report.report,
     export.export,
+    fill.fill,
     evaluate.evaluate,
 )
 

@@ -80,10 +80,10 @@ def evaluate(
 ) -> None:
     """Score baselines or a model's predictions on a split's fixed samples."""
     from sen12builder.torch import evaluate, plot_methods
-    from sen12builder.torch.baselines import SIMPLE_BASELINES
+    from sen12builder.torch.baselines import BASELINES
     from sen12builder.torch.evaluation.command import scored_samples
 
-    methods = method or list(SIMPLE_BASELINES)
+    methods = method or list(BASELINES)
     _check_output(methods, table, against, [csv, save_samples], figure)
     shape = {"task": task, "inputs": inputs, "length": length, "reference": reference, "patch": patch}
     choice = {"protocol": protocol, "samples": samples, "overlay_clouds": overlay_clouds, "seed": seed}

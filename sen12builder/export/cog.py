@@ -1,7 +1,9 @@
 """Stored frames as Cloud-Optimized GeoTIFFs that say what their numbers mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,29 +43,45 @@ def decibel_cog(stored: Array, grid: Grid) -> bytes:
     return _cog(replace(radar, scale=1), decibels, radar.channel_names(()), grid, np.nan)
 
 
+@contextmanager
+def write_cog(path: Path, layer: Layer, names: Sequence[str], grid: Grid, tags: Mapping[str, str]) -> Iterator[Any]:
+    """A rasterio dataset of any size to write windows into. It becomes the file when the block ends."""
+    import rasterio.shutil
+
+    draft = path.with_suffix(".draft")
+    profile = _profile(grid, len(names), layer.dtype, layer.no_data)
+    with rasterio.open(draft, "w", "GTiff", tiled=True, sparse_ok=True, interleave="band", **profile) as image:
+        _describe(image, layer, names)
+        image.update_tags(**tags)
+        yield image
+    rasterio.shutil.copy(draft, path, driver="COG", **_creation_options(layer, grid))
+    draft.unlink()
+
+
 def _cog(layer: Layer, pixels: Array, names: Sequence[str], grid: Grid, no_data: float) -> bytes:
     # Imported late, so that a build which exports nothing does not wait for GDAL.
     import rasterio.shutil
 
-    described = {
-        "width": grid.width,
-        "height": grid.height,
-        "count": len(pixels),
-        "crs": f"EPSG:{grid.epsg}",
-        "transform": grid.affine,
-        "dtype": pixels.dtype,
-        "nodata": no_data,
-    }
-    with rasterio.MemoryFile() as memory, rasterio.open("", "w", "MEM", **described) as image:
+    profile = _profile(grid, len(pixels), pixels.dtype, no_data)
+    with rasterio.MemoryFile() as memory, rasterio.open("", "w", "MEM", **profile) as image:
         image.write(pixels)
-        image.descriptions = names
-        image.scales = [layer.scale] * len(pixels)
-        image.units = [layer.unit] * len(pixels)
-        if layer.classes:
-            _name_classes(image, layer)
+        _describe(image, layer, names)
         # Unlike closing a file opened as COG, this lets other threads run while it compresses.
         rasterio.shutil.copy(image, memory.name, driver="COG", **_creation_options(layer, grid))
         return bytes(memory.read())
+
+
+def _profile(grid: Grid, count: int, dtype: Any, no_data: float) -> dict[str, Any]:
+    place = {"width": grid.width, "height": grid.height, "crs": f"EPSG:{grid.epsg}", "transform": grid.affine}
+    return place | {"count": count, "dtype": dtype, "nodata": no_data}
+
+
+def _describe(image: Any, layer: Layer, names: Sequence[str]) -> None:
+    image.descriptions = names
+    image.scales = [layer.scale] * len(names)
+    image.units = [layer.unit] * len(names)
+    if layer.classes:
+        _name_classes(image, layer)
 
 
 def _name_classes(image: Any, layer: Layer) -> None:
@@ -79,6 +97,6 @@ def _creation_options(layer: Layer, grid: Grid) -> dict[str, Any]:
         options |= {"predictor": "no", "overview_resampling": "nearest"}
     else:
         options |= {"predictor": "yes", "overview_resampling": "average"}
-    if grid.width <= SMALL_PX:
+    if max(grid.shape) <= SMALL_PX:
         options |= {"blocksize": 256, "overviews": "none"}
     return options

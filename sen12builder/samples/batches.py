@@ -52,7 +52,7 @@ class Batches:
         selection = choice.selection
         protocol = choice.protocol
         stored_bands = dataset.recipe.bands
-        self.bands = stored_bands if bands is None else _checked_bands(bands, dataset.recipe)
+        self.bands = stored_bands if bands is None else checked_bands(bands, dataset.recipe)
 
         sites = dataset.index.sites
         chosen = choose_sites(sites, split, where, selection.max_sensor_shift)
@@ -181,7 +181,8 @@ def _transforms(sites: pa.Table) -> Array:
     return np.array([given or own for given, own in zip(sites["transform"].to_pylist(), ours.tolist(), strict=True)])
 
 
-def _checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...]:
+def checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...]:
+    """The bands that a user names, if a dataset has them."""
     names = tuple(name.upper() for name in listed(bands))
     # No band at all is refused as the band ''.
     for name in names or [""]:

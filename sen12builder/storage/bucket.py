@@ -105,7 +105,7 @@ class Bucket:
             return
         with workspace(self) as folder:
             self.download(source, folder / "file")
-            self._upload(folder / "file", target)
+            self.take_in(folder / "file", target)
         self.remove(source)
 
     def scratch(self) -> Path:
@@ -118,7 +118,7 @@ class Bucket:
 
         def upload(name: str) -> None:
             claim.require_held()
-            self._upload(prepared / name, f"{folder}/{name}")
+            self.take_in(prepared / name, f"{folder}/{name}")
 
         if claim.acquire():
             names = [path.relative_to(prepared).as_posix() for path in prepared.rglob("*") if path.is_file()]
@@ -127,7 +127,8 @@ class Bucket:
                 upload(LAST_FILE)
         claim.release()
 
-    def _upload(self, path: Path, key: str) -> None:
+    def take_in(self, path: Path, key: str) -> None:
+        """Upload a file, part by part."""
         part_bytes = max(PART_BYTES, path.stat().st_size // MAX_PARTS)
         self._ask("put", key, path, chunk_size=part_bytes, max_concurrency=4)
 

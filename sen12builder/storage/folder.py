@@ -90,6 +90,11 @@ class Folder:
             prepared.replace(target)
         return True
 
+    def take_in(self, path: Path, key: str) -> None:
+        """Move a file in."""
+        _sync(path)
+        path.replace(self.root / key)
+
     def remove(self, key: str) -> None:
         """Remove a file, if it is there."""
         (self.root / key).unlink(missing_ok=True)

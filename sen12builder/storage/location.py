@@ -55,6 +55,9 @@ class Location(Protocol):
     def write(self, key: str, data: bytes, *, replace: bool = True) -> bool:
         """Write a file whole or not at all. Without `replace`, return False if it exists."""
 
+    def take_in(self, path: Path, key: str) -> None:
+        """Write a file of any size whole or not at all, from one in a workspace, which may then be gone."""
+
     def remove(self, key: str) -> None:
         """Remove a file, if it is there."""
 

@@ -1,12 +1,16 @@
 """What a model has to beat. Each takes a batch of `Sen12Dataset` and gives (B, C, H, W) in its scaling."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from sen12builder.bands import Mask
+from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask
+from sen12builder.methods import METHODS
+from sen12builder.methods.series import Series
+from sen12builder.samples.scaling import Scaling
 from sen12builder.torch.sample import Sample
 
-__all__ = ["BASELINES", "interpolation", "least_cloudy", "mosaic"]
+__all__ = ["BASELINES", "by_method", "interpolation", "least_cloudy", "mosaic"]
 
 # These keep divisions finite.
 _LEAST_DAYS = 1e-6
@@ -51,5 +55,32 @@ def _weighted(batch: Sample, weights: Tensor) -> Tensor:
     return result
 
 
-SIMPLE_BASELINES = {"least-cloudy": least_cloudy, "mosaic": mosaic, "interpolation": interpolation}
-BASELINES = SIMPLE_BASELINES
+def by_method(name: str, scaling: Scaling, batch: Sample) -> Tensor:
+    """Any method of `fill`, on the processor. It sees a sample's inputs and the target's radar."""
+    images = [METHODS[name](_series_of(batch, number, scaling), 0) for number in range(len(batch["s2"]))]
+    stored = torch.from_numpy(np.stack(images)).to(batch["s2"].device) * REFLECTANCE_SCALE
+    scaled: Tensor = scaling.optical(stored)
+    return scaled
+
+
+def _series_of(batch: Sample, number: int, scaling: Scaling) -> Series:
+    def of_inputs(key: str) -> Array:
+        return np.asarray(batch[key][number][batch["time"][number] != 0].cpu())
+
+    days = of_inputs("days").astype(float)
+    optical = scaling.reflectance(of_inputs("s2"))
+    radar = list(scaling.decibels(of_inputs("s1"), of_inputs("s1_percentiles")))
+    paired = np.flatnonzero(of_inputs("s1_time"))
+    passes = [radar[date] for date in paired]
+    radar_days = days[paired].tolist()
+    partners = np.full(len(days), -1)
+    partners[paired] = range(len(paired))
+    if "target_s1_time" in batch and batch["target_s1_time"][number]:
+        target_radar = (batch[key][number].cpu().numpy() for key in ("target_s1", "target_s1_percentiles"))
+        passes.append(scaling.decibels(*target_radar))
+        radar_days.append(0)
+    return Series(days, of_inputs("mask"), optical.__getitem__, np.array(radar_days), passes.__getitem__, partners)
+
+
+BASELINES = {"least-cloudy": least_cloudy, "mosaic": mosaic, "interpolation": interpolation}
+"""These run in torch, on any device."""

@@ -12,7 +12,7 @@ from sen12builder.store.added import stored_name
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.keys import fingerprint
 from sen12builder.support.settings import listed
-from sen12builder.torch.baselines import SIMPLE_BASELINES
+from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
 from sen12builder.torch.devices import usable_device
 from sen12builder.torch.evaluation.judge import Judge
@@ -30,7 +30,7 @@ GPU_BATCH_SIZE = 8
 
 def evaluate(
     root: str | os.PathLike[str],
-    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(SIMPLE_BASELINES),
+    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(BASELINES),
     *,
     split: str = "test",
     metrics: str | Sequence[str] | None = None,

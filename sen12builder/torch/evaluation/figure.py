@@ -11,7 +11,7 @@ from torch.utils.data import default_collate
 from sen12builder.bands import Array, Mask
 from sen12builder.errors import InputError
 from sen12builder.imaging.colours import shown_bands, true_colour
-from sen12builder.torch.baselines import SIMPLE_BASELINES, least_cloudy
+from sen12builder.torch.baselines import BASELINES, least_cloudy
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
 from sen12builder.torch.evaluation.command import scored_samples
 from sen12builder.torch.evaluation.methods import Method, Predictor, evaluating, named_methods, predictor
@@ -27,7 +27,7 @@ LARGEST_ERROR = 0.1
 
 def plot_methods(
     root: str | os.PathLike[str],
-    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(SIMPLE_BASELINES),
+    methods: Method | Sequence[Method] | Mapping[str, Method] = tuple(BASELINES),
     *,
     split: str = "test",
     numbers: Sequence[int] | None = None,

@@ -11,14 +11,17 @@ from torch import Tensor
 
 from sen12builder.bands import Mask
 from sen12builder.errors import InputError
+from sen12builder.methods import METHODS
 from sen12builder.samples.scaling import Scaling
 from sen12builder.support.settings import expanded
 from sen12builder.support.wording import unknown
-from sen12builder.torch.baselines import BASELINES
+from sen12builder.torch.baselines import BASELINES, by_method
 from sen12builder.torch.dataset import Sen12Dataset
 from sen12builder.torch.evaluation.predictions import PredictionFolder
 from sen12builder.torch.evaluation.published import OWN_BASELINES
 from sen12builder.torch.sample import Sample
+
+BASELINE_NAMES = tuple(dict.fromkeys([*BASELINES, *METHODS]))
 
 Method: TypeAlias = str | Path | Callable[[Sample], Tensor]
 
@@ -62,15 +65,18 @@ def predictor(method: Method, name: str, data: Sen12Dataset) -> Predictor:
     if callable(method):
         advice = "Return them in the batch's own scaling, like its target."
         return Predictor(functools.partial(_called, method, name), data.scaling, advice)
-    if isinstance(method, str) and method in BASELINES:
+    if isinstance(method, str) and method in BASELINE_NAMES:
         if data.selection.task == "sar2optical":
             raise InputError(f"The baseline {method} needs optical inputs, which sar2optical lacks. Give a folder.")
-        baseline = OWN_BASELINES.get(data.protocol or "", {}).get(method, BASELINES[method])
+        in_torch = BASELINES | OWN_BASELINES.get(data.protocol or "", {})
+        baseline = in_torch.get(method) or functools.partial(by_method, method, data.scaling)
         is_sequence = data.selection.task == "sequence"
         return Predictor(functools.partial(_on_each_date, baseline) if is_sequence else baseline, data.scaling)
     folder = expanded(method)
     if not folder.is_dir():
-        raise InputError(f"{unknown('baseline or folder', str(method), BASELINES)} A folder of predictions also works.")
+        raise InputError(
+            f"{unknown('baseline or folder', str(method), BASELINE_NAMES)} A folder of predictions also works."
+        )
     advice = "Save data.scaling.reflectance(prediction), which runs from 0 to 1."
     return Predictor(PredictionFolder(folder, data.bands).read, None, advice)
 
@@ -79,12 +85,10 @@ def _on_each_date(baseline: Callable[[Sample], Tensor], batch: Sample) -> Tensor
     """Each date of a sequence is a target in turn, and keeps what it shows itself."""
     dates = []
     for date in range(batch["days"].shape[1]):
-        seen_from_there = batch | {
-            "days": batch["days"] - batch["days"][:, date, None],
-            "target_s1": batch["s1"][:, date],
-        }
+        seen_from_there = batch | {"days": batch["days"] - batch["days"][:, date, None]}
         is_clear = batch["mask"][:, date, None] == Mask.CLEAR
-        dates.append(batch["s2"][:, date].where(is_clear, baseline(seen_from_there)))
+        own = batch["s2"][:, date]
+        dates.append(own if is_clear.all() else own.where(is_clear, baseline(seen_from_there)))
     return torch.stack(dates, 1)
 
 

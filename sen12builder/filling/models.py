@@ -1,0 +1,154 @@
+"""A user's callable or torch module as a method. It runs in windows that overlap and fade into each other."""
+
+import copy
+import hashlib
+import itertools
+import math
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, Self
+
+import numpy as np
+
+from sen12builder.bands import Array
+from sen12builder.errors import InputError
+from sen12builder.filling.batches import batch_of, input_dates
+from sen12builder.methods.series import Series
+from sen12builder.samples.batches import DEFAULT_SCALING
+from sen12builder.samples.sampler import DEFAULT_PATCH
+from sen12builder.samples.scaling import Scaling
+from sen12builder.samples.selection import Selection
+from sen12builder.store.added import stored_name
+from sen12builder.support.settings import listed
+
+WINDOWS_AT_ONCE = 4
+# No reflectance has a mean outside these.
+POSSIBLE_LEVELS = (-0.45, 3)
+# A model need not be safe on threads, and has the device to itself.
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Model:
+    """`call` maps a batch to a prediction in the same `scaling`, as `evaluate` has it."""
+
+    call: Callable[[dict[str, Any]], Any]
+    selection: Selection
+    scaling: Scaling
+    layers: tuple[str, ...]
+    device: Any
+
+    @classmethod
+    def of(
+        cls,
+        call: Callable[[dict[str, Any]], Any],
+        options: Mapping[str, Any],
+        resolve_scaling: Callable[[str | Scaling], Scaling],
+    ) -> Self:
+        """`options` are those of the `Sen12Dataset` that it was trained on, and a `device`."""
+        settings = dict(options)
+        device = settings.pop("device", None)
+        scaling = resolve_scaling(settings.pop("scaling", None) or DEFAULT_SCALING)
+        layers = tuple(map(stored_name, listed(settings.pop("layers", ()))))
+        module = getattr(call, "__self__", call)
+        if hasattr(module, "parameters") and (parameter := next(module.parameters(), None)) is not None:
+            if device is None:
+                device = parameter.device
+            elif str(parameter.device) != str(device):
+                # The user's own stays where it is, and each worker moves this one.
+                call = copy.deepcopy(call)
+        return cls(call, Selection.checked(settings), scaling, layers, device or "cpu")
+
+    @property
+    def name(self) -> str:
+        """That of the function, or of the module's class."""
+        return str(getattr(self.call, "__name__", type(self.call).__name__))
+
+    @property
+    def key(self) -> str:
+        """A hash of a module's weights and settings. What a function does cannot be told, so it has none."""
+        if not hasattr(self.call, "state_dict"):
+            return ""
+        digest = hashlib.sha256(repr((self.call, self.selection, self.scaling, self.layers)).encode())
+        for weights in self.call.state_dict().values():
+            digest.update(
+                weights.cpu().double().numpy().tobytes() if hasattr(weights, "cpu") else repr(weights).encode()
+            )
+        return digest.hexdigest()
+
+    def __call__(self, series: Series, day: float) -> Array:
+        """(band, y, x) reflectance."""
+        dates = input_dates(series, day, self.selection)
+        sample = batch_of(series, day, dates, self.selection, self.scaling)
+        height, width = series.has_data.shape
+        patch = self.selection.patch or DEFAULT_PATCH
+        image_keys = {"s2", "mask", "s1", "target_s1", *self.layers} & sample.keys()
+        for key in image_keys:
+            sample[key] = _mirrored_to(sample[key], patch)
+        shape = sample["s1"].shape[-2:]
+        step = dates.index(series.own_date(day)) if self.selection.task == "sequence" else None
+
+        fade = np.hanning(patch + 2)[1:-1].astype(np.float32)
+        fade = fade[:, None] * fade
+        total = np.zeros((len(series.optical(0)), *shape), np.float32)
+        weights = np.zeros(shape, np.float32)
+        corners = itertools.product(*(_window_starts(side, patch) for side in shape))
+        windows = [np.s_[..., top : top + patch, left : left + patch] for top, left in corners]
+        for first in range(0, len(windows), WINDOWS_AT_ONCE):
+            some = windows[first : first + WINDOWS_AT_ONCE]
+            batch = {
+                key: np.stack([values[window] if key in image_keys else values for window in some])
+                for key, values in sample.items()
+            }
+            wanted = (len(some), *([] if step is None else [len(dates)]), len(total), patch, patch)
+            for window, image in zip(some, self._predicted(batch, wanted), strict=True):
+                total[window] += fade * (image if step is None else image[step])
+                weights[window] += fade
+        return self._reflectance((total / weights)[:, :height, :width])
+
+    def _predicted(self, batch: dict[str, Array], wanted: tuple[int, ...]) -> Array:
+        with _one_at_a_time:
+            made = _with_torch(self.call, batch, self.device) if find_spec("torch") else self.call(batch)
+        if getattr(made, "shape", None) != wanted:
+            given = f"the shape {tuple(made.shape)}" if hasattr(made, "shape") else f"a {type(made).__name__}"
+            raise InputError(f"{self.name} gives {given}, not {wanted}. Give the `bands` that it was trained on.")
+        return np.asarray(made, np.float32)
+
+    def _reflectance(self, scaled: Array) -> Array:
+        reflectance: Array = self.scaling.reflectance(scaled)
+        level = reflectance.mean()
+        if not np.isfinite(level):
+            raise InputError(f"{self.name} predicts NaN or infinity. Mend the model.")
+        if not POSSIBLE_LEVELS[0] < level < POSSIBLE_LEVELS[1]:
+            raise InputError(
+                f"{self.name} predicts a mean reflectance of {level:.3g}. Give the `scaling` of its training."
+            )
+        return reflectance
+
+
+def _with_torch(call: Callable[[dict[str, Any]], Any], batch: Mapping[str, Array], device: Any) -> Any:
+    import torch
+
+    from sen12builder.torch.devices import usable_device
+    from sen12builder.torch.evaluation.methods import evaluating
+
+    device = usable_device(device)
+    if isinstance(module := getattr(call, "__self__", call), torch.nn.Module):
+        module.to(device)
+    with torch.no_grad(), evaluating([call]):
+        made = call({key: torch.from_numpy(values).to(device) for key, values in batch.items()})
+    return made.float().cpu().numpy() if torch.is_tensor(made) else made
+
+
+def _mirrored_to(images: Array, side: int) -> Array:
+    """A model may need the very size that it was trained on."""
+    lacking = [(0, max(side - length, 0)) for length in images.shape[-2:]]
+    return np.pad(images, [(0, 0)] * (images.ndim - 2) + lacking, "symmetric")
+
+
+def _window_starts(side: int, patch: int) -> list[int]:
+    """Windows overlap by half or more."""
+    steps = math.ceil((side - patch) / (patch / 2))
+    return list(np.linspace(0, side - patch, steps + 1).round().astype(int).tolist())

@@ -1,0 +1,147 @@
+"""`auto`: each partly visible date teaches how its hidden ground follows from other dates and the radar.
+
+A day without such a date lies on a line between the two nearest, which are completed first. So a cloud's outline
+shows in neither, and nor does the border of a site that lacks a date.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sen12builder.bands import Array
+from sen12builder.imaging.filters import box_mean
+from sen12builder.methods.composites import interpolation, line_between, views_around
+from sen12builder.methods.regression import anchor_count, from_similar, ridge, spread
+from sen12builder.methods.series import Series
+from sen12builder.methods.veils import with_veiled_detail
+
+# With less of it clear, what is left of a date is too little to learn from, and often hazy.
+LEAST_CLEAR_SHARE = 0.1
+LEAST_PIXELS = 200
+MAX_TRAINING_PIXELS = 6000
+CANDIDATE_DATES = 10
+MAX_REFERENCES = 6
+MAX_GROUPS = 5
+# A date joins a group's references if it shows this share of the group.
+LEAST_SHARE_SHOWN = 0.6
+RADAR_RADIUS_PX = 2
+FADING_PX = 40
+EDGE_PX = 2
+
+
+def auto(series: Series, day: float) -> Array:
+    """The best estimate from the dates before and after, the visible part of the day's own, and the radar."""
+    enough = max(LEAST_CLEAR_SHARE * np.count_nonzero(series.has_data), LEAST_PIXELS)
+    teaching = np.flatnonzero(series.clear_counts >= enough).tolist()
+    own = series.own_date(day)
+    if own is not None and own in teaching:
+        return _completed(series, own, teaching)
+    estimate = _between_completed(series, day, teaching) if teaching else interpolation(series, day)
+    if own is None:
+        return estimate
+    return with_veiled_detail(estimate, series.optical(own), series.masks[own])
+
+
+def _between_completed(series: Series, day: float, teaching: Sequence[int]) -> Array:
+    before = [date for date in teaching if series.days[date] < day][-1:]
+    after = [date for date in teaching if series.days[date] >= day][:1]
+    nearness = {date: 1 / max(abs(float(series.days[date]) - day), 1e-6) for date in before + after}
+    parts = [_completed(series, date, teaching) * (own / sum(nearness.values())) for date, own in nearness.items()]
+    return functools.reduce(np.add, parts)
+
+
+def _completed(series: Series, date: int, teaching: Sequence[int]) -> Array:
+    if not (series.has_data & ~series.clear[date]).any():
+        return series.optical(date)
+    others = [other for other in teaching if other != date]
+    return series.kept(("completed", date), lambda: _Completion(series, date, others).image())
+
+
+class _Completion:
+    """Fills the hidden pixels of one date. Pixels go by their numbers in the flattened window."""
+
+    def __init__(self, series: Series, date: int, others: Sequence[int]) -> None:
+        self._series = series
+        self._date = date
+        day = float(series.days[date])
+        self._own = series.optical(date)
+        self._candidates = series.by_nearness(day, others)[:CANDIDATE_DATES]
+        before, after = views_around(series, day, others)
+        self._guess, is_seen = line_between(before, after)
+        self._is_seen = is_seen.ravel()
+        np.copyto(before.image, self._guess, where=np.isinf(before.days_away))
+        np.copyto(after.image, self._guess, where=np.isinf(after.days_away))
+        self._nearest_views = [before.image, after.image]
+        number = series.pass_near(day)
+        self._radar = [] if number is None else [series.smoothed_radar(number, RADAR_RADIUS_PX)]
+
+    def image(self) -> Array:
+        """The date with its hidden pixels estimated."""
+        series = self._series
+        clear = series.clear[self._date]
+        hidden = (series.has_data & ~clear).ravel()
+        # A mask misses some of a cloud's edge.
+        inner = clear & (box_mean(series.has_data & ~clear, EDGE_PX) == 0)
+        visible = (inner if np.count_nonzero(inner) >= LEAST_PIXELS else clear).ravel()
+        anchors = anchor_count(int(np.count_nonzero(hidden)))
+
+        result = self._own.copy()
+        pixels = result.reshape(len(result), -1)
+        shown_elsewhere = np.flatnonzero(visible & self._is_seen)
+        can_compare = len(shown_elsewhere) >= LEAST_PIXELS
+        for references, known, wanted in self._groups(shown_elsewhere, np.flatnonzero(hidden & self._is_seen)):
+            if can_compare:
+                images = [*self._nearest_views, *map(series.optical, references), *self._radar]
+                pixels[:, wanted] = self._learnt(self._guess, images, known, wanted, anchors)
+            else:
+                pixels[:, wanted] = _at(self._guess, wanted)
+        if len(never_seen := np.flatnonzero(hidden & ~self._is_seen)):
+            nothing = np.zeros_like(self._own)
+            images = self._radar or [nothing[:1]]
+            pixels[:, never_seen] = self._learnt(nothing, images, np.flatnonzero(visible), never_seen, anchors)
+        return with_veiled_detail(result, self._own, series.masks[self._date])
+
+    def _groups(self, visible: Array, hidden: Array) -> Iterator[tuple[list[int], Array, Array]]:
+        """Dates that all show some of the `hidden` pixels, with the `visible` and the hidden ones that they show.
+
+        The last group takes all that is left, and has only each pixel's own nearest views to go by.
+        """
+        for _ in range(MAX_GROUPS - 1):
+            references: list[int] = []
+            known, wanted = visible, hidden
+            for date in self._candidates:
+                shows = self._series.clear[date].ravel()
+                still_known, still_wanted = known[shows[known]], wanted[shows[wanted]]
+                has_enough = len(still_known) >= max(LEAST_PIXELS, min(len(visible) / 4, MAX_TRAINING_PIXELS))
+                if has_enough and len(still_wanted) >= LEAST_SHARE_SHOWN * len(wanted):
+                    references.append(date)
+                    known, wanted = still_known, still_wanted
+                if len(references) == MAX_REFERENCES:
+                    break
+            if not references or len(hidden) < LEAST_PIXELS:
+                break
+            yield references, known, wanted
+            hidden = np.setdiff1d(hidden, wanted, assume_unique=True)
+        if len(hidden):
+            yield [], visible, hidden
+
+    def _learnt(self, guess: Array, images: Sequence[Array], known: Array, wanted: Array, anchors: int) -> Array:
+        """The `wanted` pixels: the guess, a straight fit of its error on `images`, and what that leaves on like ones."""
+        known = spread(known, MAX_TRAINING_PIXELS)
+        known_features, wanted_features = (np.vstack([_at(image, own) for image in images]) for own in (known, wanted))
+        errors = _at(self._own, known) - _at(guess, known)
+        fitted, predicted = ridge(known_features, errors, wanted_features)
+        some = spread(np.arange(len(known)), anchors)
+        left_over = (errors - fitted)[:, some]
+        predicted += from_similar(
+            known_features[:, some], self._places(known[some]), left_over, wanted_features, self._places(wanted)
+        )
+        return np.asarray((_at(guess, wanted) + predicted).clip(0))
+
+    def _places(self, pixels: Array) -> Array:
+        return np.array(np.divmod(pixels, self._own.shape[-1]), np.float32) / FADING_PX
+
+
+def _at(image: Array, pixels: Array) -> Array:
+    return image.reshape(len(image), -1).take(pixels, 1)
