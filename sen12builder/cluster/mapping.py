@@ -25,6 +25,7 @@ def map_sites(
     client: "Client",
     progress: Progress,
     verb: str,
+    noun: str = "site",
     quota: Quota | None = None,
     max_at_once: int | None = None,
     line_for_each: bool = True,
@@ -41,7 +42,7 @@ def map_sites(
             progress.advance(line, important=isinstance(result, Failure), rarely=not line_for_each)
             yield task, result
 
-    with closing(results), progress.counting(verb, sum(map(len, groups))):
+    with closing(results), progress.counting(verb, sum(map(len, groups)), f"{noun}s"):
         yield shown()
 
 
@@ -54,6 +55,7 @@ def for_each_site(
     scheduler: str | None,
     progress: Progress,
     verb: str,
+    noun: str = "site",
 ) -> None:
     """`map_sites` for work that gives no result. If a site fails, the rest go on, and then it raises."""
     if not tasks:
@@ -61,9 +63,9 @@ def for_each_site(
     groups = [[task] for task in tasks]
     with (
         connected(client, scheduler) as client,
-        map_sites(work, job, groups, client=client, progress=progress, verb=verb) as results,
+        map_sites(work, job, groups, client=client, progress=progress, verb=verb, noun=noun) as results,
     ):
         failures = [result for _, result in results if isinstance(result, Failure)]
     if failures:
-        failed = counted(len(failures), "site")
+        failed = counted(len(failures), noun)
         raise Sen12Error(f"{verb} failed for {failed}; run it again once this is mended: {failures[0].reason}")

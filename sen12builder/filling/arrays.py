@@ -9,11 +9,12 @@ import numpy as np
 from sen12builder.bands import DAY_S, REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
 from sen12builder.filling.days import DaysLike, day_of, wanted_days
-from sen12builder.filling.filler import GAP_PLANES, UNKNOWN, Filler, MethodLike, time_on
-from sen12builder.filling.mosaicking import Mosaic, fading, tiles_of
+from sen12builder.filling.filler import GAP_PLANES, UNKNOWN, Filled, Filler, MethodLike, time_on
+from sen12builder.filling.mosaicking import Mosaic, Tile, fading, tiles_of
 from sen12builder.grid import Grid
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import PRESETS, Scaling
+from sen12builder.support.runtime import one_blas_thread
 from sen12builder.support.settings import listed
 from sen12builder.support.wording import unknown
 
@@ -61,22 +62,32 @@ def fill_gaps(
     pixels = np.empty((count, site.sizes["band"], *whole.shape), np.uint16)
     gaps = np.empty((count, len(GAP_PLANES), *whole.shape), np.uint16)
     all_series = [_series(site, tile.padded, filler.layers) for tile in tiles]
-    for number in range(count):
-        mosaic = Mosaic(whole, site.sizes["band"])
-        for tile, series in zip(tiles, all_series, strict=True):
-            time = own_days[number] if days is None else time_on(series, days[number])
-            filled = filler.fill(series, time)
-            if len(tiles) > 1:
-                mosaic.add(filled, fading(tile), tile.padded)
-                series.forget()
-        pixels[number], gaps[number] = mosaic.result() if len(tiles) > 1 else filled
+    with one_blas_thread():
+        for number in range(count):
+            times = [own_days[number] if days is None else time_on(series, days[number]) for series in all_series]
+            pixels[number], gaps[number] = _filled(filler, whole, tiles, all_series, times)
 
-    variables = {"s2": (("time", "band", "y", "x"), pixels, site["s2"].attrs | {"nodata": 0})}
+    variables: dict[str, Any] = {"s2": (("time", "band", "y", "x"), pixels, site["s2"].attrs | {"nodata": 0})}
     for name, plane in zip(GAP_PLANES, gaps.swapaxes(0, 1), strict=True):
         variables[name] = (("time", "y", "x"), plane, _GAP_ATTRIBUTES[name])
-    coordinates = {name: site.coords[name] for name in ("band", "y", "x", "spatial_ref") if name in site.coords}
-    times = site["time"].values if days is None else np.array(days, "M8[ns]")
-    return xarray.Dataset(variables, coordinates | {"time": times}, {"method": filler.name})
+    coordinates: dict[str, Any] = {
+        name: site.coords[name] for name in ("band", "y", "x", "spatial_ref") if name in site.coords
+    }
+    coordinates["time"] = site["time"].values if days is None else np.array(days, "M8[ns]")
+    return xarray.Dataset(variables, coordinates, {"method": filler.name})
+
+
+def _filled(
+    filler: Filler, whole: Grid, tiles: Sequence[Tile], all_series: Sequence[Series], times: Sequence[float]
+) -> Filled:
+    """One day. Only a site of one tile keeps its images for the next."""
+    if len(tiles) == 1:
+        return filler.fill(all_series[0], times[0])
+    mosaic = Mosaic(whole, len(all_series[0].optical(0)))
+    for tile, series, time in zip(tiles, all_series, times, strict=True):
+        mosaic.add(filler.fill(series, time), fading(tile), tile.padded)
+        series.forget()
+    return mosaic.result()
 
 
 def _checked(site: "xarray.Dataset", bands: str | Sequence[str] | None) -> "xarray.Dataset":

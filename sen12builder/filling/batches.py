@@ -18,7 +18,7 @@ Input = int | None
 
 
 def input_dates(series: Series, day: float, selection: Selection) -> list[Input]:
-    """In time order. As in fixed samples, dates within the limits come first, then those of one orbit, then near ones."""
+    """In time order. As in fixed samples, they are chosen by the limits, then by orbit, and then by nearness."""
     own = series.own_date(day)
     if selection.task in ("sar2optical", "unpaired"):
         return [own]

@@ -30,6 +30,7 @@ from sen12builder.store.keys import fingerprint
 from sen12builder.store.summary import frame_columns
 from sen12builder.store.tables import SITE_COLUMNS, site_of
 from sen12builder.support.progress import Progress
+from sen12builder.support.runtime import one_blas_thread
 from sen12builder.support.version import __version__
 from sen12builder.support.wording import counted
 
@@ -113,14 +114,10 @@ def fill(
         for area, (first, last) in zip(areas, spans, strict=True):
             plan.add(area, days, first - MAX_BEYOND, last + MAX_BEYOND)
         if plan.images:
-            progress = Progress(quiet=quiet)
-            with connected(client, scheduler) as client:
-                for_each_site(
-                    fill_tile, job, plan.tiles, client=client, scheduler=None, progress=progress, verb="Filling"
-                )
-                for_each_site(
-                    join_tiles, job, plan.images, client=client, scheduler=None, progress=progress, verb="Writing"
-                )
+            with connected(client, scheduler) as client, one_blas_thread():
+                run = functools.partial(for_each_site, client=client, scheduler=None, progress=Progress(quiet=quiet))
+                run(fill_tile, job, plan.tiles, verb="Filling", noun="tile")
+                run(join_tiles, job, plan.images, verb="Writing", noun="image")
         job.out.remove_folder(PARTS)
     return plan.result
 

@@ -145,7 +145,7 @@ def _blocks(job: FillJob, task: ImageTask) -> Iterator[tuple[Grid, Filled]]:
 
 
 def _join(job: FillJob, task: ImageTask) -> None:
-    import rasterio
+    import rasterio.windows
 
     names = file_names(task.id)
     tags = {"DAY": str(task.day), "METHOD": job.filler.name}
@@ -156,7 +156,7 @@ def _join(job: FillJob, task: ImageTask) -> None:
                 for name, layer, bands in zip(names, (_PIXELS, _GAPS), (job.bands, GAP_PLANES), strict=True)
             ]
             for block, filled in _blocks(job, task):
-                window = [(span.start, span.stop) for span in task.grid.slices_of(block)]
+                window = rasterio.windows.Window.from_slices(*task.grid.slices_of(block))
                 for writer, planes in zip(writers, filled, strict=True):
                     writer.write(planes, window=window)
         job.out.remove(f"{RECEIPTS}/{task.id}")

@@ -5,6 +5,8 @@ shows in neither, and nor does the border of a site that lacks a date.
 """
 
 import functools
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,13 +14,16 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.imaging.filters import box_mean
 from sen12builder.methods.composites import interpolation, line_between, views_around
-from sen12builder.methods.regression import anchor_count, from_similar, ridge, spread
+from sen12builder.methods.regression import PIXELS_AT_ONCE, Regression, anchor_count, spread
 from sen12builder.methods.series import Series
 from sen12builder.methods.veils import with_veiled_detail
 
 # With less of it clear, what is left of a date is too little to learn from, and often hazy.
 LEAST_CLEAR_SHARE = 0.1
 LEAST_PIXELS = 200
+# Other days rest on a date only if it is mostly clear, or shows so many pixels that some lie far from cloud.
+MOSTLY_CLEAR_SHARE = 0.5
+TRUSTED_PIXELS = 5000
 MAX_TRAINING_PIXELS = 6000
 CANDIDATE_DATES = 10
 MAX_REFERENCES = 6
@@ -32,29 +37,37 @@ EDGE_PX = 2
 
 def auto(series: Series, day: float) -> Array:
     """The best estimate from the dates before and after, the visible part of the day's own, and the radar."""
-    enough = max(LEAST_CLEAR_SHARE * np.count_nonzero(series.has_data), LEAST_PIXELS)
-    teaching = np.flatnonzero(series.clear_counts >= enough).tolist()
+    counts = series.clear_counts
+    ground = np.count_nonzero(series.has_data)
+    can_teach = counts >= max(LEAST_CLEAR_SHARE * ground, LEAST_PIXELS)
+    is_mostly_clear = can_teach & (counts >= MOSTLY_CLEAR_SHARE * ground)
+    trusted = np.flatnonzero(is_mostly_clear | (can_teach & (counts >= TRUSTED_PIXELS))).tolist()
     own = series.own_date(day)
-    if own is not None and own in teaching:
-        return _completed(series, own, teaching)
-    estimate = _between_completed(series, day, teaching) if teaching else interpolation(series, day)
-    if own is None:
-        return estimate
-    return with_veiled_detail(estimate, series.optical(own), series.masks[own])
+    if own is not None and can_teach[own]:
+        return _completed(series, own, trusted)
+    if trusted:
+        # A nearer date with a few holes in its cloud is as often misleading as it is useful, so both lines count.
+        shares = _line_shares(series, day, trusted)
+        shares.update(_line_shares(series, day, np.flatnonzero(is_mostly_clear).tolist()))
+        parts = (_completed(series, date, trusted) * (share / shares.total()) for date, share in shares.items())
+        estimate: Array = functools.reduce(np.add, parts)
+    else:
+        estimate = interpolation(series, day)
+    return estimate if own is None else with_veiled_detail(estimate, series.optical(own), series.masks[own])
 
 
-def _between_completed(series: Series, day: float, teaching: Sequence[int]) -> Array:
-    before = [date for date in teaching if series.days[date] < day][-1:]
-    after = [date for date in teaching if series.days[date] >= day][:1]
+def _line_shares(series: Series, day: float, dates: Sequence[int]) -> Counter[int]:
+    """The parts in a thousand of the nearest of these dates on either side."""
+    before = [date for date in dates if series.days[date] < day][-1:]
+    after = [date for date in dates if series.days[date] >= day][:1]
     nearness = {date: 1 / max(abs(float(series.days[date]) - day), 1e-6) for date in before + after}
-    parts = [_completed(series, date, teaching) * (own / sum(nearness.values())) for date, own in nearness.items()]
-    return functools.reduce(np.add, parts)
+    return Counter({date: round(1000 * own / sum(nearness.values())) for date, own in nearness.items()})
 
 
-def _completed(series: Series, date: int, teaching: Sequence[int]) -> Array:
+def _completed(series: Series, date: int, trusted: Sequence[int]) -> Array:
     if not (series.has_data & ~series.clear[date]).any():
         return series.optical(date)
-    others = [other for other in teaching if other != date]
+    others = sorted(set(trusted) - {date} or set(range(len(series.days))) - {date})
     return series.kept(("completed", date), lambda: _Completion(series, date, others).image())
 
 
@@ -92,7 +105,8 @@ class _Completion:
         can_compare = len(shown_elsewhere) >= LEAST_PIXELS
         for references, known, wanted in self._groups(shown_elsewhere, np.flatnonzero(hidden & self._is_seen)):
             if can_compare:
-                images = [*self._nearest_views, *map(series.optical, references), *self._radar]
+                optical = [*map(series.optical, references)]
+                images = [*optical, *(self._nearest_views if len(optical) < MAX_REFERENCES else []), *self._radar]
                 pixels[:, wanted] = self._learnt(self._guess, images, known, wanted, anchors)
             else:
                 pixels[:, wanted] = _at(self._guess, wanted)
@@ -122,22 +136,23 @@ class _Completion:
             if not references or len(hidden) < LEAST_PIXELS:
                 break
             yield references, known, wanted
-            hidden = np.setdiff1d(hidden, wanted, assume_unique=True)
+            hidden = hidden[~np.isin(hidden, wanted, kind="table")]
         if len(hidden):
             yield [], visible, hidden
 
     def _learnt(self, guess: Array, images: Sequence[Array], known: Array, wanted: Array, anchors: int) -> Array:
-        """The `wanted` pixels: the guess, a straight fit of its error on `images`, and what that leaves on like ones."""
+        """The guess, plus a straight fit of its error on `images`, plus what that fit leaves on similar pixels."""
+
+        def features(pixels: Array) -> Array:
+            return np.vstack([_at(image, pixels) for image in images])
+
         known = spread(known, MAX_TRAINING_PIXELS)
-        known_features, wanted_features = (np.vstack([_at(image, own) for image in images]) for own in (known, wanted))
-        errors = _at(self._own, known) - _at(guess, known)
-        fitted, predicted = ridge(known_features, errors, wanted_features)
-        some = spread(np.arange(len(known)), anchors)
-        left_over = (errors - fitted)[:, some]
-        predicted += from_similar(
-            known_features[:, some], self._places(known[some]), left_over, wanted_features, self._places(wanted)
+        regression = Regression(
+            features(known), self._places(known), _at(self._own, known) - _at(guess, known), anchors
         )
-        return np.asarray((_at(guess, wanted) + predicted).clip(0))
+        runs = np.array_split(wanted, math.ceil(len(wanted) / PIXELS_AT_ONCE))
+        learnt = np.hstack([regression.predict(features(run), self._places(run)) for run in runs])
+        return np.asarray(np.maximum(learnt + _at(guess, wanted), 0))
 
     def _places(self, pixels: Array) -> Array:
         return np.array(np.divmod(pixels, self._own.shape[-1]), np.float32) / FADING_PX

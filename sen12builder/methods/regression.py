@@ -14,10 +14,12 @@ KERNEL_COMPONENTS = 10
 KERNEL_WIDTH = 0.7
 KERNEL_NOISE = 0.3
 MAX_ANCHORS = 1200
-MIN_ANCHORS = 128
+MIN_ANCHORS = 96
 # Anchors times hidden pixels, which bounds the time that the kernel takes.
-MAX_KERNEL_VALUES = 25_000_000
-_PIXELS_AT_ONCE = 1024
+MAX_KERNEL_VALUES = 16_000_000
+PIXELS_AT_ONCE = 2048
+# Smaller ones would give subnormal numbers, which are slow.
+_LEAST_EXPONENT = -30
 _LEAST_DEVIATION = 1e-3
 
 
@@ -25,24 +27,8 @@ def spread(values: Array, most: int) -> Array:
     """At most so many of some values, from all over. The golden ratio keeps clear of an image's rows."""
     if len(values) <= most:
         return values
-    return values[np.unique((np.arange(most) * 0.6180339887 % 1 * len(values)).astype(int))]
-
-
-def ridge(known: Array, values: Array, wanted: Array) -> tuple[Array, Array]:
-    """The values that a straight fit gives for the `known` and for the `wanted` features.
-
-    A feature beyond the range that was seen counts as at its edge, so that a missed cloud cannot run away.
-    """
-    count = known.shape[1]
-    mean = known.mean(1, keepdims=True)
-    deviation = known.std(1, keepdims=True) + _LEAST_DEVIATION
-    standard = (known - mean) / deviation
-    level = values.mean(1, keepdims=True)
-    gram = (standard @ standard.T).astype(np.float64) + (RIDGE * count + PRIOR_PIXELS) * np.eye(len(known))
-    weights = np.linalg.solve(gram, standard @ (values - level).T).T.astype(np.float32)
-    gains = weights / deviation.T
-    inside = wanted.clip(known.min(1, keepdims=True) - deviation, known.max(1, keepdims=True) + deviation)
-    return weights @ standard + level, gains @ inside + (level - gains @ mean)
+    shares = np.arange(most) * 0.6180339887 % 1
+    return np.asarray(values[np.unique((shares * len(values)).astype(int))])
 
 
 def anchor_count(hidden_pixels: int) -> int:
@@ -50,28 +36,51 @@ def anchor_count(hidden_pixels: int) -> int:
     return min(max(MAX_KERNEL_VALUES // hidden_pixels, MIN_ANCHORS), MAX_ANCHORS)
 
 
-def from_similar(known: Array, known_places: Array, values: Array, wanted: Array, wanted_places: Array) -> Array:
-    """Kernel ridge regression: a pixel takes after known ones that look alike and lie near, such as its own field's.
+class Regression:
+    """A ridge regression, and a kernel regression of what that leaves over.
 
-    Places are (2, pixel), in units of the distance at which that fades.
+    Under the kernel, a pixel takes after known ones that look alike and lie near, such as those of its own field.
+    `places` are (2, pixel), in units of the distance at which that fades.
     """
-    mean = known.mean(1, keepdims=True)
-    deviation = known.std(1, keepdims=True) + _LEAST_DEVIATION
-    standard = (known - mean) / deviation
-    _, axes = np.linalg.eigh(standard @ standard.T)
-    projection = axes[:, -KERNEL_COMPONENTS:].T / deviation.T / np.float32(KERNEL_WIDTH * len(known) ** 0.5)
-    origin = known_places.mean(1, keepdims=True)
-    anchors = np.vstack([projection @ (known - mean), known_places - origin])
-    points = np.vstack([projection @ wanted - projection @ mean, wanted_places - origin])
-    # With two more rows each, one product gives minus the squared distances.
-    anchor_terms = np.vstack([2 * anchors, -np.square(anchors).sum(0), -np.ones_like(anchors[0])]).T
 
-    def kernel(some: Array) -> Array:
-        exponents = anchor_terms @ np.vstack([some, np.ones_like(some[0]), np.square(some).sum(0)])
-        # Smaller ones would give subnormal numbers, which are slow.
-        return np.asarray(np.exp(exponents.clip(-30, 0, out=exponents), out=exponents))
+    def __init__(self, features: Array, places: Array, values: Array, anchors: int) -> None:
+        self._mean = features.mean(1, keepdims=True)
+        centred = features - self._mean
+        deviation = features.std(1, keepdims=True) + _LEAST_DEVIATION
+        # Beyond the range that was seen, a feature counts as at its edge, so that a missed cloud cannot run away.
+        self._least = centred.min(1, keepdims=True) - deviation
+        self._most = centred.max(1, keepdims=True) + deviation
+        standard = centred / deviation
+        gram = (standard @ standard.T).astype(np.float64)
 
-    noise = np.eye(len(anchor_terms), dtype=np.float32) * KERNEL_NOISE
-    weights = np.linalg.solve(kernel(anchors) + noise, values.T).T
-    starts = range(0, points.shape[1], _PIXELS_AT_ONCE)
-    return np.hstack([weights @ kernel(points[:, start : start + _PIXELS_AT_ONCE]) for start in starts])
+        self._level = values.mean(1, keepdims=True)
+        damping = (RIDGE * features.shape[1] + PRIOR_PIXELS) * np.eye(len(gram))
+        weights = np.linalg.solve(gram + damping, standard @ (values - self._level).T).T
+        self._gains = (weights / deviation.T).astype(np.float32)
+
+        main_axes = np.linalg.eigh(gram)[1][:, -KERNEL_COMPONENTS:].T
+        self._projection = (main_axes / deviation.T / (KERNEL_WIDTH * len(gram) ** 0.5)).astype(np.float32)
+        self._origin = places.mean(1, keepdims=True)
+        some = spread(np.arange(features.shape[1]), anchors)
+        points = self._points(centred[:, some], places[:, some])
+        # With two more rows on either side, one product gives minus the squared distances.
+        self._anchors = np.vstack([2 * points, -np.square(points).sum(0), -np.ones_like(points[0])]).T
+        left_over = values[:, some] - self._level - self._gains @ centred[:, some]
+        noise = KERNEL_NOISE * np.eye(len(some), dtype=np.float32)
+        self._anchor_weights = np.linalg.solve(self._kernel(points) + noise, left_over.T).T
+
+    def predict(self, features: Array, places: Array) -> Array:
+        """For about `PIXELS_AT_ONCE`, which stay in the processor's cache. It overwrites the `features`."""
+        features -= self._mean
+        np.maximum(features, self._least, out=features)
+        np.minimum(features, self._most, out=features)
+        similar = self._anchor_weights @ self._kernel(self._points(features, places))
+        return np.asarray(self._level + self._gains @ features + similar)
+
+    def _points(self, centred: Array, places: Array) -> Array:
+        return np.vstack([self._projection @ centred, places - self._origin])
+
+    def _kernel(self, points: Array) -> Array:
+        exponents = self._anchors @ np.vstack([points, np.ones_like(points[0]), np.square(points).sum(0)])
+        np.maximum(exponents, _LEAST_EXPONENT, out=exponents)
+        return np.asarray(np.exp(exponents, out=exponents))

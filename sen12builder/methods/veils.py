@@ -3,10 +3,12 @@
 import numpy as np
 
 from sen12builder.bands import Array, Mask
-from sen12builder.imaging.filters import block_sums, box_mean, enlarge, ramp
+from sen12builder.imaging.filters import block_sums, box_mean, ramp
 
-BLOCK_PX = 4
-RADIUS_BLOCKS = 2
+# Level and contrast are measured on every other pixel, over blocks.
+STRIDE = 2
+BLOCK_PX = 8
+RADIUS_BLOCKS = 1
 # Between these correlations with the estimate, what the date shows goes from no say to its full one.
 TRUSTED_CORRELATION = (0.3, 0.9)
 FULL_SAY = 0.8
@@ -27,23 +29,26 @@ def with_veiled_detail(estimate: Array, seen: Array, mask: Array) -> Array:
 
 
 def _add_detail(estimate: Array, seen: Array, under: Array) -> None:
-    weights = under.astype(np.float32)
+    weights = _sampled(under)
 
     def local_sum(image: Array) -> Array:
-        return box_mean(block_sums(image, BLOCK_PX), RADIUS_BLOCKS)
-
-    def in_full(field: Array) -> Array:
-        return enlarge(field, BLOCK_PX, under.shape)
+        return box_mean(block_sums(image, BLOCK_PX // STRIDE), RADIUS_BLOCKS)
 
     counts = local_sum(weights) + np.float32(1e-6)
-    for ours, theirs in zip(estimate, seen, strict=True):
-        ours_under, theirs_under = ours * weights, theirs * weights
-        our_mean, their_mean = local_sum(ours_under) / counts, local_sum(theirs_under) / counts
-        our_variance = (local_sum(ours_under * ours) / counts - our_mean**2).clip(_LEAST_VARIANCE)
-        their_variance = (local_sum(theirs_under * theirs) / counts - their_mean**2).clip(_LEAST_VARIANCE)
-        covariance = local_sum(ours_under * theirs) / counts - our_mean * their_mean
+    rows, columns = np.nonzero(under)
+    blocks = rows // BLOCK_PX * counts.shape[1] + columns // BLOCK_PX
+    for our_band, their_band in zip(estimate, seen, strict=True):
+        ours, theirs = _sampled(our_band) * weights, _sampled(their_band) * weights
+        our_mean, their_mean = local_sum(ours) / counts, local_sum(theirs) / counts
+        our_variance = np.maximum(local_sum(ours * ours) / counts - our_mean**2, _LEAST_VARIANCE)
+        their_variance = np.maximum(local_sum(theirs * theirs) / counts - their_mean**2, _LEAST_VARIANCE)
+        covariance = local_sum(ours * theirs) / counts - our_mean * their_mean
         correlation = covariance / np.sqrt(our_variance * their_variance)
         say = box_mean(FULL_SAY * ramp(correlation, *TRUSTED_CORRELATION), 1)
-        gain = np.sqrt(our_variance / their_variance).clip(max=MOST_GAIN)
-        unveiled = in_full(say * gain) * theirs + in_full(say * (our_mean - gain * their_mean))
-        ours += (unveiled - in_full(say) * ours) * weights
+        gain = np.minimum(np.sqrt(our_variance / their_variance), MOST_GAIN)
+        unveiled = (say * gain).take(blocks) * their_band[under] + (say * (our_mean - gain * their_mean)).take(blocks)
+        our_band[under] = (1 - say).take(blocks) * our_band[under] + unveiled
+
+
+def _sampled(image: Array) -> Array:
+    return image[::STRIDE, ::STRIDE].astype(np.float32)

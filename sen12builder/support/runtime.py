@@ -9,8 +9,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, Generic, ParamSpec, TypeVar
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -135,3 +135,10 @@ class Shared(Generic[T]):
         failed = done.cancelled() or done.exception() is not None
         if failed and self._results.get(key) is done:
             del self._results[key]
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For many small products, between which further threads would only spin."""
+    from threadpoolctl import threadpool_limits
+
+    return cast(AbstractContextManager[Any], threadpool_limits(1, "blas"))

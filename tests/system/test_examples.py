@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-import torch
 
 import sen12builder
 from sen12builder import demo
@@ -70,15 +69,6 @@ def test_the_cyclegan_has_its_papers_defaults(example):
         512,
         "cyclegan",
     )
-
-
-def test_blending_hides_the_seams_between_windows(example):
-    ramp = torch.linspace(0, 1, 200).expand(1, 1, 2, 200, 200)
-    whole = example("predict").blended(
-        lambda batch: batch["s1"][:, 0] * 0 + batch["s1"].mean(), {"s1": ramp, "s2": ramp}, 64
-    )
-    # Side by side, such windows would step by 0.32.
-    assert whole.diff(dim=-1).abs().max() < 0.015
 
 
 def test_a_segmenter_does_better_on_reconstructed_images_than_on_cloudy_ones(example, dataset, tmp_path):

@@ -68,7 +68,7 @@ def _judged(values: Tensor, scaling: Scaling | None, references: Tensor) -> str:
     errors = {cause: _error(convert(values), reference) for cause, convert in _AS_REFLECTANCE.items()}
     best = min(errors, key=lambda cause: errors[cause])
     is_explained = error > LEAST_ERROR and errors[best] < BETTER_ERROR_SHARE * error
-    cause = best if is_explained and errors[best] < reference.mean() else _ANOTHER_SCALE
+    cause = best if is_explained and errors[best] < reference.mean() / 2 else _ANOTHER_SCALE
     level = as_taken.mean()
     if not POSSIBLE_LEVELS[0] < level < POSSIBLE_LEVELS[1]:
         return cause
