@@ -11,15 +11,16 @@ from sen12builder.cli import app
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 PYTHON = {
-    "sen12builder": "build survey add open remask verify remove",
+    "sen12builder": "build survey add import_dataset open fill fill_gaps remask verify remove pack unpack",
     "sen12builder.store.dataset": "Dataset.site Dataset.sites Dataset.frames Dataset.site_ids Dataset.recipe "
     "Dataset.layers",
     "sen12builder.masks": "compute_masks compute_clear_sky",
     "sen12builder.export": "export",
     "sen12builder.report": "report",
     "sen12builder.odc": "Driver",
-    "sen12builder.torch": "Sen12Dataset Sen12Dataset.set_epoch Sen12Dataset.plot Loader Scale Scaling evaluate "
-    "sample_names",
+    "sen12builder.torch": "Sen12Dataset Sen12Dataset.set_epoch Sen12Dataset.save_samples Sen12Dataset.plot Loader Scale Scaling evaluate "
+    "plot_methods sample_names",
+    "sen12builder.torch.evaluation.result": "Evaluation.table Evaluation.difference Evaluation.frame Evaluation.to_csv",
     "sen12builder.torch.metrics": "scores CloudRemovalMetrics",
     "sen12builder.torch.losses": "carl_loss class_weighted_loss local_loss perceptual_loss sam_loss ssim_loss",
 }

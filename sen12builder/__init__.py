@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from sen12builder.pipeline.build import build
     from sen12builder.pipeline.importing import import_dataset
     from sen12builder.pipeline.mask import remask
+    from sen12builder.pipeline.opening import open
     from sen12builder.pipeline.plan import survey
     from sen12builder.pipeline.remove import remove
     from sen12builder.pipeline.verify import verify
-    from sen12builder.store.dataset import open
+    from sen12builder.publishing.packing import pack, unpack
 
 __all__ = [
     "DatasetWarning",
@@ -31,9 +32,11 @@ __all__ = [
     "import_dataset",
     "masks",
     "open",
+    "pack",
     "remask",
     "remove",
     "survey",
+    "unpack",
     "verify",
 ]
 
@@ -47,7 +50,9 @@ _HOMES = {
     "fill": "filling.command",
     "fill_gaps": "filling.arrays",
     "import_dataset": "pipeline.importing",
-    "open": "store.dataset",
+    "open": "pipeline.opening",
+    "pack": "publishing.packing",
+    "unpack": "publishing.packing",
     "remask": "pipeline.mask",
     "remove": "pipeline.remove",
     "survey": "pipeline.plan",

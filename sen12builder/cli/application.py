@@ -24,6 +24,7 @@ from sen12builder.cli import (
     importing,
     info,
     mask,
+    packing,
     plan,
     remove,
     report,
@@ -48,6 +49,8 @@ COMMANDS = (
     info.info,
     report.report,
     export.export,
+    packing.pack,
+    packing.unpack,
     fill.fill,
     evaluate.evaluate,
 )

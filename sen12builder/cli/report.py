@@ -11,7 +11,9 @@ from sen12builder.cli.output import say
 def report(
     dataset: options.DatasetPath = "dataset",
     out: Annotated[str | None, typer.Option(help="A folder for it.", show_default="DATASET/report")] = None,
-    timelines: Annotated[int, typer.Option(help="Draw the most suspect sites, up to this many.", metavar="N")] = 100,
+    timelines: Annotated[
+        int | None, typer.Option(help="Draw so many of the most suspect sites.", show_default="up to 100", metavar="N")
+    ] = None,
     site: Annotated[list[str] | None, typer.Option(help="Also draw this site. May be repeated.", metavar="ID")] = None,
 ) -> None:
     """Write HTML pages that show a dataset, and open from disk."""

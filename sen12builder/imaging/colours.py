@@ -17,12 +17,11 @@ def true_colour(reflectance: Array) -> Array:
 
 
 def radar_colour(decibels: Array) -> Array:
-    """uint8 (y, x, 3) from (2, y, x) dB: VV as red, VH as green and their ratio as blue."""
+    """uint8 (y, x, 3) from (2, y, x) dB: VV as blue and VH as green. No mask has such colours."""
     vv, vh = np.nan_to_num(decibels, nan=-99)
-    red = (vv + 22) / 20
-    green = (vh + 28) / 20
-    blue = (vv - vh) / 18
-    return np.asarray(255 * np.dstack([red, green, blue]).clip(0, 1)).astype(np.uint8)
+    blue = (255 / 18 * (vv + 21)).clip(0, 255).astype(np.uint8)
+    green = (255 / 18 * (vh + 27)).clip(0, 255).astype(np.uint8)
+    return np.dstack([np.minimum(blue, green), green, blue])
 
 
 def mask_colour(mask: Array) -> Array:

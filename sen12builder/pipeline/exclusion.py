@@ -14,12 +14,12 @@ from sen12builder.sites.regions import read_regions
 from sen12builder.sites.site import Site
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, explained
+from sen12builder.store import manifest
 from sen12builder.store.dataset import Dataset
+from sen12builder.store.keys import EXCLUDED
 from sen12builder.support import antimeridian
 from sen12builder.support.progress import Progress
 from sen12builder.support.settings import expanded
-
-KEY = "excluded.geojson"
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ExcludedGround:
     def save(self, location: Location) -> None:
         """So that a later build keeps away too, without being told again."""
         if self.has_grown:
-            location.write(KEY, shapely.to_geojson(shapely.GeometryCollection(list(self.shapes))).encode())
+            location.write(EXCLUDED, shapely.to_geojson(shapely.GeometryCollection(list(self.shapes))).encode())
 
 
 def excluded_ground(location: Location, given: Sequence[str], size: int, progress: Progress) -> ExcludedGround:
@@ -59,16 +59,16 @@ def excluded_ground(location: Location, given: Sequence[str], size: int, progres
 def _stored_shapes(location: Location) -> list[Any]:
     with explained(location):
         try:
-            return list(shapely.get_parts(shapely.from_geojson(location.read(KEY))))
+            return list(shapely.get_parts(shapely.from_geojson(location.read(EXCLUDED))))
         except FileNotFoundError:
             return []
         except shapely.errors.GEOSException:
-            raise InputError(f"{location}/{KEY} is damaged. Delete it, and give `exclude` again.") from None
+            raise InputError(f"{location}/{EXCLUDED} is damaged. Delete it, and give `exclude` again.") from None
 
 
 def _shapes_of(address: str, size: int, progress: Progress) -> list[Any]:
     """A point stands for the site that would be built round it."""
-    is_dataset = "://" in address or (expanded(address) / "recipe.json").is_file()
+    is_dataset = "://" in address or (expanded(address) / manifest.KEY).is_file()
     if is_dataset:
         outlines = shapely.from_wkb(np.array(Dataset(str(locate(address))).index.sites["geometry"].to_pylist(), object))
         return list(shapely.get_parts(shapely.union_all(outlines)))

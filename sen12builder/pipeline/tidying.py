@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from sen12builder.publishing.card import write_card
+from sen12builder.publishing.croissant import write_croissant
 from sen12builder.storage.location import Location
 from sen12builder.store import changes
-from sen12builder.store.card import write_card
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import refresh
 from sen12builder.store.summary import summarise
@@ -22,6 +23,7 @@ def tidy(location: Location) -> tuple[Dataset, dict[str, Any]]:
     dataset = Dataset(str(location), warn=False)
     figures = summarise(dataset)
     write_card(dataset, figures)
+    write_croissant(dataset)
     for name, sites in read_plans(location).items():
         if not any(site.id in figures["not_begun"] for site in sites):
             save_plan(location, name, [])

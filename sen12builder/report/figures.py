@@ -3,19 +3,13 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sen12builder.bands import FLAGGED_CLASSES, Array
-from sen12builder.errors import InputError
 from sen12builder.report.review import Review
-from sen12builder.samples.frames import load_frames
-from sen12builder.samples.sampler import Sampler
-from sen12builder.samples.selection import Selection, Task
-from sen12builder.sites.site import SPLITS
-from sen12builder.store.dataset import Dataset
 from sen12builder.store.summary import radar_gaps_days, sensor_shifts_px
 
 SEASONS = ("winter", "spring", "summer", "autumn")
@@ -29,36 +23,21 @@ def charts(review: Review, summary: Mapping[str, Any]) -> dict[str, dict[str, An
     """Bar charts by title. Each maps a label to a count, or to a share."""
     sites = review.dataset.index.sites
     frames = review.frames
+    is_dated = review.dataset.recipe.is_dated
+    gaps = radar_gaps_days(frames)
     by_title = {
         "Sites by climate": _sites_by(sites, "climate"),
         "Sites by land cover": _sites_by(sites, "land_cover"),
-        "Dates by local season": _dates_by_season(sites, frames["time"]),
+        "Dates by local season": _dates_by_season(sites, frames["time"]) if is_dated else {},
         "Pixels by mask class": {kind.label: float(summary["cover"][kind.name]) for kind in FLAGGED_CLASSES},
         "Dates by cloud and shadow": _histogram(100 * review.hidden, HIDDEN_EDGES_PERCENT, "%"),
-        "Dates by gap to radar": _histogram(radar_gaps_days(frames), GAP_EDGES_DAYS, " d", "no radar"),
+        "Dates by gap to radar": _histogram(gaps, GAP_EDGES_DAYS, " d", "no radar") if is_dated else {},
         "Optical shift": _histogram(frames["shift"], SHIFT_EDGES_PX, " px", "unknown"),
         "Radar shift": _histogram(frames["s1_shift"], SHIFT_EDGES_PX, " px", "unknown"),
         "Sites by shift between sensors": _histogram(sensor_shifts_px(sites), SENSOR_SHIFT_EDGES_PX, " px", "unknown"),
         "Items and frames left out": summary["left_out"],
     }
     return {title: bars for title, bars in by_title.items() if bars}
-
-
-def usable_samples(dataset: Dataset) -> dict[str, list[int]]:
-    """For each task under its defaults, the samples in train, val and test."""
-    splits = np.array(dataset.index.sites["split"].to_pylist())
-    every_site = np.ones(len(splits), bool)
-    # This task limits cloud, so its frames have all that any other needs.
-    blocks = list(load_frames(dataset, every_site, Selection(task="monotemporal")))
-    counts = {}
-    for task in get_args(Task):
-        try:
-            sampler = Sampler(blocks, Selection(task=task), varies=False)
-            by_site = np.bincount(sampler.sites(), minlength=len(splits))
-        except InputError:
-            by_site = np.zeros(len(splits), int)
-        counts[task] = [int(by_site[splits == split].sum()) for split in SPLITS]
-    return counts
 
 
 def _sites_by(sites: pa.Table, column: str) -> dict[str, int]:

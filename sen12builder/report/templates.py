@@ -9,12 +9,13 @@ import jinja2
 from sen12builder.support.wording import counted
 
 STYLE = "sen12builder.css"
-"""The style sheet's name in a report. It also marks a folder as a report's own."""
+ASSETS = {STYLE: "style.css", "sen12builder-index.js": "index.js", "sen12builder-site.js": "site.js"}
+"""The files that a report shares, by their names there. They also mark a folder as a report's own."""
 
 
-def style_sheet() -> bytes:
-    """The CSS of all pages."""
-    return files(__package__).joinpath("style.css").read_bytes()
+def asset(name: str) -> bytes:
+    """One of the `ASSETS`."""
+    return files(__package__).joinpath(ASSETS[name]).read_bytes()
 
 
 def render(template: str, **values: Any) -> bytes:

@@ -51,13 +51,14 @@ class _Anchors:
         position, window = divmod(pair, len(corners))
         return frames, position, corners[window]
 
-    def sites(self) -> Array:
-        """The site of each pair."""
-        sites = []
+    def table(self) -> Array:
+        """A row for each pair: its site, its frame there, and its window's row and column."""
+        parts = []
         for frames, pairs in zip(self._blocks, self._pairs, strict=True):
-            positions = pairs // len(self._corners[frames.size])
-            sites.append(frames.site[positions])
-        return np.concatenate(sites)
+            corners = self._corners[frames.size].astype(np.int32)
+            positions, windows = np.divmod(pairs, len(corners))
+            parts.append(np.column_stack([frames.site[positions], frames.frame[positions], corners[windows]]))
+        return np.concatenate(parts)
 
 
 class Sampler:
@@ -86,7 +87,7 @@ class Sampler:
 
     def sites(self) -> Array:
         """Each sample's row of the site index."""
-        return self.anchors.sites()
+        return self.anchors.table()[:, 0]
 
     def pick(self, number: int, epoch: int = 0) -> Pick:
         """The frames of a sample. It depends on nothing but its arguments and the selection."""

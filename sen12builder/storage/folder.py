@@ -93,6 +93,7 @@ class Folder:
     def take_in(self, path: Path, key: str) -> None:
         """Move a file in."""
         _sync(path)
+        (self.root / key).parent.mkdir(parents=True, exist_ok=True)
         path.replace(self.root / key)
 
     def remove(self, key: str) -> None:

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,6 +63,11 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<sen12builder dataset at {self.location}: {counted(len(self), 'site')}>"
+
+    @property
+    def name(self) -> str:
+        """That of its folder."""
+        return PurePath(str(self.location)).name
 
     @property
     def recipe(self) -> Recipe:
@@ -146,8 +152,3 @@ class Dataset:
             if sites:
                 lacking = f"{self.location} is opened without {counted(len(sites), 'site')}, such as {min(sites)}."
                 warnings.warn(f"{lacking} {why}", DatasetWarning, stacklevel=4)
-
-
-def open(address: str | os.PathLike[str]) -> Dataset:
-    """Open the dataset in a folder or at an object-store URL."""
-    return Dataset(address)

@@ -7,6 +7,7 @@ from sen12builder.storage.location import LAST_FILE, Location
 from sen12builder.support.wording import call
 
 SITES = "sites"
+EXCLUDED = "excluded.geojson"
 ROOT = LAST_FILE
 # Groups without arrays: Zarr readers pass over them, where a stray file would draw a warning.
 RECORD = f"record/{ROOT}"

@@ -12,9 +12,12 @@ from sen12builder.storage.location import Location, contents, explained
 from sen12builder.store import format_1
 from sen12builder.store.added import AddedLayer
 from sen12builder.store.state import NO_DAYS, Days, SiteState
+from sen12builder.support.wording import call
 
 FORMAT_VERSION = 2
 KEY = "recipe.json"
+PACKS = "packs"
+"""The folder of archives that stands in place of the sites in a packed dataset."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,11 @@ class Manifest:
             layers=tuple(map(AddedLayer.from_json, values.get("layers", ()))),
         )
 
+    @property
+    def is_simulated(self) -> bool:
+        """Whether its catalog says of itself that it is, as the demo's does."""
+        return any(credit.startswith("Simulated") for credit in self.credits)
+
     def with_layer(self, added: AddedLayer) -> Self:
         """In place of any of its name."""
         by_name = {own.name: own for own in (*self.layers, added)}
@@ -93,6 +101,8 @@ def find_manifest(location: Location) -> Manifest | None:
         held = contents(location)
         if not held:
             return None
+        if KEY not in held and PACKS in held:
+            raise InputError(f"{location} is a packed dataset. First run: {call('unpack', location, out='DATASET')}")
         if KEY not in held:
             raise InputError(
                 f"{location} is not a sen12builder dataset: it has no {KEY} but holds {min(held)!r}. "

@@ -1,7 +1,17 @@
+import hashlib
+import json
+import shutil
+
+import pyarrow.parquet as pq
 import pystac
 import yaml
 
-from helpers import build
+import sen12builder
+from helpers import assert_same_datasets, assert_whole, build, flipped, run
+from sen12builder.publishing import packing
+from sen12builder.storage.addresses import locate
+from sen12builder.storage.location import contents
+from sen12builder.torch import Sen12Dataset
 
 
 def test_build_can_export_each_site_and_writes_a_card(stocked, tmp_path):
@@ -24,3 +34,39 @@ def test_build_can_export_each_site_and_writes_a_card(stocked, tmp_path):
         )
     )
     assert str(tmp_path) not in text
+
+
+def test_a_packed_dataset_is_few_files_and_unpacks_whole_or_by_split(small_dataset, anywhere, tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "MAX_SITES_IN_AN_ARCHIVE", 2)
+    dataset = shutil.copytree(small_dataset, tmp_path / "dataset")
+    assert "5 sites in 4 archives, 4 of them new" in run("pack", dataset, "--out", anywhere)
+    packed = locate(anywhere)
+    assert contents(packed) == {"README.md", "croissant.json", "frames.parquet", "sites.parquet", "packs"}
+    assert "sen12builder unpack" in run("info", anywhere, status=2)
+    run("unpack", anywhere, "--out", tmp_path / "whole")
+    assert_same_datasets(tmp_path / "whole", dataset)
+    assert_whole(tmp_path / "whole")
+
+    splits = sen12builder.open(dataset).sites.split
+    sen12builder.remove(dataset, splits.index[splits == "val"])
+    assert "4 sites in 3 archives, 0 of them new" in sen12builder.pack(dataset, anywhere, quiet=True)
+    _, test, first, second = packed.names("packs")
+    packed.remove(f"packs/{first}")
+    packed.write(f"packs/{second}", flipped(packed.read(f"packs/{second}")))
+    assert f"{second} is damaged" in run("unpack", anywhere, "--out", tmp_path / "part", status=1)
+    assert test.startswith("test-") and sen12builder.open(tmp_path / "part").sites.split.tolist() == ["test"]
+
+
+def test_the_card_and_the_croissant_metadata_say_what_is_there(small_dataset, tmp_path):
+    dataset = shutil.copytree(small_dataset, tmp_path / "dataset")
+    (dataset / "croissant.json").write_text('{"url": "https://example.org/ours"}')
+    sen12builder.remove(dataset, "a")
+    card = (dataset / "README.md").read_text()
+    assert f"| multitemporal | {len(Sen12Dataset(dataset, 'train'))} |" in card
+    assert "@misc{" in card and "sen12builder build --frozen DATASET" in card
+    metadata = json.loads((dataset / "croissant.json").read_text())
+    assert metadata["url"] == "https://example.org/ours"
+    for file, records in zip(metadata["distribution"], metadata["recordSet"], strict=False):
+        assert file["sha256"] == hashlib.sha256((dataset / file["contentUrl"]).read_bytes()).hexdigest()
+        columns = {field["source"]["extract"]["column"] for field in records["field"]}
+        assert columns <= set(pq.read_schema(dataset / file["contentUrl"]).names)

@@ -1,0 +1,168 @@
+"""`pack` and `unpack`: a dataset as a few thousand archives at most, for a hub that limits the number of files.
+
+The archives are plain, uncompressed zip files, so any tool can unpack them into one folder.
+"""
+
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sen12builder.errors import DamagedError, InputError
+from sen12builder.publishing import card, croissant
+from sen12builder.sites.site import SPLIT_NAMES
+from sen12builder.storage.addresses import locate
+from sen12builder.storage.location import Location, contents, explained
+from sen12builder.storage.scratch import workspace
+from sen12builder.store import manifest, sample_lists
+from sen12builder.store.changes import require_unchanged
+from sen12builder.store.dataset import Dataset
+from sen12builder.store.index import FRAMES_KEY, SITES_KEY, refresh
+from sen12builder.store.keys import EXCLUDED, fingerprint, listed_sites, site_folder
+from sen12builder.store.manifest import PACKS
+from sen12builder.store.record import read_record, record_in
+from sen12builder.store.summary import summarise
+from sen12builder.support.progress import Progress
+from sen12builder.support.wording import counted
+
+ARCHIVE_BYTES = 4e9
+MAX_ARCHIVES = 4000
+MAX_SITES_IN_AN_ARCHIVE = 500
+RECIPE_ARCHIVE = "recipe.zip"
+
+
+def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet: bool = False) -> str:
+    """Write a dataset's sites into archives by split, beside its card, metadata and indexes.
+
+    Run again, it writes only the archives that have changed. Returns a line that says what was done.
+    """
+    source = Dataset(dataset)
+    target = locate(out)
+    progress = Progress(quiet=quiet)
+    with explained(target):
+        if (present := contents(target)) and PACKS not in present and not all(name.startswith(".") for name in present):
+            raise InputError(f"{target} holds something else. Give a new or empty `out`.")
+        _bring_up_to_date(source)
+        top = set(source.location.names(""))
+        lists = [f"{sample_lists.FOLDER}/{name}" for name in source.location.names(sample_lists.FOLDER)]
+        keys = [key for key in (manifest.KEY, card.KEY, croissant.KEY, EXCLUDED) if key in top]
+        _write_archive(source.location, [*keys, *lists], target, RECIPE_ARCHIVE, {})
+
+        archives = dict(_archives(source))
+        earlier = set(target.names(PACKS))
+        due = {name: digests for name, digests in archives.items() if name not in earlier}
+        with progress.counting("Packing", len(due), "archives"):
+            for name, digests in due.items():
+                folders = map(site_folder, digests)
+                keys = [f"{folder}/{key}" for folder in folders for key in sorted(source.location.keys(folder))]
+                _write_archive(source.location, keys, target, name, digests)
+                progress.advance(name)
+        for name in earlier - archives.keys():
+            if name.startswith(SPLIT_NAMES) and name.endswith(".zip"):
+                target.remove(f"{PACKS}/{name}")
+        for key in top & {SITES_KEY, FRAMES_KEY, card.KEY, croissant.KEY}:
+            data = source.location.read(key)
+            target.write(key, croissant.with_archives(data, PACKS) if key == croissant.KEY else data)
+    return f"{target}: {counted(len(source), 'site')} in {counted(len(archives), 'archive')}, {len(due):,} of them new."
+
+
+def unpack(packed: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet: bool = False) -> str:
+    """Make a dataset of the archives that are there, which may be those of one split. Sites that it has stay."""
+    source = locate(packed)
+    target = locate(out)
+    progress = Progress(quiet=quiet)
+    with explained(target):
+        names = [name for name in source.names(PACKS) if name.endswith(".zip") and not name.startswith(".")]
+        if RECIPE_ARCHIVE not in names:
+            raise InputError(f"{source} has no {PACKS}/{RECIPE_ARCHIVE}. Download that too, or give another folder.")
+        _unpack_recipe(source, target)
+        names.remove(RECIPE_ARCHIVE)
+        with progress.counting("Unpacking", len(names), "archives"):
+            for name in names:
+                _unpack_sites(source, name, target)
+                progress.advance(name)
+        refresh(target)
+        unpacked = Dataset(str(target))
+        _bring_up_to_date(unpacked)
+    return f"{target}: {counted(len(unpacked), 'site')} from {counted(len(names), 'archive')}."
+
+
+def _bring_up_to_date(dataset: Dataset) -> None:
+    refresh(dataset.location)
+    card.write_card(dataset, summarise(dataset))
+    croissant.write_croissant(dataset)
+
+
+def _archives(dataset: Dataset) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each one's name, which changes with its content, and the digest of each of its sites."""
+    rows = dataset.index.sites.select(["site", "split", "bytes", "digest"]).to_pylist()
+    most_bytes = max(ARCHIVE_BYTES, sum(row["bytes"] for row in rows) / MAX_ARCHIVES)
+    most_sites = max(MAX_SITES_IN_AN_ARCHIVE, len(rows) / MAX_ARCHIVES)
+    for split in SPLIT_NAMES:
+        groups: list[dict[str, str]] = []
+        held_bytes = 0
+        for row in (row for row in rows if row["split"] == split):
+            if not groups or held_bytes >= most_bytes or len(groups[-1]) >= most_sites:
+                groups.append({})
+                held_bytes = 0
+            groups[-1][row["site"]] = row["digest"]
+            held_bytes += row["bytes"]
+        for number, digests in enumerate(groups):
+            # A user's own variables are in no digest.
+            names = [dataset.location.names(site_folder(site)) for site in digests]
+            yield f"{split}-{number:05}-{fingerprint(repr((digests, names)).encode())[:8]}.zip", digests
+
+
+def _write_archive(
+    source: Location, keys: Sequence[str], target: Location, name: str, digests: Mapping[str, str]
+) -> None:
+    with workspace(target) as folder:
+        with zipfile.ZipFile(folder / name, "w", strict_timestamps=False) as archive:
+            for key in keys:
+                archive.write(_on_disk(source, key, folder), key)
+        for site, digest in digests.items():
+            require_unchanged(source, site, digest)
+        target.take_in(folder / name, f"{PACKS}/{name}")
+
+
+def _on_disk(location: Location, key: str, folder: Path) -> Path:
+    if location.is_local:
+        return Path(str(location), key)
+    location.download(key, folder / "download")
+    return folder / "download"
+
+
+def _extract(source: Location, name: str, folder: Path) -> Path:
+    """The folder with an archive's files. Each is checked against its checksum, and none can lie outside."""
+    try:
+        with zipfile.ZipFile(_on_disk(source, f"{PACKS}/{name}", folder)) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise InputError(f"{name} is compressed, so sen12builder did not pack it. Move it out of {PACKS}.")
+            archive.extractall(folder / "files")
+    except (EOFError, zipfile.BadZipFile) as error:
+        raise DamagedError(f"{source}/{PACKS}/{name} is damaged or cut short ({error}). Download it again.") from None
+    return folder / "files"
+
+
+def _unpack_recipe(source: Location, target: Location) -> None:
+    held = manifest.find_manifest(target)
+    with workspace(target) as folder:
+        files = locate(_extract(source, RECIPE_ARCHIVE, folder))
+        if held is None:
+            # First, because that makes the folder a dataset which can be gone on with.
+            for key in sorted(files.keys(""), key=lambda key: key != manifest.KEY):
+                target.write(key, files.read(key))
+        elif held != manifest.read_manifest(files):
+            raise InputError(f"{target} holds another dataset, or another state of this one. Give a new `out`.")
+
+
+def _unpack_sites(source: Location, name: str, target: Location) -> None:
+    with workspace(target) as folder:
+        files = _extract(source, name, folder)
+        for site in listed_sites(locate(files)):
+            if read_record(target, site):
+                continue
+            record = record_in(locate(files), site_folder(site))
+            if record is None:
+                raise DamagedError(f"{name} holds no record of the site {site}. Download it again.")
+            target.publish(files / site_folder(site), site_folder(site), record.digest)
