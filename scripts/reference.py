@@ -18,8 +18,8 @@ PYTHON = {
     "sen12builder.export": "export",
     "sen12builder.report": "report",
     "sen12builder.odc": "Driver",
-    "sen12builder.torch": "Sen12Dataset Sen12Dataset.set_epoch Sen12Dataset.save_samples Sen12Dataset.plot Loader Scale Scaling evaluate "
-    "plot_methods sample_names",
+    "sen12builder.torch": "Sen12Dataset Sen12Dataset.set_epoch Sen12Dataset.save_samples Sen12Dataset.plot Loader "
+    "Scale Scaling evaluate plot_methods sample_names",
     "sen12builder.torch.evaluation.result": "Evaluation.table Evaluation.difference Evaluation.frame Evaluation.to_csv",
     "sen12builder.torch.metrics": "scores CloudRemovalMetrics",
     "sen12builder.torch.losses": "carl_loss class_weighted_loss local_loss perceptual_loss sam_loss ssim_loss",

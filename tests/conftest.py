@@ -1,4 +1,5 @@
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -103,3 +104,16 @@ def bucket(s3_server, monkeypatch, tmp_path):
 @pytest.fixture(params=["folder", "bucket"])
 def anywhere(request, tmp_path):
     return request.getfixturevalue("bucket") if request.param == "bucket" else str(tmp_path / "anywhere")
+
+
+# These repeat, on a bucket or at length, what a quicker test shows too.
+SLOW = re.compile(
+    r"test_(crashes|histories|cluster|masking|changing_regions|released_formats|growing|healing)\.py.*bucket"
+    r"|a_long_series_keeps|runs_on_the_l1c_twin|bounded_cache\[spawn|paints_a_whole_site\[(hybrid|radar-gan|cyclegan)"
+    r"|every_profile\[(l1c|l2a)-copernicus-data-space|without_a_seam\[(one zone|coarser)"
+)
+
+
+def pytest_itemcollected(item):
+    if SLOW.search(item.nodeid):
+        item.add_marker("slow")

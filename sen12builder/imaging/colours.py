@@ -21,7 +21,9 @@ def radar_colour(decibels: Array) -> Array:
     vv, vh = np.nan_to_num(decibels, nan=-99)
     blue = (255 / 18 * (vv + 21)).clip(0, 255).astype(np.uint8)
     green = (255 / 18 * (vh + 27)).clip(0, 255).astype(np.uint8)
-    return np.dstack([np.minimum(blue, green), green, blue])
+    # Blue leans to cyan, away from the purple of shadow.
+    leaning = np.maximum(green, green // 2 + blue // 2)
+    return np.dstack([np.minimum(blue, green) // 4 * 3, leaning, blue])
 
 
 def mask_colour(mask: Array) -> Array:

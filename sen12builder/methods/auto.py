@@ -33,6 +33,8 @@ LEAST_SHARE_SHOWN = 0.6
 RADAR_RADIUS_PX = 2
 FADING_PX = 40
 EDGE_PX = 2
+DARKEST = 0.005
+RATIO_QUANTILES = (0.001, 0.999)
 
 
 def auto(series: Series, day: float) -> Array:
@@ -152,7 +154,14 @@ class _Completion:
         )
         runs = np.array_split(wanted, math.ceil(len(wanted) / PIXELS_AT_ONCE))
         learnt = np.hstack([regression.predict(features(run), self._places(run)) for run in runs])
-        return np.asarray(np.maximum(learnt + _at(guess, wanted), 0))
+        guessed = _at(guess, wanted)
+        if guess is not self._guess:
+            return np.asarray(np.maximum(guessed + learnt, 0))
+        # A lake that no visible pixel resembles must not change by more, for its brightness, than any of those did.
+        ratios = (_at(self._own, known) + DARKEST) / (_at(guess, known) + DARKEST)
+        least, most = np.quantile(ratios, RATIO_QUANTILES, axis=1, keepdims=True).astype(np.float32)
+        lifted = guessed + DARKEST
+        return np.asarray(np.maximum((lifted + learnt).clip(least * lifted, most * lifted) - DARKEST, 0))
 
     def _places(self, pixels: Array) -> Array:
         return np.array(np.divmod(pixels, self._own.shape[-1]), np.float32) / FADING_PX

@@ -16,8 +16,8 @@ from sen12builder.store.dataset import Dataset
 from sen12builder.support.progress import Progress
 
 DEFAULT_TIMELINES = 100
-# As many as 100 sites of 512 px and 30 dates have, so that large sites do not make a report slow.
-DEFAULT_PIXELS = 800_000_000
+# As many as 64 sites of 512 px and 30 dates have, so that large sites do not make a report slow.
+DEFAULT_PIXELS = 500_000_000
 
 
 def report(
