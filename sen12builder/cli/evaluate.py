@@ -1,6 +1,7 @@
 """`sen12builder evaluate`."""
 
 import json
+import os
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from sen12builder.cli import options
 from sen12builder.cli.limits import given, taking_limits
 from sen12builder.cli.output import say, say_json
 from sen12builder.errors import InputError
-from sen12builder.support.settings import expanded
+from sen12builder.support.wording import unknown
 
 _SAMPLES = "The samples"
 _OUTPUT = "The output"
@@ -83,8 +84,12 @@ def evaluate(
     from sen12builder.torch.baselines import BASELINES
     from sen12builder.torch.evaluation.command import scored_samples
 
-    methods = method or list(BASELINES)
-    _check_output(methods, table, against, [csv, save_samples], figure)
+    # Scoring may take an hour, so what would fail after it is refused before.
+    methods = list(dict.fromkeys(map(os.path.normpath, method or BASELINES)))
+    against = against and os.path.normpath(against)
+    _check_table(methods, table, against)
+    _check_region(region, by, protocol)
+    _check_files(samples, [csv, save_samples], figure)
     shape = {"task": task, "inputs": inputs, "length": length, "reference": reference, "patch": patch}
     choice = {"protocol": protocol, "samples": samples, "overlay_clouds": overlay_clouds, "seed": seed}
     pixels = {"bands": bands, "align": align, "nbar": nbar}
@@ -97,7 +102,7 @@ def evaluate(
     if csv:
         result.to_csv(csv)
     if figure:
-        plot_methods(dataset, methods, split=split, device=device, **keywords).savefig(expanded(figure), dpi=150)
+        plot_methods(dataset, methods, split=split, device=device, **keywords).savefig(figure.expanduser(), dpi=150)
     if as_json:
         others = [name for name in result.results if against and name != against]
         differences = {"differences": {name: result.difference(name, against) for name in others}} if against else {}
@@ -109,20 +114,33 @@ def evaluate(
         say(result)
 
 
-def _check_output(
-    methods: list[str], table: str | None, against: str | None, files: list[Path | None], figure: Path | None
-) -> None:
-    """Scoring may take an hour, so what would fail after it is refused before."""
-    from sen12builder.torch.evaluation import tables
+def _check_table(methods: list[str], style: str | None, against: str | None) -> None:
+    from sen12builder.torch.evaluation.tables import table
 
-    tables.table("", {}, table or "text")
+    table("", {}, style or "text")
     if against and (against not in methods or len(methods) < 2):
         raise InputError("`against` names one of two or more methods. Give it as a `method` too.")
+
+
+def _check_region(region: str | None, by: str | None, protocol: str | None) -> None:
+    from sen12builder.torch.regions import REGIONS
+
+    if protocol and region not in (None, "all"):
+        raise InputError("A protocol scores whole images. Leave out `region` or `protocol`.")
+    if region and not by and region not in REGIONS:
+        raise InputError(unknown("region", region, REGIONS))
+
+
+def _check_files(samples: str | None, files: list[Path | None], figure: Path | None) -> None:
     if figure and figure.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
         raise InputError(f"Give `figure` a name that ends in .png, .jpg, .pdf or .svg, not {figure.name}.")
-    for path in filter(None, [*files, figure]):
-        if not expanded(path).parent.is_dir() or expanded(path).is_dir():
+    taken = [Path(samples).expanduser().resolve()] if samples else []
+    for path in (file.expanduser().resolve() for file in (*files, figure) if file):
+        if not path.parent.is_dir() or path.is_dir():
             raise InputError(f"Cannot write {path}. Give a file in a folder that exists.")
+        if path in taken:
+            raise InputError(f"{path} is named twice, and would be overwritten. Give each option a file of its own.")
+        taken.append(path)
 
 
 def _properties(conditions: list[str]) -> dict[str, list[Any]] | None:

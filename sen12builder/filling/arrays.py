@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sen12builder.bands import DAY_S, REFLECTANCE_SCALE, Array
+from sen12builder.bands import DAY_S, POLARISATIONS, REFLECTANCE_SCALE, Array, Mask
 from sen12builder.errors import InputError
 from sen12builder.filling.days import DaysLike, day_of, wanted_days
 from sen12builder.filling.filler import GAP_PLANES, UNKNOWN, Filled, Filler, MethodLike, time_on
@@ -41,8 +41,8 @@ def fill_gaps(
 ) -> "xarray.Dataset":
     """Fill a site, such as `sen12builder.open(dataset).site(name)`, on some days or on all its own dates.
 
-    The result has `s2` over (time, band, y, x) as it is stored, `filled` and `days_to_clear`. The arguments are
-    those of `fill`. All of the result is held in memory.
+    The result has `s2` over (time, band, y, x) as it is stored, `filled` and `days_to_clear`. The arguments mean
+    what they do in `fill`. The result lies on the site's own grid, and is held in memory.
     """
     import xarray
 
@@ -94,6 +94,10 @@ def _checked(site: "xarray.Dataset", bands: str | Sequence[str] | None) -> "xarr
     names = getattr(site, "data_vars", ())
     if "s2" not in names or "mask" not in names or set(site["s2"].dims) != {"time", "band", "y", "x"}:
         raise InputError("Give a site with `s2` and `mask` over time, such as sen12builder.open(dataset).site(name).")
+    if "s1" in names and (site["s1"].ndim != 4 or site["s1"].sizes.get("pol") != len(POLARISATIONS)):
+        raise InputError("Give `s1` over s1_time with both polarisations, or drop it.")
+    if not site.sizes["x"] or not site.sizes["y"]:
+        raise InputError("This part of the site has no pixels. Mind that y runs from north to south.")
     if not site.sizes["time"] or site["time"].isnull().any():
         raise InputError("This site has no dates, so there is no day to fill. Give one of a series.")
     if site["s2"].dtype.kind == "f" and site["s2"].max() < 10:
@@ -137,9 +141,13 @@ def _series(site: "xarray.Dataset", window: Grid, layers: Sequence[str]) -> Seri
         stored = np.nan_to_num(part["s2"].isel(time=date).values)
         return np.asarray(stored.astype(np.float32, order="C") / np.float32(REFLECTANCE_SCALE))
 
+    # `where` leaves NaN.
+    masks = part["mask"].fillna(Mask.NO_DATA).values.astype(np.uint8)
+    if part["s2"].dtype.kind == "f":
+        masks[part["s2"].isnull().any("band").values] = Mask.NO_DATA
     return Series(
         days=days,
-        masks=part["mask"].values,
+        masks=masks,
         read_optical=optical,
         radar_days=radar_days,
         read_radar=lambda number: part["s1"].isel(s1_time=number).values.astype(np.float32),

@@ -61,6 +61,7 @@ def batch_of(
         "s1": np.stack(radar),
         "s1_percentiles": np.stack(percentiles),
         "time": np.rint(times * DAY_S).astype(np.int64),
+        "s1_time": np.array([_radar_time(series, number) for number in passes]),
         "days": (times - day).astype(np.float32),
         **series.layers,
     }
@@ -71,7 +72,10 @@ def batch_of(
         has_radar = np.array([number is not None and number >= 0 for number in passes])
         return sample | {"present": np.ones(len(dates), bool), "has_radar": has_radar}
     sample["target_s1"], sample["target_s1_percentiles"] = _radar(series, wanted_pass, scaling)
-    return sample | {"target_time": np.array(round(day * DAY_S))}
+    return sample | {
+        "target_time": np.array(round(day * DAY_S)),
+        "target_s1_time": np.array(_radar_time(series, wanted_pass)),
+    }
 
 
 def _is_usable(series: Series, date: int, day: float, selection: Selection) -> bool:
@@ -85,6 +89,10 @@ def _is_usable(series: Series, date: int, day: float, selection: Selection) -> b
 
 def _orbit(series: Series, number: int | None) -> int | None:
     return None if series.orbits is None or number is None or number < 0 else int(series.orbits[number])
+
+
+def _radar_time(series: Series, number: int | None) -> int:
+    return 0 if number is None or number < 0 else round(series.radar_days[number] * DAY_S)
 
 
 def _optical(series: Series, date: Input, scaling: Scaling) -> tuple[Array, Array]:

@@ -184,5 +184,7 @@ def _claim(out: Location, settings: dict[str, Any]) -> None:
         raise InputError(f"{out} holds something else. Give a new or empty `out`.")
     data = json.dumps(settings).encode()
     if not out.write(MARKER, data, replace=False) and out.read(MARKER) != data:
-        raise InputError(f"{out} holds images of another method, bands or grid, as its {MARKER} says. Change `out`.")
+        if any(name.endswith(".tif") for name in names):
+            raise InputError(f"{out} holds images of another method, bands or grid, as {MARKER} says. Change `out`.")
+        out.write(MARKER, data)
     sweep(out)

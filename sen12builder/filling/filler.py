@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from numbers import Real
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -53,17 +54,20 @@ class Filler:
         resolve_scaling: Callable[[str | Scaling], Scaling],
     ) -> Self:
         """From a user's arguments. `options` are for a model."""
-        if period_days is not None and (method not in ("mosaic", "median") or not 0 < period_days < math.inf):
-            raise InputError("`period_days` is the positive length of the period that mosaic and median take.")
+        name = "" if callable(method) else str(method).strip().lower().replace("_", "-")
+        is_a_length = isinstance(period_days, Real) and 0 < period_days < math.inf
+        if period_days is not None and not (name in ("mosaic", "median") and is_a_length):
+            raise InputError("`period_days` is for the methods mosaic and median. Give it a number above 0.")
         period_days = period_days or DEFAULT_PERIOD_DAYS
         if callable(method):
             model = Model.of(method, options, resolve_scaling)
             return cls(model.name, model.key, model, period_days)
-        name = str(method).strip().lower().replace("_", "-")
         if name not in METHODS:
             raise InputError(unknown("method", method, METHODS))
         if options:
-            raise InputError(f"`{min(options)}` is for a model of your own, not for the method {name}. Leave it out.")
+            raise InputError(
+                f"`{min(options)}` is no option here, unless the method is a model of your own. Leave it out."
+            )
         return cls(name, name, METHODS[name], period_days)
 
     @property

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import inspect
 import itertools
 import math
 import threading
@@ -48,6 +49,8 @@ class Model:
         resolve_scaling: Callable[[str | Scaling], Scaling],
     ) -> Self:
         """`options` are those of the `Sen12Dataset` that it was trained on, and a `device`."""
+        if isinstance(call, type):
+            raise InputError(f"{call.__name__} is a class. Give a model, such as {call.__name__}().")
         settings = dict(options)
         device = settings.pop("device", None)
         scaling = resolve_scaling(settings.pop("scaling", None) or DEFAULT_SCALING)
@@ -68,11 +71,20 @@ class Model:
 
     @property
     def key(self) -> str:
-        """A hash of a module's weights and settings. What a function does cannot be told, so it has none."""
-        if not hasattr(self.call, "state_dict"):
+        """A hash of a module's weights, attributes and source. What a function does cannot be told, so it has none."""
+        module: Any = self.call
+        if not hasattr(module, "state_dict"):
             return ""
-        digest = hashlib.sha256(repr((self.call, self.selection, self.scaling, self.layers)).encode())
-        for weights in self.call.state_dict().values():
+        try:
+            sources = sorted(map(inspect.getsource, {type(layer) for layer in module.modules()}))
+        except (OSError, TypeError):
+            return ""
+        attributes = [
+            {name: value for name, value in vars(layer).items() if not name.startswith("_") and name != "training"}
+            for layer in module.modules()
+        ]
+        digest = hashlib.sha256(repr((sources, attributes, self.selection, self.scaling, self.layers)).encode())
+        for weights in module.state_dict().values():
             digest.update(
                 weights.cpu().double().numpy().tobytes() if hasattr(weights, "cpu") else repr(weights).encode()
             )

@@ -53,8 +53,11 @@ def fading(tile: Tile) -> Array:
     return np.minimum(down[:, None], across).astype(np.float32)
 
 
-def placed(images: Array, source: Grid, target: Grid, no_data: float, *, may_average: bool = False) -> Array:
-    """(..., y, x) images on another grid, from the nearest pixel. Between aligned grids they are only cut."""
+def placed(images: Array, source: Grid, target: Grid, no_data: float, coarsening: str = "nearest") -> Array:
+    """(..., y, x) images on another grid. They are cut if it is aligned, and else take the nearest pixel.
+
+    If its pixels are much larger, they are resampled by `coarsening`.
+    """
     result = np.full((*images.shape[:-2], *target.shape), no_data, images.dtype)
     if (source.epsg, source.step_x, source.step_y) == (target.epsg, target.step_x, target.step_y):
         offsets = np.array(target.offset_of(source))
@@ -64,7 +67,7 @@ def placed(images: Array, source: Grid, target: Grid, no_data: float, *, may_ave
             return result
     import rasterio.warp
 
-    is_coarser = may_average and _pixel_side(target, source.epsg) > AVERAGED_FROM * _pixel_side(source, source.epsg)
+    is_coarser = _pixel_side(target, source.epsg) > AVERAGED_FROM * _pixel_side(source, source.epsg)
     rasterio.warp.reproject(
         images.reshape(-1, *source.shape),
         result.reshape(-1, *target.shape),
@@ -74,7 +77,7 @@ def placed(images: Array, source: Grid, target: Grid, no_data: float, *, may_ave
         dst_crs=f"EPSG:{target.epsg}",
         dst_transform=target.affine,
         dst_nodata=no_data,
-        resampling=rasterio.warp.Resampling["average" if is_coarser else "nearest"],
+        resampling=rasterio.warp.Resampling[coarsening if is_coarser else "nearest"],
     )
     return result
 
@@ -95,9 +98,9 @@ class Mosaic:
         if shared is None:
             return
         part = np.s_[..., *self._grid.slices_of(shared)]
-        pixels = placed(filled.pixels, grid, shared, 0, may_average=True)
-        gaps = placed(filled.gaps, grid, shared, UNKNOWN)
-        weights = placed(weights, grid, shared, 0) * (pixels[0] > 0)
+        pixels = placed(filled.pixels, grid, shared, 0, "average")
+        gaps = placed(filled.gaps, grid, shared, UNKNOWN, "max")
+        weights = placed(weights, grid, shared, 0, "max") * (pixels[0] > 0)
         self._total[part] += pixels * weights
         self._weights[part] += weights
         is_heaviest = weights > self._heaviest[part]

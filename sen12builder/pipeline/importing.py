@@ -152,10 +152,10 @@ def _first_and_last_day(sites: Sequence[SourceSite]) -> list[date]:
 
 
 def _has_changed(location: Location, source: SourceSite) -> bool:
-    """Whether the copy has more of a site than is stored, or a list now gives it another split."""
+    """Whether the copy has more of a site than is stored, or a list now gives it its first split."""
     stored = SiteReader.open(location, source.id)
-    if source.split == NO_SPLIT:
-        # The lists may have been deleted since.
+    if stored.site.split != NO_SPLIT:
+        # A model may have been trained on it, and a list may have been deleted since.
         source.split = stored.site.split
     return source.split != stored.site.split or any(new_files(source, stored, axis) for axis in AXES)
 

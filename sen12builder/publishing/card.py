@@ -7,6 +7,7 @@ from typing import Any
 from sen12builder.bands import DEM_CREDIT
 from sen12builder.samples.census import PAIRED_TASKS, Census
 from sen12builder.sites.site import SPLITS
+from sen12builder.storage.location import Location
 from sen12builder.store import gaps
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.summary import describe
@@ -33,13 +34,18 @@ _MASKER_CREDITS = {
 
 
 def write_card(dataset: Dataset, figures: dict[str, Any]) -> None:
-    """Bring the card up to date with the dataset's `figures`. A README of the user's own is left alone."""
+    """Bring the card up to date with the dataset's `figures`."""
+    save_card(dataset.location, _card(dataset, figures) + END + "\n")
+
+
+def save_card(location: Location, text: str) -> None:
+    """Notes below the end of the card that is there stay, and a README of the user's own is left alone."""
     try:
-        _, end, users_notes = dataset.location.read(KEY).decode(errors="replace").partition(END)
+        _, end, users_notes = location.read(KEY).decode(errors="replace").partition(END)
     except FileNotFoundError:
-        end, users_notes = END, "\n"
+        end, users_notes = END, ""
     if end:
-        dataset.location.write(KEY, (_card(dataset, figures) + END + users_notes).encode())
+        location.write(KEY, (text.partition(END)[0] + END + users_notes if users_notes.strip() else text).encode())
 
 
 def title_of(dataset: Dataset) -> str:
@@ -91,20 +97,23 @@ def _sample_counts(dataset: Dataset) -> str:
 def _remaking(dataset: Dataset, figures: dict[str, Any]) -> str:
     recipe = dataset.recipe
     if recipe.benchmark:
-        command = shlex.join(["sen12builder", "import", recipe.benchmark, "COPY", "--masker", recipe.masker])
-        return f"With a copy of the benchmark in the folder `COPY`:\n\n```sh\n{command} --out again\n```"
+        benchmark, masker = map(shlex.quote, (recipe.benchmark, recipe.masker))
+        command = f"sen12builder import {benchmark} COPY --masker {masker} --out again"
+        return f"With a copy of the benchmark in the folder `COPY`:\n\n```sh\n{command}\n```"
     stated = {key: value for key, value in figures["recipe"].items() if key != "sources" and value is not None}
     settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in stated.items())
     from_catalog = [name for name, added in dataset.layers.items() if "file" not in added.origin]
-    layers = f" --layers {','.join(from_catalog)}" if from_catalog else ""
+    command = "sen12builder build --frozen DATASET --out again"
+    if from_catalog:
+        command += f" --layers {','.join(from_catalog)}"
     collections = as_markdown(", ".join(recipe.sources))
     return f"""Each site lists its scenes, so this fetches the same ones without a search. `DATASET` is this folder.
 
 ```sh
-sen12builder build --frozen DATASET{layers} --out again
+{command}
 ```
 
-If the default catalog lacks these collections, add a `--catalog` that has them: {collections}.
+If the default catalog lacks these collections, name a catalog that has them: {collections}.
 The recipe is:
 
 ```toml

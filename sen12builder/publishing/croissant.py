@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from sen12builder.publishing.card import DESCRIPTION, LICENCE_URL, citation_of, credits_of, title_of
+from sen12builder.storage.location import Location
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import FRAMES_KEY, SITES_KEY
 from sen12builder.store.keys import SITES
@@ -54,18 +55,23 @@ _COLUMNS = {
 
 
 def write_croissant(dataset: Dataset) -> None:
-    """Bring it up to date. Keys that a publisher has added, such as `creator` and `url`, are kept."""
+    """Bring it up to date."""
+    _save(dataset.location, _metadata(dataset))
+
+
+def copy_for_archives(dataset: Location, packed: Location, folder: str) -> None:
+    """Give a packed dataset, whose sites lie in archives in this `folder`, the same metadata."""
+    metadata = json.loads(dataset.read(KEY))
+    metadata["distribution"][-1] |= {"encodingFormat": "application/zip", "includes": f"{folder}/*.zip"}
+    _save(packed, metadata)
+
+
+def _save(location: Location, metadata: dict[str, Any]) -> None:
+    """Keys that a publisher has added, such as `creator` and `url`, are kept."""
     earlier: dict[str, Any] = {}
     with suppress(FileNotFoundError, TypeError, ValueError):
-        earlier = dict(json.loads(dataset.location.read(KEY)))
-    dataset.location.write(KEY, json.dumps(earlier | _metadata(dataset), indent=2).encode() + b"\n")
-
-
-def with_archives(data: bytes, folder: str) -> bytes:
-    """The same metadata for a packed dataset, whose sites lie in archives in this folder."""
-    metadata = json.loads(data)
-    metadata["distribution"][-1] |= {"encodingFormat": "application/zip", "includes": f"{folder}/*.zip"}
-    return json.dumps(metadata, indent=2).encode() + b"\n"
+        earlier = dict(json.loads(location.read(KEY)))
+    location.write(KEY, json.dumps(earlier | metadata, indent=2).encode() + b"\n")
 
 
 def _metadata(dataset: Dataset) -> dict[str, Any]:

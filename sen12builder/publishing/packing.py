@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.publishing import card, croissant
-from sen12builder.sites.site import SPLIT_NAMES
+from sen12builder.sites.site import PLACE_KEYS, SPLIT_NAMES
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, contents, explained
 from sen12builder.storage.scratch import workspace
@@ -18,8 +18,9 @@ from sen12builder.store import manifest, sample_lists
 from sen12builder.store.changes import require_unchanged
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import FRAMES_KEY, SITES_KEY, refresh
-from sen12builder.store.keys import EXCLUDED, fingerprint, listed_sites, site_folder
+from sen12builder.store.keys import EXCLUDED, RECORD, fingerprint, listed_sites, site_folder
 from sen12builder.store.manifest import PACKS
+from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import read_record, record_in
 from sen12builder.store.summary import summarise
 from sen12builder.support.progress import Progress
@@ -29,6 +30,7 @@ ARCHIVE_BYTES = 4e9
 MAX_ARCHIVES = 4000
 MAX_SITES_IN_AN_ARCHIVE = 500
 RECIPE_ARCHIVE = "recipe.zip"
+PLACES = "places.txt"
 
 
 def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet: bool = False) -> str:
@@ -40,12 +42,10 @@ def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet:
     target = locate(out)
     progress = Progress(quiet=quiet)
     with explained(target):
-        if (present := contents(target)) and PACKS not in present and not all(name.startswith(".") for name in present):
-            raise InputError(f"{target} holds something else. Give a new or empty `out`.")
+        _claim(source, target)
         _bring_up_to_date(source)
-        top = set(source.location.names(""))
         lists = [f"{sample_lists.FOLDER}/{name}" for name in source.location.names(sample_lists.FOLDER)]
-        keys = [key for key in (manifest.KEY, card.KEY, croissant.KEY, EXCLUDED) if key in top]
+        keys = sorted({manifest.KEY, EXCLUDED}.intersection(source.location.names("")))
         _write_archive(source.location, [*keys, *lists], target, RECIPE_ARCHIVE, {})
 
         archives = dict(_archives(source))
@@ -60,9 +60,10 @@ def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet:
         for name in earlier - archives.keys():
             if name.startswith(SPLIT_NAMES) and name.endswith(".zip"):
                 target.remove(f"{PACKS}/{name}")
-        for key in top & {SITES_KEY, FRAMES_KEY, card.KEY, croissant.KEY}:
-            data = source.location.read(key)
-            target.write(key, croissant.with_archives(data, PACKS) if key == croissant.KEY else data)
+        for key in (SITES_KEY, FRAMES_KEY):
+            target.write(key, source.location.read(key))
+        card.save_card(target, source.location.read(card.KEY).decode(errors="replace"))
+        croissant.copy_for_archives(source.location, target, PACKS)
     return f"{target}: {counted(len(source), 'site')} in {counted(len(archives), 'archive')}, {len(due):,} of them new."
 
 
@@ -87,6 +88,20 @@ def unpack(packed: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet
     return f"{target}: {counted(len(unpacked), 'site')} from {counted(len(names), 'archive')}."
 
 
+def _claim(dataset: Dataset, target: Location) -> None:
+    """Only a dataset that shares a site with the one that was packed here may take its place."""
+    present = {name for name in contents(target) if not name.startswith(".")}
+    if present and PLACES not in target.names(PACKS):
+        raise InputError(f"{target} holds something else. Give a new or empty `out`.")
+    pixels = dataset.recipe.model_dump_json(exclude={"start", "end", "anchor", "masker"})
+    rows = dataset.index.sites.select(["site", *PLACE_KEYS]).to_pylist()
+    places = [fingerprint(f"{pixels} {row}".encode()) for row in rows]
+    earlier = target.read(f"{PACKS}/{PLACES}").decode().split() if present else []
+    if earlier and set(earlier).isdisjoint(places):
+        raise InputError(f"{target} holds the archives of another dataset. Give a new or empty `out`.")
+    target.write(f"{PACKS}/{PLACES}", "\n".join(places).encode())
+
+
 def _bring_up_to_date(dataset: Dataset) -> None:
     refresh(dataset.location)
     card.write_card(dataset, summarise(dataset))
@@ -108,9 +123,17 @@ def _archives(dataset: Dataset) -> Iterator[tuple[str, dict[str, str]]]:
             groups[-1][row["site"]] = row["digest"]
             held_bytes += row["bytes"]
         for number, digests in enumerate(groups):
-            # A user's own variables are in no digest.
-            names = [dataset.location.names(site_folder(site)) for site in digests]
-            yield f"{split}-{number:05}-{fingerprint(repr((digests, names)).encode())[:8]}.zip", digests
+            added = [_users_files(dataset.location, site) for site in digests]
+            yield f"{split}-{number:05}-{fingerprint(repr((digests, added)).encode())[:8]}.zip", digests
+
+
+def _users_files(location: Location, site: str) -> dict[str, str]:
+    """A fingerprint of each file of the variables that a user has written, which are in no digest."""
+    folder = site_folder(site)
+    ours = {key.partition("/")[0] for key in (*SiteReader.open(location, site).record.files, RECORD)}
+    names = [name for name in location.names(folder) if name not in ours]
+    keys = [f"{folder}/{name}/{key}" for name in names for key in sorted(location.keys(f"{folder}/{name}"))]
+    return {key: fingerprint(location.read(key)) for key in keys}
 
 
 def _write_archive(
@@ -152,6 +175,8 @@ def _unpack_recipe(source: Location, target: Location) -> None:
             # First, because that makes the folder a dataset which can be gone on with.
             for key in sorted(files.keys(""), key=lambda key: key != manifest.KEY):
                 target.write(key, files.read(key))
+            for key in {card.KEY, croissant.KEY}.intersection(source.names("")):
+                target.write(key, source.read(key))
         elif held != manifest.read_manifest(files):
             raise InputError(f"{target} holds another dataset, or another state of this one. Give a new `out`.")
 

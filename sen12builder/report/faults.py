@@ -25,7 +25,9 @@ def find_faults(dataset: Dataset, summary: Mapping[str, Any]) -> list[Fault]:
     """The gravest first."""
     path = str(dataset.location)
     benchmark = dataset.recipe.benchmark
-    again = shlex.join(["sen12builder", *(["import", benchmark, "COPY"] if benchmark else ["build"]), "--out", path])
+    again = f"sen12builder build --out {shlex.quote(path)}"
+    if benchmark:
+        again = f"sen12builder import {shlex.quote(benchmark)} COPY --out {shlex.quote(path)}"
     advice = "Download the missing files, and run this on their folder." if benchmark else _AGAIN
 
     def mended_by_a_run(title: str, key: str) -> Fault:

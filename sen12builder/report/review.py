@@ -108,9 +108,9 @@ class Review:
         return day if is_first_of_day else f"{day or 'frame'}-{number}"
 
     def exclusion(self, frame: int) -> str:
-        """The option that leaves a frame out of `evaluate` and `export`."""
+        """What the limit `exclude` takes to leave a frame out."""
         site = self.sites[self.site_of_frame[frame]].site
-        return f"--exclude {'/'.join(filter(None, [site, self.day(frame)]))}"
+        return "/".join(filter(None, [site, self.day(frame)]))
 
     def _find_suspicions(self) -> list[Suspicion]:
         frames = self.frames

@@ -39,7 +39,7 @@ def read_aligned(read: ReadWindow, layer: Layer, size: int, row: int, column: in
     down, right = top % 1, left % 1
     nearest_row, nearest_column = 1 + round(down), 1 + round(right)
     out[:] = wide[..., nearest_row : nearest_row + side, nearest_column : nearest_column + side]
-    if layer.classes:
+    if layer.categorical:
         return
     # No data must not be blended in, so the pixels beside it stay the nearest ones.
     absent = (wide == layer.no_data).any(0)

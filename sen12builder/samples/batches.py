@@ -144,6 +144,8 @@ class Batches:
         metadata["s1_time"] = _of_each(inputs, lambda step: step.s1_time)
         metadata["days"] = (days * (time > 0)).astype(np.float32)
         metadata["s1_percentiles"] = np.array([[percentiles_db(step) for step in dates] for dates in inputs])
+        if self.sampler.selection.overlay_clouds:
+            metadata["clouds_time"] = _of_each(inputs, lambda step: step.clouds_time)
         if picks[0].target is None:
             metadata["present"] = time != 0
             metadata["has_radar"] = _of_each(inputs, lambda step: step.has_radar).astype(bool)

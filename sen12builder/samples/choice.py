@@ -38,6 +38,11 @@ class Choice:
         protocol = named_protocol(protocol_name, dataset) if protocol_name else None
         if samples is None and protocol and protocol.benchmark == "allclear":
             samples = _only_list(dataset, split, Selection.checked(protocol.selection(settings)))
+        if not (dataset.recipe.is_dated or protocol or samples or "task" in settings):
+            raise InputError(
+                f"{dataset.location} holds pairs without dates, and the default task needs a series. "
+                f"Give `task='monotemporal'`, or `protocol={dataset.recipe.benchmark!r}`."
+            )
         if samples is None:
             return cls(Selection.checked(protocol.selection(settings) if protocol else settings), protocol)
         listed = read_list(dataset.location, samples)
@@ -66,6 +71,6 @@ def _only_list(dataset: Dataset, split: str, selection: Selection) -> str:
     if len(fitting) != 1:
         raise InputError(
             f"AllClear has {len(fitting)} lists for the split {split!r} with {inputs} inputs. "
-            f"Give `samples` one of: {', '.join(fitting or names)}."
+            f"Leave out `inputs`, and give `samples` one of: {', '.join(fitting or names)}."
         )
     return fitting[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.samples.frames import Frames, by_site, load_frames
+from sen12builder.samples.frames import Frames, by_site
 from sen12builder.samples.names import stamp
 from sen12builder.samples.picks import Pick, Picker, Step, step_at
 from sen12builder.samples.sampler import checked_patch
@@ -39,7 +39,6 @@ def list_of(picker: Picker, dataset: Dataset, epoch: int) -> SampleList:
     selection = picker.selection
     if selection.task == "unpaired":
         raise InputError("The task unpaired draws its radar anew, so it has no samples to keep. Choose another task.")
-    times = _frame_times(dataset) if selection.overlay_clouds else {}
     samples = []
     for number in range(len(picker)):
         pick = picker.pick(number, epoch)
@@ -51,8 +50,7 @@ def list_of(picker: Picker, dataset: Dataset, epoch: int) -> SampleList:
             "radar": [step.s1_time for step in pick.inputs],
         }
         if selection.overlay_clouds:
-            lenders = (step.clouds_from for step in pick.inputs)
-            sample["clouds_from"] = [0 if lender is None else int(times[first.site][lender]) for lender in lenders]
+            sample["clouds_from"] = [step.clouds_time for step in pick.inputs]
         if pick.target:
             sample["target"] = pick.target.time
             sample["target_radar"] = pick.target.s1_time
@@ -150,9 +148,3 @@ class ListedSampler:
 def _missing(times: Iterable[int], held: Sequence[int]) -> str:
     absent = set(times).difference(held)
     return stamp(min(absent)) if absent else ""
-
-
-def _frame_times(dataset: Dataset) -> dict[int, Array]:
-    """Those of each row of the site index."""
-    blocks = load_frames(dataset, np.ones(len(dataset), bool), Selection())
-    return {int(frames.site[part.start]): frames.time[part] for frames, part in by_site(blocks)}

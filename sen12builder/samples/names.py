@@ -1,12 +1,14 @@
 """Names for samples and frames that are fit for files."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from sen12builder.support.days import undated_position
 
 INPUTS_MARK = "_in"
+INPUT_TIMES = ("time", "s1_time", "clouds_time")
 _MARK_DIGITS = 6
 
 
@@ -22,7 +24,8 @@ def sample_name(site: str, window: Sequence[int], seconds: float) -> str:
     return f"{site}_{window[0]}_{window[1]}_{stamp(seconds)}"
 
 
-def with_inputs(name: str, times: Sequence[int], radar_times: Sequence[int]) -> str:
+def with_inputs(name: str, sample: Mapping[str, Any]) -> str:
     """A sample's name with a hash of its inputs, so that a prediction from other inputs is not taken for its own."""
-    inputs = [(time, radar_time) for time, radar_time in zip(times, radar_times, strict=True) if time]
+    times = zip(*(sample[key].tolist() for key in INPUT_TIMES if key in sample), strict=True)
+    inputs = [of_one_input for of_one_input in times if any(of_one_input)]
     return f"{name}{INPUTS_MARK}{hashlib.sha256(repr(inputs).encode()).hexdigest()[:_MARK_DIGITS]}"

@@ -13,7 +13,7 @@ from sen12builder.samples.selection import Selection
 class Step:
     """One date in one window. `site` is a row of the site index, and `s1_index` is -1 without radar.
 
-    `clouds_from` is the frame whose clouds are laid over it.
+    `clouds_from` is the frame whose clouds are laid over it, and `clouds_time` when that was taken.
     """
 
     site: int
@@ -25,6 +25,7 @@ class Step:
     s1_time: int
     percentiles: tuple[int, ...]
     clouds_from: int | None = None
+    clouds_time: int = 0
 
     @property
     def has_radar(self) -> bool:
@@ -71,4 +72,5 @@ def step_at(
         s1_time=int(frames.s1_time[position]) if with_radar else 0,
         percentiles=tuple(frames.percentiles[position].tolist()),
         clouds_from=clouds_from,
+        clouds_time=0 if clouds_from is None else int(frames.time[position - frames.frame[position] + clouds_from]),
     )

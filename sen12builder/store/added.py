@@ -21,7 +21,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 # A sample has these keys beside its layers, and a site's folder these groups.
 _OTHER_NAMES = (
     *("site", "window", "epsg", "bounds", "days", "present", "has_radar", "orientation", "prediction", "sample_name"),
-    *("s1_site", "s1_percentiles", "target", "record", "sources", "filled"),
+    *("s1_site", "s1_percentiles", "target", "record", "sources", "filled", "days_to_clear", "clouds_time"),
 )
 
 

@@ -111,7 +111,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         self.raw = raw
         self.split = split
         if varies is None:
-            varies = split == "train" or (split == "all" and self.selection.random_crops)
+            varies = split == "train" or (split == "all" and selection.get("random_crops", False))
         self.varies = varies
         self.root = str(dataset.location)
         self.batches = Batches(

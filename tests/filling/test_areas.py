@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+import torch
 from rio_cogeo import cog_validate
 
 import sen12builder
@@ -72,7 +73,7 @@ def read(path):
 def test_a_polygon_gives_one_image_without_a_seam(tmp_path, monkeypatch, lon, options):
     monkeypatch.setattr(worker, "BLOCK_PX", 128)
     sites = store_polygon(tmp_path / "dataset", lon)
-    assert len(sites) >= 16 and len({site.grid.epsg for site in sites}) == (1 if lon == 4 else 2)
+    assert len(sites) >= 16 and len({site.grid.epsg for site in sites}) == (2 if lon == 6 else 1)
     (path,) = fill(tmp_path / "dataset", tmp_path / "out", DAY, quiet=True, **options).files
     assert path.endswith(f"farm_{DAY}.tif") and cog_validate(path, strict=True)[0]
     image, grid = read(path)
@@ -123,3 +124,24 @@ def test_a_function_is_run_again_because_it_may_have_changed(small_dataset, tmp_
             small_dataset, tmp_path, "2023-06-05", lambda batch, level=level: batch["s2"][:, 0] * 0 + level, **options
         ).files
         assert np.unique(read(path)[0]).tolist() == [10_000 * level]
+
+
+class Dimming(torch.nn.Module):
+    def __init__(self, gain):
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, batch):
+        return batch["s2"][:, 0] * self.gain
+
+
+def test_a_module_resumes_only_while_it_is_the_same(small_dataset, tmp_path):
+    runs = (fill(small_dataset, tmp_path, "2023-06-05", Dimming(gain), sites="a", quiet=True) for gain in (1, 1, 0.5))
+    assert [images.written for images in runs] == [1, 0, 1]
+
+
+def test_a_coarse_pixel_has_data_and_is_filled_if_any_of_it_is(small_dataset, tmp_path):
+    mask = sen12builder.open(small_dataset).site("a").mask
+    day = mask.time[abs((mask == 0).mean(("y", "x")) - 0.6).argmin("time")]
+    (path,) = fill(small_dataset, tmp_path, day, sites="a", pixel_metres=1000, quiet=True).files
+    assert read(path)[0].all() and read(path.replace(".tif", "_filled.tif"))[0][0].max() >= 1

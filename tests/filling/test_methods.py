@@ -138,7 +138,7 @@ def test_a_model_gets_the_inputs_that_it_was_trained_on(dataset):
     site.mask.loc[day] = 1
     model = Model()
     filled = fill_gaps(site, day, model, **options)
-    for key in ("s2", "s1", "mask", "days", "time", "target_s1", "s1_percentiles"):
+    for key in ("s2", "s1", "mask", "days", "time", "s1_time", "target_s1", "s1_percentiles"):
         torch.testing.assert_close(seen[0][key][0], sample[key], atol=1e-5, rtol=0)
     assert model.training and not seen[0]["training"]
     first = site.s2.sel(time=np.datetime64(int(sample["time"][0]), "s"), band=["B08", "B04"])
@@ -166,10 +166,17 @@ def test_what_cannot_be_filled_is_refused(small_dataset):
         ({"date": "2023-06"}, "more than a day"),
         ({"every": "monthly"}, "not a step"),
         ({"method": "medain"}, "Did you mean 'median'"),
-        ({"patch": 64}, "for a model of your own"),
+        ({"patch": 64}, "a model of your own"),
         ({"method": lambda batch: batch["s2"], "date": "2023-06-05"}, "gives the shape"),
         ({"method": lambda batch: batch["s2"][:, 0] * 1e4, "date": "2023-06-05"}, "Give the `scaling`"),
         ({"method": lambda batch: batch["s2"][:, 0] * torch.nan, "date": "2023-06-05"}, "NaN"),
     ):
         with pytest.raises(InputError, match=message):
             fill_gaps(site, **arguments)
+
+
+def test_what_where_has_cut_away_is_no_data(fields):
+    site, _ = fields
+    for cut in (site.assign(s2=site.s2.where(site.x > 100)), site[["s2", "mask"]].where(site.x > 100)):
+        filled = fill_gaps(cut, "2023-05-22")
+        assert ((filled.s2 > 0) == (site.x > 100)).all() and ((filled.filled == 65535) == (site.x <= 100)).all()

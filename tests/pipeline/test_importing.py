@@ -145,6 +145,12 @@ def test_dates_that_the_source_lacks_are_not_invented(pairs_dataset, series, tmp
     np.testing.assert_array_equal(batch["s2"][0, 0], series[0][0][:, 16:48, 16:48])
     np.testing.assert_array_equal(batch["target"][0], series[0][1][:, 16:48, 16:48])
     assert batch["days"].tolist() == [[0]] and batch["target_time"] < 0
+    assert not Sen12Dataset(pairs_dataset, "all", protocol="sen12ms-cr", patch=32).varies
+    assert Sen12Dataset(pairs_dataset, "all", protocol="sen12ms-cr", patch=32, align=True)[0]["mask"].shape == (
+        1,
+        32,
+        32,
+    )
     assert data.plot(data[0]).axes[0].get_title() == "undated"
     assert contracts.GlfCr(pairs_dataset, "test", protocol="sen12ms-cr", patch=32)[0]["SAR_data"].shape == (2, 32, 32)
     export(pairs_dataset, tmp_path / "tifs", quiet=True)
@@ -159,6 +165,8 @@ def test_the_folders_of_glf_cr_and_its_list(series, tmp_path):
     for folder, pixels in {"s1": radar[0], "s2_cloudy": optical[0], "s2_cloudFree": optical[1]}.items():
         files.write_tif(tmp_path / "copy" / folder / "ROIs2017_winter_112_p797.tif", pixels)
     (tmp_path / "copy/data.csv").write_text("\ufeff2,s1,s2_cloudFree,s2_cloudy,ROIs2017_winter_112_p797.tif\r\n")
+    imported("sen12ms-cr", tmp_path / "copy", tmp_path / "out")
+    (tmp_path / "copy/data.csv").unlink()
     imported("sen12ms-cr", tmp_path / "copy", tmp_path / "out")
     site = sen12builder.open(tmp_path / "out").site("ROIs2017_winter_112_p797")
     assert site.split == "val" and (site.s2.values == optical[:2]).all()

@@ -2,8 +2,10 @@ import hashlib
 import json
 import shutil
 
+import numpy as np
 import pyarrow.parquet as pq
 import pystac
+import xarray as xr
 import yaml
 
 import sen12builder
@@ -12,6 +14,7 @@ from sen12builder.publishing import packing
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import contents
 from sen12builder.torch import Sen12Dataset
+from simulated import Place, store
 
 
 def test_build_can_export_each_site_and_writes_a_card(stocked, tmp_path):
@@ -50,7 +53,7 @@ def test_a_packed_dataset_is_few_files_and_unpacks_whole_or_by_split(small_datas
     splits = sen12builder.open(dataset).sites.split
     sen12builder.remove(dataset, splits.index[splits == "val"])
     assert "4 sites in 3 archives, 0 of them new" in sen12builder.pack(dataset, anywhere, quiet=True)
-    _, test, first, second = packed.names("packs")
+    *_, test, first, second = packed.names("packs")
     packed.remove(f"packs/{first}")
     packed.write(f"packs/{second}", flipped(packed.read(f"packs/{second}")))
     assert f"{second} is damaged" in run("unpack", anywhere, "--out", tmp_path / "part", status=1)
@@ -70,3 +73,17 @@ def test_the_card_and_the_croissant_metadata_say_what_is_there(small_dataset, tm
         assert file["sha256"] == hashlib.sha256((dataset / file["contentUrl"]).read_bytes()).hexdigest()
         columns = {field["source"]["extract"]["column"] for field in records["field"]}
         assert columns <= set(pq.read_schema(dataset / file["contentUrl"]).names)
+
+
+def test_packing_again_loses_nothing(small_dataset, tmp_path):
+    dataset = shutil.copytree(small_dataset, tmp_path / "dataset")
+    packed = tmp_path / "packed"
+    for value in (1, 7):
+        xr.Dataset({"label": (("y", "x"), np.full((64, 64), value))}).to_zarr(dataset / "sites/a.zarr", mode="a")
+        sen12builder.pack(dataset, packed, quiet=True)
+        (packed / "README.md").write_text((packed / "README.md").read_text() + f"Note {value}. ")
+    sen12builder.unpack(packed, tmp_path / "again", quiet=True)
+    assert (sen12builder.open(tmp_path / "again").site("a").label == 7).all()
+    assert (tmp_path / "again/README.md").read_text().endswith("Note 1. Note 7. ")
+    other = store(tmp_path / "other", [Place("a", 30, 10)])
+    assert "archives of another dataset" in run("pack", other, "--out", packed, status=2)

@@ -194,6 +194,8 @@ def test_sequences_are_scored_on_their_clouded_dates(dataset, tmp_path):
     found = evaluate(dataset, {"saved": folder, "input": lambda batch: batch["s2"], "line": "interpolation"}, **options)
     saved, cloudy, line = (own["all"]["cloudy"]["rmse"]["mean"] for own in found.results.values())
     assert saved == pytest.approx(0.01, abs=1e-4) and saved < line < cloudy / 3
+    with pytest.raises(InputError, match="made for other samples"):
+        evaluate(dataset, folder, seed=1, **options)
     assert len(plot_methods(dataset, "mosaic", numbers=[0], **options).axes) == 5
 
 

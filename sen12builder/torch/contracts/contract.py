@@ -37,6 +37,8 @@ class Contract(torch.utils.data.Dataset[Any]):
         keywords = self.defaults | options
         if options.get("samples") and "patch" not in options:
             keywords.pop("patch", None)
+        if options.get("protocol") and "random_crops" not in options:
+            keywords.pop("random_crops", None)
         if "task" in keywords and keywords["task"] not in self.tasks:
             fitting = " or ".join(f"`task={task!r}`" for task in self.tasks)
             raise InputError(f"{type(self).__name__} does not fit the task {keywords['task']!r}. Give {fitting}.")
@@ -66,7 +68,7 @@ class Contract(torch.utils.data.Dataset[Any]):
         ours = self.data[index]
         theirs = self.convert(ours)
         if self.named and isinstance(theirs, dict) and "target_time" in ours:
-            theirs["sample_name"] = with_inputs(name_of(ours), ours["time"].tolist(), ours["s1_time"].tolist())
+            theirs["sample_name"] = with_inputs(name_of(ours), ours)
         return theirs
 
     def _13_bands(self, optical: torch.Tensor) -> torch.Tensor:

@@ -68,6 +68,8 @@ def _draw_sample(
     errors: Any,
 ) -> Any:
     """Into two rows of axes. Of a sequence, it shows the cloudiest date. Returns the last picture of errors."""
+    from matplotlib import colormaps
+
     batch = default_collate([data[number]])
     batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
     is_sequence = data.selection.task == "sequence"
@@ -90,6 +92,8 @@ def _draw_sample(
         prediction = one(method.reflectance(method.predict(batch))).clip(0, 1)
         squared = np.ma.masked_array(np.square(prediction - target).mean(0), ~is_scored)
         show(image_axis, prediction, name)
-        shown_error = error_axis.imshow(np.sqrt(squared), cmap="magma", vmin=0, vmax=LARGEST_ERROR)
-        error_axis.set_title(f"RMSE {np.sqrt(squared.mean()):.4f}" if is_scored.any() else "", fontsize=9)
+        shown_error = error_axis.imshow(
+            np.sqrt(squared), cmap=colormaps["magma"].with_extremes(bad="grey"), vmin=0, vmax=LARGEST_ERROR
+        )
+        error_axis.set_title(f"RMSE {np.sqrt(squared.mean()):.4f}" if is_scored.any() else "no clear pixel", fontsize=9)
     return shown_error

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sen12builder.bands import L1C_BANDS, L2A_BANDS, REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
-from sen12builder.samples.names import INPUTS_MARK, sample_name, with_inputs
+from sen12builder.samples.names import INPUT_TIMES, INPUTS_MARK, sample_name, with_inputs
 from sen12builder.support.wording import counted
 from sen12builder.torch.sample import Sample
 
@@ -33,7 +33,8 @@ def sample_names(batch: Sample) -> list[str]:
         )
     times = batch["target_time"] if "target_time" in keys else batch["time"][:, 0]
     names = map(sample_name, batch["site"], batch["window"].tolist(), times.tolist())
-    return list(map(with_inputs, names, batch["time"].tolist(), batch["s1_time"].tolist()))
+    inputs = {key: batch[key] for key in INPUT_TIMES if key in keys}
+    return [with_inputs(name, {key: own[row] for key, own in inputs.items()}) for row, name in enumerate(names)]
 
 
 class PredictionFolder:
@@ -56,7 +57,7 @@ class PredictionFolder:
         if others := [path.name for stem, path in self._paths.items() if stem.startswith(plain + INPUTS_MARK)]:
             raise InputError(
                 f"{self._folder} was made for other samples: {others[0]} has the same target as {name}, but other "
-                "inputs. Give the `inputs` and limits that it was made with, or its saved `samples`."
+                "inputs. Give the `inputs`, `seed` and limits that it was made with, or its saved `samples`."
             )
         raise InputError(
             f"{self._folder} lacks {name}.npy or .tif, so it is unfinished or was made for other samples. "

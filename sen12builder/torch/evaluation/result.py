@@ -93,9 +93,9 @@ class Evaluation:
             summaries = {name: self.difference(name, against) for name in self.results if name != against}
         by_group = next(iter(summaries.values()))
         if group not in by_group:
-            raise InputError(unknown("group with samples", group, by_group))
+            raise InputError(f"No sample is in the group {group!r}. Choose from: {', '.join(by_group)}.")
         if region not in by_group[group]:
-            raise InputError(unknown("region with pixels", region, by_group[group]))
+            raise InputError(f"No pixel is in the region {region!r}. Choose from: {', '.join(by_group[group])}.")
         corner = [
             "method" if against is None else f"less {against}",
             *(part for part in (region, group) if part != "all"),

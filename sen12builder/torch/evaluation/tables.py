@@ -22,8 +22,10 @@ def table(corner: str, rows: Rows, style: str = "text") -> str:
     metrics = list(dict.fromkeys(metric for by_metric in rows.values() for metric in by_metric))
     cells = [[corner, "samples", *(metric.upper() for metric in metrics)]]
     for label, by_metric in rows.items():
-        samples = max(estimate["samples"] for estimate in by_metric.values())
-        cells.append([label, f"{samples:,}", *(_cell(metric, by_metric.get(metric)) for metric in metrics)])
+        # An image may lack one metric and have the others.
+        counts = sorted({estimate["samples"] for estimate in by_metric.values()})
+        samples = f"{counts[0]:,} to {counts[-1]:,}" if len(counts) > 1 else f"{counts[0]:,}"
+        cells.append([label, samples, *(_cell(metric, by_metric.get(metric)) for metric in metrics)])
     return _STYLES[style](cells)
 
 
