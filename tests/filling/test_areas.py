@@ -21,6 +21,7 @@ from sen12builder.storage.addresses import locate
 from sen12builder.store.frames import Acquisition, OpticalFrame, Timeline
 from sen12builder.store.manifest import Manifest
 from sen12builder.store.state import Days, SiteState
+from sen12builder.support import antimeridian
 from simulated import START
 
 DAY = "2023-05-22"
@@ -38,7 +39,8 @@ def ground(grid, lon):
 
 def store_polygon(out, lon):
     """The middle date is brighter than any line between the others, and has stripes of cloud. One site lacks it."""
-    polygon = Feature("farm", "train", {}, [], shapely.box(lon - 0.014, 47.49, lon + 0.014, 47.52))
+    parts = antimeridian.cut_shape(shapely.box(lon - 0.014, 47.49, lon + 0.014, 47.52))
+    polygon = Feature("farm", "train", {}, [], shapely.union_all(parts))
     sites = place_sites([polygon], 64)
     masker = Masker.of("scl", BANDS)
     recipe = Recipe(start="2023-05", end="2023-06", size=64, bands=BANDS, masker="scl")
@@ -73,7 +75,7 @@ def read(path):
 def test_a_polygon_gives_one_image_without_a_seam(tmp_path, monkeypatch, lon, options):
     monkeypatch.setattr(worker, "BLOCK_PX", 128)
     sites = store_polygon(tmp_path / "dataset", lon)
-    assert len(sites) >= 16 and len({site.grid.epsg for site in sites}) == (2 if lon == 6 else 1)
+    assert len(sites) >= 16 and len({site.grid.epsg for site in sites}) == (1 if lon == 4 else 2)
     (path,) = fill(tmp_path / "dataset", tmp_path / "out", DAY, quiet=True, **options).files
     assert path.endswith(f"farm_{DAY}.tif") and cog_validate(path, strict=True)[0]
     image, grid = read(path)

@@ -46,8 +46,8 @@ def assert_opens_whole(root, expected):
     np.testing.assert_allclose(sample["s1"] / 100, expected["s1"], atol=1e-4)
 
 
-def test_every_earlier_format_has_its_archive():
-    assert {f"format-{version}" for version in range(1, FORMAT_VERSION)} <= {archive.stem for archive in ARCHIVES}
+def test_every_format_has_its_archive():
+    assert {f"format-{version}" for version in range(1, FORMAT_VERSION + 1)} <= {archive.stem for archive in ARCHIVES}
 
 
 @pytest.mark.parametrize("indexed", [True, False])
