@@ -2,6 +2,7 @@
 "use strict";
 
 const FIRST_ROWS = 15;
+const MAX_LINKED_DOTS = 2000;
 const LEAST_MAP_DEGREES = 40;
 const SVG = "http://www.w3.org/2000/svg";
 const byId = (id) => document.getElementById(id);
@@ -11,6 +12,8 @@ const sites = JSON.parse(byId("rows").textContent).map((row) => {
   const words = [id, name, split, otherNames].join(" ").toLowerCase();
   return {id, name, split, lon, lat, hasPage, words, cells: row.slice(0, 9)};
 });
+const dotRadius = frameMap() * Math.max(0.0015, Math.min(0.012, 0.12 / Math.sqrt(sites.length)));
+let chosen = sites;
 let rowLimit = FIRST_ROWS;
 
 function addressOf(site) {
@@ -32,21 +35,39 @@ function frameMap() {
   return width;
 }
 
+function svgElement(name, attributes) {
+  const element = document.createElementNS(SVG, name);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+  return element;
+}
+
+function linkedDot(site) {
+  // The table has the same links for the keyboard.
+  const link = svgElement("a", {href: addressOf(site), tabindex: -1});
+  link.appendChild(svgElement("circle", {cx: site.lon, cy: -site.lat, r: dotRadius, class: site.split}));
+  link.appendChild(svgElement("title", {})).textContent = `${site.name || site.id} (${site.split})`;
+  return link;
+}
+
+function dotsAsOnePath(some, split) {
+  const dot = (site) => `M${site.lon} ${-site.lat - dotRadius}a${dotRadius} ${dotRadius} 0 1 0 0.001 0z`;
+  return svgElement("path", {class: split, d: some.filter((site) => site.split === split).map(dot).join("")});
+}
+
+// So many links would make the page slow to open. The dot under the pointer then gets its link when it is needed.
 function drawDots() {
-  const radius = frameMap() * Math.max(0.0015, Math.min(0.012, 0.12 / Math.sqrt(sites.length)));
-  for (const site of sites) {
-    const link = document.createElementNS(SVG, "a");
-    const dot = link.appendChild(document.createElementNS(SVG, "circle"));
-    const title = link.appendChild(document.createElementNS(SVG, "title"));
-    title.textContent = `${site.name || site.id} (${site.split})`;
-    link.setAttribute("href", addressOf(site));
-    // The table has the same links for the keyboard.
-    link.setAttribute("tabindex", -1);
-    for (const [name, value] of Object.entries({cx: site.lon, cy: -site.lat, r: radius, class: site.split})) {
-      dot.setAttribute(name, value);
-    }
-    site.dot = byId("dots").appendChild(link);
-  }
+  const areMany = chosen.length > MAX_LINKED_DOTS;
+  const splits = new Set(chosen.map((site) => site.split));
+  const paths = areMany ? [...splits].map((split) => dotsAsOnePath(chosen, split)) : [];
+  byId("dots").replaceChildren(...paths, ...chosen.filter((site) => !areMany || site.hasPage).map(linkedDot));
+  byId("pointed").replaceChildren();
+}
+
+function linkDotUnder(event) {
+  if (chosen.length <= MAX_LINKED_DOTS || event.target.closest("a")) return;
+  const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(byId("map").getScreenCTM().inverse());
+  const site = chosen.find(({lon, lat}) => Math.hypot(lon - point.x, lat + point.y) <= dotRadius);
+  if (site) byId("pointed").replaceChildren(linkedDot(site));
 }
 
 function addRow(body, site) {
@@ -59,11 +80,11 @@ function addRow(body, site) {
 
 function showSites() {
   const wanted = byId("filter").value.trim().toLowerCase();
-  const chosen = sites.filter((site) => site.words.includes(wanted));
+  chosen = sites.filter((site) => site.words.includes(wanted));
   const body = byId("sites").tBodies[0];
   body.replaceChildren();
   for (const site of chosen.slice(0, rowLimit)) addRow(body, site);
-  for (const site of sites) site.dot.classList.toggle("filtered", !site.words.includes(wanted));
+  drawDots();
   byId("shown").textContent = `${body.rows.length} of ${chosen.length.toLocaleString("en")}`;
   byId("more").hidden = chosen.length <= rowLimit;
 }
@@ -82,7 +103,6 @@ byId("more").addEventListener("click", () => {
   rowLimit *= 4;
   showSites();
 });
-addEventListener("pageshow", readAddress);
 addEventListener("hashchange", () => {
   readAddress();
   byId("site-list").scrollIntoView();
@@ -96,5 +116,5 @@ for (const button of document.querySelectorAll(".to-copy button")) {
 }
 
 byId("undrawn").hidden = sites.every((site) => site.hasPage);
-drawDots();
+byId("map").addEventListener("pointermove", linkDotUnder);
 readAddress();

@@ -118,6 +118,8 @@ def _frames(size: int, site: Array, table: pa.Table, dates_filter: DateFilter) -
 
     def lists(name: str) -> Array:
         column = table[name]
+        if column.null_count == len(table):
+            return np.broadcast_to(np.uint16(0), (len(table), len(cell_areas(size))))
         if column.null_count:
             column = column.fill_null([0] * len(cell_areas(size)))
         values = pc.list_flatten(column).to_numpy().reshape(len(table), -1)

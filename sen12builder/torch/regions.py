@@ -24,10 +24,10 @@ def best_view(mask: Tensor) -> Tensor:
     """One (B, H, W) mask from that, or from (B, T, H, W), where a pixel takes the class that hides the least."""
     if mask.ndim == 3:
         return mask
-    result = mask.amin(1)
-    for kind in (*(kind.value for kind in HIDING_CLASSES), Mask.CLEAR):
-        result = result.masked_fill((mask == kind).any(1), kind)
-    return result
+    # Clear is the least value, and no data the greatest. Between them, the less a class hides, the greater it is.
+    least = mask.amin(1)
+    greatest_with_data = (mask * (mask != Mask.NO_DATA)).amax(1)
+    return greatest_with_data.where((least != Mask.CLEAR) & (least != Mask.NO_DATA), least)
 
 
 def worst_view(mask: Tensor) -> Tensor:

@@ -132,7 +132,7 @@ def test_the_map_leads_to_sites_and_the_filter_outlasts_a_visit(page):
     page.goto("index.html")
     page.fill("#filter", "onerror")
     assert page.locator("#sites tbody tr").count() == 1 and page.text_content("#map a title") == f"{HOSTILE} (train)"
-    page.click("#map a:not(.filtered)")
+    page.click("#map a")
     page.wait_for_url("**/a.html")
     assert page.inner_text("h1") == page.title() == HOSTILE
     page.go_back()

@@ -98,7 +98,7 @@ class Judge:
         if self.data.protocol:
             found = FORMULAS[self.data.protocol](prediction, target, batch["target_mask"])
             return {f"{metric}/all": found[metric] for metric in self.metrics}
-        prediction = prediction.clamp(0, 1)
+        prediction.clamp_(0, 1)
         classes = _classes(batch[self.by], self.data.layers[self.by]) if self.by else {}
         if self.data.selection.task != "sequence":
             return scores(prediction, target, batch.get("mask"), batch["target_mask"], self.metrics, classes)
@@ -147,8 +147,8 @@ def _cloud_covers(batch: Sample) -> list[float]:
     if "mask" not in batch:
         return [np.nan] * len(batch["site"])
     hidden = (batch["mask"] != Mask.CLEAR) & (batch["mask"] != Mask.NO_DATA)
-    dates = (batch["time"] != 0).sum(1)
-    return list((hidden.flatten(2).float().mean(2).sum(1) / dates).tolist())
+    pixels = (batch["time"] != 0).sum(1) * hidden[0, 0].numel()
+    return [int(own.count_nonzero()) / int(count) for own, count in zip(hidden, pixels, strict=True)]
 
 
 def _day_gaps(batch: Sample) -> list[float]:
