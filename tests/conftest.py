@@ -111,6 +111,8 @@ SLOW = re.compile(
     r"test_(crashes|histories|cluster|masking|changing_regions|released_formats|growing|healing)\.py.*bucket"
     r"|a_long_series_keeps|runs_on_the_l1c_twin|bounded_cache\[spawn|paints_a_whole_site\[(hybrid|radar-gan|cyclegan)"
     r"|every_profile\[(l1c|l2a)-copernicus-data-space|without_a_seam\[(one zone|coarser)"
+    r"|a_segmenter_does_better|two_builds_at_once\[folder-shards2|another_implementation\[5254|with_many_cores"
+    r"|overwrites_nothing_else\[bucket|not_by_workers\[spawn|format-2.*(folder|False)|every_profile\[l1c-earth-search"
 )
 
 
