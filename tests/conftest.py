@@ -106,16 +106,29 @@ def anywhere(request, tmp_path):
     return request.getfixturevalue("bucket") if request.param == "bucket" else str(tmp_path / "anywhere")
 
 
-# These repeat, on a bucket or at length, what a quicker test shows too.
-SLOW = re.compile(
-    r"test_(crashes|histories|cluster|masking|changing_regions|released_formats|growing|healing)\.py.*bucket"
-    r"|a_long_series_keeps|runs_on_the_l1c_twin|bounded_cache\[spawn|paints_a_whole_site\[(hybrid|radar-gan|cyclegan)"
-    r"|every_profile\[(l1c|l2a)-copernicus-data-space|without_a_seam\[(one zone|coarser)"
-    r"|a_segmenter_does_better|two_builds_at_once\[folder-shards2|another_implementation\[5254|with_many_cores"
-    r"|overwrites_nothing_else\[bucket|not_by_workers\[spawn|format-2.*(folder|False)|every_profile\[l1c-earth-search"
+# What is left out of every run to keep it short: repeats on a bucket, further variants, and the longest single tests.
+SLOW = (
+    r"test_(crashes|cluster|masking|changing_regions|released_formats|growing|healing|export)\.py.*bucket\W",
+    r"test_histories\.py",
+    r"test_released_formats\.py.*format-2.*(folder|False)",
+    r"every_profile\[(l1c-earth-search|.*copernicus-data-space)",
+    r"paints_a_whole_site\[(hybrid|radar-gan|cyclegan)",
+    r"without_a_seam\[(one zone|coarser|antimeridian)",
+    r"(bounded_cache|not_by_workers)\[spawn",
+    r"two_builds_at_once\[folder-shards2",
+    r"another_implementation\[(5254|2266)",
+    r"a_rerun_finishes_it\[403",
+    "a_long_series_keeps",
+    "runs_on_the_l1c_twin",
+    "a_segmenter_does_better",
+    "training_resumes_as_if",
+    "a_machine_with_many_cores",
+    "a_draw_from_countries",
+    "cannot_both_claim_an_id",
+    "a_grown_dataset_can_be_frozen",
 )
 
 
 def pytest_itemcollected(item):
-    if SLOW.search(item.nodeid):
+    if any(re.search(pattern, item.nodeid) for pattern in SLOW):
         item.add_marker("slow")
