@@ -11,10 +11,11 @@ from sen12builder.cli import app
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 PYTHON = {
-    "sen12builder": "build survey add import_dataset open fill fill_gaps remask verify remove pack unpack",
+    "sen12builder": "build survey add import_dataset open remask verify remove pack unpack",
     "sen12builder.store.dataset": "Dataset.site Dataset.sites Dataset.frames Dataset.site_ids Dataset.recipe "
     "Dataset.layers",
     "sen12builder.masks": "compute_masks compute_clear_sky",
+    "sen12builder.fill": "fill fill_gaps",
     "sen12builder.export": "export",
     "sen12builder.report": "report",
     "sen12builder.odc": "Driver",

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 from sen12builder.support.version import __version__
 
 if TYPE_CHECKING:
-    from sen12builder import masks
+    from sen12builder import fill, masks
     from sen12builder.errors import DatasetWarning, InputError, Sen12Error
-    from sen12builder.filling.arrays import fill_gaps
-    from sen12builder.filling.command import fill
     from sen12builder.pipeline.add import add
     from sen12builder.pipeline.build import build
     from sen12builder.pipeline.importing import import_dataset
@@ -28,7 +26,6 @@ __all__ = [
     "add",
     "build",
     "fill",
-    "fill_gaps",
     "import_dataset",
     "masks",
     "open",
@@ -47,8 +44,6 @@ _HOMES = {
     "Sen12Error": "errors",
     "add": "pipeline.add",
     "build": "pipeline.build",
-    "fill": "filling.command",
-    "fill_gaps": "filling.arrays",
     "import_dataset": "pipeline.importing",
     "open": "pipeline.opening",
     "pack": "publishing.packing",

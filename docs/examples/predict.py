@@ -4,6 +4,7 @@ import argparse
 
 import sen12builder
 from models import load
+from sen12builder.fill import fill_gaps
 
 
 def main(argv=None):
@@ -14,7 +15,7 @@ def main(argv=None):
     model, options = load(given.model)
     try:
         site = sen12builder.open(given.dataset).site(given.site)
-        image = sen12builder.fill_gaps(site, given.day, model, **options).s2[0]
+        image = fill_gaps(site, given.day, model, **options).s2[0]
     except sen12builder.InputError as error:
         parser.error(str(error))
     image.attrs = {"long_name": tuple(image.band.values), "scale_factor": 1 / 10_000}

@@ -32,6 +32,6 @@ def fill(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Write a cloud-free image of each connected area, on any days."""
-    from sen12builder.filling.command import fill
+    from sen12builder.fill.command import fill
 
     say(fill(**{name: value for name, value in context.params.items() if value not in (None, (), [])}))

@@ -71,6 +71,3 @@ addEventListener("pageshow", () => setTimeout(() => {
   applyFilter();
   chooseView(view.selectedIndex);
 }));
-addEventListener("beforeprint", () => {
-  for (const image of document.images) image.loading = "eager";
-});

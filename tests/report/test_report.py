@@ -171,6 +171,7 @@ def test_pages_fit_a_phone_and_can_be_read(page, address, scheme):
 
 def test_printing_keeps_the_pictures(page):
     page.goto("sites/a.html")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.loading !== 'lazy')")
     assert page.pdf().count(b"/DCTDecode") >= 2
 
 

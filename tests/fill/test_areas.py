@@ -7,9 +7,9 @@ from rio_cogeo import cog_validate
 
 import sen12builder
 from helpers import run
-from sen12builder import InputError, Sen12Error, fill, fill_gaps
+from sen12builder import InputError, Sen12Error
 from sen12builder.bands import DAY_S
-from sen12builder.filling import mosaicking, worker
+from sen12builder.fill import fill, fill_gaps, mosaicking, worker
 from sen12builder.grid import Grid, transformer
 from sen12builder.masks.masker import Masker
 from sen12builder.recipe import Recipe

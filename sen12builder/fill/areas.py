@@ -11,7 +11,7 @@ import shapely
 
 from sen12builder.bands import PIXEL_METRES
 from sen12builder.errors import InputError
-from sen12builder.filling.mosaicking import MARGIN_PX, Tile, tiles_of
+from sen12builder.fill.mosaicking import MARGIN_PX, Tile, tiles_of
 from sen12builder.grid import Grid
 from sen12builder.sites.site import Site, is_safe_id
 from sen12builder.sites.splits import KM_PER_DEGREE

@@ -11,8 +11,8 @@ import numpy as np
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
-from sen12builder.filling.days import EPOCH
-from sen12builder.filling.models import Model
+from sen12builder.fill.days import EPOCH
+from sen12builder.fill.models import Model
 from sen12builder.methods import METHODS
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import Scaling

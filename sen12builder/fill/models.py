@@ -15,7 +15,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.filling.batches import batch_of, input_dates
+from sen12builder.fill.batches import batch_of, input_dates
 from sen12builder.methods.series import Series
 from sen12builder.samples.batches import DEFAULT_SCALING
 from sen12builder.samples.sampler import DEFAULT_PATCH

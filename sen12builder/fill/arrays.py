@@ -8,9 +8,9 @@ import numpy as np
 
 from sen12builder.bands import DAY_S, POLARISATIONS, REFLECTANCE_SCALE, Array, Mask
 from sen12builder.errors import InputError
-from sen12builder.filling.days import DaysLike, day_of, wanted_days
-from sen12builder.filling.filler import GAP_PLANES, UNKNOWN, Filled, Filler, MethodLike, time_on
-from sen12builder.filling.mosaicking import Mosaic, Tile, fading, tiles_of
+from sen12builder.fill.days import DaysLike, day_of, wanted_days
+from sen12builder.fill.filler import GAP_PLANES, UNKNOWN, Filled, Filler, MethodLike, time_on
+from sen12builder.fill.mosaicking import Mosaic, Tile, fading, tiles_of
 from sen12builder.grid import Grid
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import PRESETS, Scaling

@@ -15,10 +15,10 @@ import numpy as np
 from sen12builder.bands import REFLECTANCE_SCALE
 from sen12builder.errors import ChangedError, DamagedError
 from sen12builder.export.cog import write_cog
-from sen12builder.filling.areas import SiteTile
-from sen12builder.filling.filler import GAP_PLANES, UNKNOWN, Filled, Filler, time_on
-from sen12builder.filling.mosaicking import Mosaic, fading
-from sen12builder.filling.stored import stored_series
+from sen12builder.fill.areas import SiteTile
+from sen12builder.fill.filler import GAP_PLANES, UNKNOWN, Filled, Filler, time_on
+from sen12builder.fill.mosaicking import Mosaic, fading
+from sen12builder.fill.stored import stored_series
 from sen12builder.grid import Grid
 from sen12builder.storage.location import Location, explained, in_threads
 from sen12builder.storage.scratch import workspace

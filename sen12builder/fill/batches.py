@@ -6,7 +6,7 @@ import numpy as np
 
 from sen12builder.bands import DAY_S, DB_SCALE, RADAR_NO_DATA, REFLECTANCE_SCALE, Array, Mask
 from sen12builder.errors import InputError
-from sen12builder.filling.days import day_of
+from sen12builder.fill.days import day_of
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import Scaling
 from sen12builder.samples.selection import Selection

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sen12builder.bands import DAY_S, DB_SCALE, RADAR_NO_DATA, REFLECTANCE_SCALE, Array
-from sen12builder.filling.mosaicking import placed
+from sen12builder.fill.mosaicking import placed
 from sen12builder.grid import Grid
 from sen12builder.methods.series import Series
 from sen12builder.store.frames import NO_PARTNER

@@ -14,10 +14,10 @@ import numpy as np
 from sen12builder.cluster.connecting import connected
 from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
-from sen12builder.filling.areas import PIXEL_METRES_RANGE, Area, epsg_of, find_areas
-from sen12builder.filling.days import DaysLike, wanted_days
-from sen12builder.filling.filler import Filler, MethodLike
-from sen12builder.filling.worker import PARTS, RECEIPTS, FillJob, ImageTask, TileTask, file_names, fill_tile, join_tiles
+from sen12builder.fill.areas import PIXEL_METRES_RANGE, Area, epsg_of, find_areas
+from sen12builder.fill.days import DaysLike, wanted_days
+from sen12builder.fill.filler import Filler, MethodLike
+from sen12builder.fill.worker import PARTS, RECEIPTS, FillJob, ImageTask, TileTask, file_names, fill_tile, join_tiles
 from sen12builder.samples.batches import checked_bands
 from sen12builder.samples.extras import static_layers
 from sen12builder.samples.scaling import resolve_scaling

@@ -8,7 +8,8 @@ from torch.utils.data import default_collate
 
 import sen12builder
 from helpers import loaded
-from sen12builder import InputError, fill_gaps
+from sen12builder import InputError
+from sen12builder.fill import fill_gaps
 from sen12builder.methods import METHODS
 from sen12builder.torch import Sen12Dataset, baselines, evaluate
 from simulated import as_cube

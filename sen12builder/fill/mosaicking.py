@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sen12builder.bands import Array
-from sen12builder.filling.filler import KEPT, UNKNOWN, Filled
+from sen12builder.fill.filler import KEPT, UNKNOWN, Filled
 from sen12builder.grid import Grid
 
 TILE_PX = 512

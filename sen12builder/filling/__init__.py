@@ -1,1 +1,0 @@
-"""Cloud-free images: of one site in xarray, or of whole areas as GeoTIFFs."""
