@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from sen12builder.bands import CONTEXT_BANDS, PRODUCT_BANDS
 from sen12builder.errors import InputError
-from sen12builder.support.days import first_day, last_day
+from sen12builder.support.days import count_of_days, first_day, last_day
 from sen12builder.support.settings import Settings, Share, listed
 from sen12builder.support.wording import call, unknown
 
@@ -91,12 +91,11 @@ class Recipe(Settings):
     @field_validator("every", mode="before")
     @classmethod
     def _window(cls, value: Any) -> str:
-        text = str(value).strip().lower()
-        if days := re.fullmatch(r"([1-9]\d{0,3}) ?(d|days?)?", text):
-            return f"{days[1]}d"
-        if text != "all":
+        if days := count_of_days(value):
+            return f"{days}d"
+        if str(value).strip().lower() != "all":
             raise ValueError(f"{value!r} is not a window. Give a number of days, such as 12d, or 'all'.")
-        return text
+        return "all"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

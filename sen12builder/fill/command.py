@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +42,7 @@ MARKER = "fill.json"
 MAX_BEYOND = timedelta(days=30)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Images:
     """What `fill` did. `files` are the images that were asked for, of which it had to write `written`.
 
@@ -50,9 +50,9 @@ class Images:
     """
 
     out: str
-    files: list[str] = field(default_factory=list)
-    written: int = 0
-    beyond: list[str] = field(default_factory=list)
+    files: list[str]
+    written: int
+    beyond: list[str]
 
     def __str__(self) -> str:
         counts = f"{counted(self.written, 'image')} written"
@@ -119,7 +119,7 @@ def fill(
                 run(fill_tile, job, plan.tiles, verb="Filling", noun="tile")
                 run(join_tiles, job, plan.images, verb="Writing", noun="image")
         job.out.remove_folder(PARTS)
-    return plan.result
+    return Images(str(job.out), plan.files, len(plan.images), plan.beyond)
 
 
 class _Plan:
@@ -133,19 +133,19 @@ class _Plan:
         self._made_by = [__version__, job.filler.key or uuid.uuid4().hex, settings]
         self.tiles: list[TileTask] = []
         self.images: list[ImageTask] = []
-        self.result = Images(str(job.out))
+        self.files: list[str] = []
+        self.beyond: list[str] = []
 
     def add(self, area: Area, days: Sequence[date], first: date, last: date) -> None:
         key = fingerprint(json.dumps([*self._made_by, [self._digests[site.id] for site in area.sites]]).encode())
-        self.result.beyond += [f"{area.name}_{day}" for day in days if not first <= day <= last]
+        self.beyond += [f"{area.name}_{day}" for day in days if not first <= day <= last]
         images = [
             ImageTask(f"{area.name}_{day}", key, day, area.grid, area.tiles) for day in days if first <= day <= last
         ]
-        self.result.files += [f"{self._out}/{file_names(image.id)[0]}" for image in images]
+        self.files += [f"{self._out}/{file_names(image.id)[0]}" for image in images]
         are_done = in_threads(self._out, self._is_done, images)
         due = [image for image, is_done in zip(images, are_done, strict=True) if not is_done]
         self.images += due
-        self.result.written += len(due)
         for tile in area.tiles if due else ():
             digests = {site: self._digests[site] for site in tile.sites}
             self.tiles.append(TileTask(tile, key, digests, [image.day for image in due]))

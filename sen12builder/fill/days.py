@@ -1,6 +1,5 @@
 """The days that are to be filled."""
 
-import re
 from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sen12builder.errors import InputError
-from sen12builder.support.days import first_day, last_day
+from sen12builder.support.days import count_of_days, first_day, last_day
 from sen12builder.support.settings import listed
 
 DaysLike = str | date | np.datetime64 | Iterable[Any]
@@ -59,7 +58,7 @@ def _day(value: Any) -> date:
 
 
 def _step_days(every: str | int | None) -> int:
-    found = re.fullmatch(r"([1-9]\d{0,3}) ?(d|days?)?", str(every).strip().lower())
-    if not found:
+    days = count_of_days(every)
+    if days is None:
         raise InputError(f"{every!r} is not a step. Give a number of days, such as 10d.")
-    return int(found[1])
+    return days

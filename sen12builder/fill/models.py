@@ -19,14 +19,12 @@ from sen12builder.fill.batches import batch_of, input_dates
 from sen12builder.methods.series import Series
 from sen12builder.samples.batches import DEFAULT_SCALING
 from sen12builder.samples.sampler import DEFAULT_PATCH
-from sen12builder.samples.scaling import Scaling
+from sen12builder.samples.scaling import Scaling, is_possible_level
 from sen12builder.samples.selection import Selection
 from sen12builder.store.added import stored_name
 from sen12builder.support.settings import listed
 
 WINDOWS_AT_ONCE = 4
-# No reflectance has a mean outside these.
-POSSIBLE_LEVELS = (-0.45, 3)
 # A model need not be safe on threads, and has the device to itself.
 _one_at_a_time = threading.Lock()
 
@@ -133,7 +131,7 @@ class Model:
         level = reflectance.mean()
         if not np.isfinite(level):
             raise InputError(f"{self.name} predicts NaN or infinity. Mend the model.")
-        if not POSSIBLE_LEVELS[0] < level < POSSIBLE_LEVELS[1]:
+        if not is_possible_level(level):
             raise InputError(
                 f"{self.name} predicts a mean reflectance of {level:.3g}. Give the `scaling` of its training."
             )

@@ -8,7 +8,8 @@ import numpy as np
 from sen12builder.bands import Array, Mask
 from sen12builder.methods.series import Series
 
-_LEAST_DAYS = 1e-6
+LEAST_DAYS = 1e-6
+"""Stands in for no time at all, to keep a division finite."""
 # For the median, a few rows of all dates are sorted at a time.
 _ROWS_AT_ONCE = 32
 
@@ -63,7 +64,7 @@ def views_around(series: Series, day: float, dates: Sequence[int]) -> tuple[Near
 
 def line_between(before: NearestViews, after: NearestViews) -> tuple[Array, Array]:
     """The image on the day, and where either side has a view."""
-    nearness_before, nearness_after = (1 / views.days_away.clip(_LEAST_DAYS) for views in (before, after))
+    nearness_before, nearness_after = (1 / views.days_away.clip(LEAST_DAYS) for views in (before, after))
     total = nearness_before + nearness_after
     is_seen = total > 0
     total[~is_seen] = 1

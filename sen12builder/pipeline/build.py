@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -167,11 +166,9 @@ class _Build:
             self._export.claim()
 
     def _with_period(self, current: Manifest) -> Manifest:
-        """Another build may have widened it since this one began."""
+        """Another build may have begun or widened the dataset since this one began."""
         ours = self._request.source.recipe
-        period = {"start": min(ours.start, current.recipe.start), "end": max(ours.end, current.recipe.end)}
-        widened = current.recipe.model_copy(update=period).continuing(current.recipe, str(self._location))
-        return replace(current, recipe=widened)
+        return current.covering([ours.start, ours.end])
 
     def _update_sites(self, groups: Sequence[Sequence[SiteSearch]], client: "Client") -> None:
         source = self._request.source

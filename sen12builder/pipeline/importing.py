@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
@@ -69,9 +69,8 @@ def import_dataset(
     found = chosen.find_sites(root)
     sample_lists = dict(chosen.sample_lists(root))
     with explained(location):
-        index = SiteIndex(location) if stored else None
-        built = set(index.sites["site"].to_pylist()) if index else set()
-        sites = [site for site in found if site.id in built or _can_begin(chosen, site)]
+        built = _stored_splits(location) if stored else {}
+        sites = [_with_settled_split(site, built) for site in found if site.id in built or _can_begin(chosen, site)]
         if not sites:
             raise InputError(
                 f"{copy} holds no whole patch of {chosen.name}, whose optical files are named like {chosen.example}. "
@@ -109,6 +108,16 @@ def _masker(given: MaskerLike | None, stored: Manifest | None, benchmark: Benchm
     return masker
 
 
+def _stored_splits(location: Location) -> dict[str, str]:
+    return {row["site"]: row["split"] for row in SiteIndex(location).sites.select(["site", "split"]).to_pylist()}
+
+
+def _with_settled_split(site: SourceSite, stored_splits: Mapping[str, str]) -> SourceSite:
+    """A stored split stays, because a model may have been trained on it, and a list may have been deleted since."""
+    split = stored_splits.get(site.id, NO_SPLIT)
+    return site if split == NO_SPLIT else replace(site, split=split)
+
+
 def _can_begin(benchmark: Benchmark, site: SourceSite) -> bool:
     """Radar may come later. Without dates, both optical images have to be there."""
     return len({file.name for file in site.files["time"]}) >= (1 if benchmark.is_dated else 2)
@@ -136,13 +145,7 @@ def _begin(
         recipe = Recipe.checked({"start": days[0], "end": days[-1], "masker": masker.name, "sources": sources} | pixels)
         Manifest(recipe, fit_blocks([], recipe), masker.version, (benchmark.credit,)).save(location, replace=False)
     sweep(location)
-
-    def widened(current: Manifest) -> Manifest:
-        period = {"start": min([current.recipe.start, *days]), "end": max([current.recipe.end, *days])}
-        anchor = current.recipe.anchor or current.recipe.start
-        return replace(current, recipe=current.recipe.model_copy(update=period | {"anchor": anchor}))
-
-    return update_manifest(location, widened)
+    return update_manifest(location, lambda current: current.covering(days))
 
 
 def _first_and_last_day(sites: Sequence[SourceSite]) -> list[date]:
@@ -154,9 +157,6 @@ def _first_and_last_day(sites: Sequence[SourceSite]) -> list[date]:
 def _has_changed(location: Location, source: SourceSite) -> bool:
     """Whether the copy has more of a site than is stored, or a list now gives it its first split."""
     stored = SiteReader.open(location, source.id)
-    if stored.site.split != NO_SPLIT:
-        # A model may have been trained on it, and a list may have been deleted since.
-        source.split = stored.site.split
     return source.split != stored.site.split or any(new_files(source, stored, axis) for axis in AXES)
 
 

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from sen12builder.publishing.card import write_card
-from sen12builder.publishing.croissant import write_croissant
+from sen12builder.publishing.metadata import write_metadata
 from sen12builder.storage.location import Location
 from sen12builder.store import changes
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import refresh
-from sen12builder.store.summary import summarise
 from sen12builder.store.unbuilt import read_plans, save_plan
 
 
@@ -21,9 +19,7 @@ def tidy(location: Location) -> tuple[Dataset, dict[str, Any]]:
     changes.sweep_staged(location)
     refresh(location)
     dataset = Dataset(str(location), warn=False)
-    figures = summarise(dataset)
-    write_card(dataset, figures)
-    write_croissant(dataset)
+    figures = write_metadata(dataset)
     for name, sites in read_plans(location).items():
         if not any(site.id in figures["not_begun"] for site in sites):
             save_plan(location, name, [])

@@ -33,19 +33,28 @@ _MASKER_CREDITS = {
 }
 
 
-def write_card(dataset: Dataset, figures: dict[str, Any]) -> None:
-    """Bring the card up to date with the dataset's `figures`."""
-    save_card(dataset.location, _card(dataset, figures) + END + "\n")
+def write_card(dataset: Dataset, figures: dict[str, Any], packed: Location | None = None) -> None:
+    """Bring the card up to date with the dataset's `figures`, or else that of its `packed` copy."""
+    card = _with_users_text(f"{_card(dataset, figures)}{END}\n".encode(), dataset.location)
+    if packed is None:
+        dataset.location.write(KEY, card)
+    else:
+        packed.write(KEY, _with_users_text(card, packed))
 
 
-def save_card(location: Location, text: str) -> None:
-    """Notes below the end of the card that is there stay, and a README of the user's own is left alone."""
+def _with_users_text(card: bytes, location: Location) -> bytes:
+    """Notes below the end of the card that is there stay, and a README of the user's own stays whole."""
     try:
-        _, end, users_notes = location.read(KEY).decode(errors="replace").partition(END)
+        earlier = location.read(KEY)
     except FileNotFoundError:
-        end, users_notes = END, ""
-    if end:
-        location.write(KEY, (text.partition(END)[0] + END + users_notes if users_notes.strip() else text).encode())
+        return card
+    _, end, notes = earlier.partition(END.encode())
+    if not end:
+        return earlier
+    if not notes.strip():
+        return card
+    ours, _, _ = card.partition(end)
+    return ours + end + notes
 
 
 def title_of(dataset: Dataset) -> str:

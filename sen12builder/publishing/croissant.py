@@ -10,6 +10,7 @@ from sen12builder.storage.location import Location
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.index import FRAMES_KEY, SITES_KEY
 from sen12builder.store.keys import SITES
+from sen12builder.store.manifest import PACKS
 
 KEY = "croissant.json"
 _PLAIN_TERMS = (
@@ -54,35 +55,41 @@ _COLUMNS = {
 }
 
 
-def write_croissant(dataset: Dataset) -> None:
-    """Bring it up to date."""
-    _save(dataset.location, _metadata(dataset))
+def write_croissant(dataset: Dataset, packed: Location | None = None) -> None:
+    """Bring the metadata up to date, or else that of the dataset's `packed` copy.
+
+    Keys that a publisher has added, such as `creator` and `url`, are kept.
+    """
+    earlier = _stored(dataset.location)
+    if packed is None:
+        location = dataset.location
+        pixels = _pixels("application/vnd.zarr", f"{SITES}/*.zarr/**")
+    else:
+        location = packed
+        pixels = _pixels("application/zip", f"{PACKS}/*.zip")
+        earlier = _stored(packed) | earlier
+    files = [*(_index_file(location, key) for key in _COLUMNS), pixels]
+    location.write(KEY, json.dumps(earlier | _metadata(dataset, files), indent=2).encode() + b"\n")
 
 
-def copy_for_archives(dataset: Location, packed: Location, folder: str) -> None:
-    """Give a packed dataset, whose sites lie in archives in this `folder`, the same metadata."""
-    metadata = json.loads(dataset.read(KEY))
-    metadata["distribution"][-1] |= {"encodingFormat": "application/zip", "includes": f"{folder}/*.zip"}
-    _save(packed, metadata)
-
-
-def _save(location: Location, metadata: dict[str, Any]) -> None:
-    """Keys that a publisher has added, such as `creator` and `url`, are kept."""
-    earlier: dict[str, Any] = {}
+def _stored(location: Location) -> dict[str, Any]:
     with suppress(FileNotFoundError, TypeError, ValueError):
-        earlier = dict(json.loads(location.read(KEY)))
-    location.write(KEY, json.dumps(earlier | metadata, indent=2).encode() + b"\n")
+        return dict(json.loads(location.read(KEY)))
+    return {}
 
 
-def _metadata(dataset: Dataset) -> dict[str, Any]:
-    pixels = {
+def _pixels(media_type: str, pattern: str) -> dict[str, Any]:
+    return {
         "@type": "cr:FileSet",
         "@id": "pixels",
         "name": "pixels",
         "description": "A Zarr v3 group for each site.",
-        "encodingFormat": "application/vnd.zarr",
-        "includes": f"{SITES}/*.zarr/**",
+        "encodingFormat": media_type,
+        "includes": pattern,
     }
+
+
+def _metadata(dataset: Dataset, files: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -92,19 +99,19 @@ def _metadata(dataset: Dataset) -> dict[str, Any]:
         "license": LICENCE_URL,
         "citeAs": citation_of(dataset),
         "keywords": ["Sentinel-1", "Sentinel-2", "cloud removal"],
-        "distribution": [*(_index_file(dataset, key) for key in _COLUMNS), pixels],
+        "distribution": files,
         "recordSet": [_record_set(key) for key in _COLUMNS],
     }
 
 
-def _index_file(dataset: Dataset, key: str) -> dict[str, Any]:
+def _index_file(location: Location, key: str) -> dict[str, Any]:
     return {
         "@type": "cr:FileObject",
         "@id": key,
         "name": key,
         "contentUrl": key,
         "encodingFormat": "application/x-parquet",
-        "sha256": hashlib.sha256(dataset.location.read(key)).hexdigest(),
+        "sha256": hashlib.sha256(location.read(key)).hexdigest(),
     }
 
 

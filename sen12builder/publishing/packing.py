@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.publishing import card, croissant
+from sen12builder.publishing.metadata import write_metadata
 from sen12builder.sites.site import PLACE_KEYS, SPLIT_NAMES
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, contents, explained
@@ -17,12 +18,11 @@ from sen12builder.storage.scratch import workspace
 from sen12builder.store import manifest, sample_lists
 from sen12builder.store.changes import require_unchanged
 from sen12builder.store.dataset import Dataset
-from sen12builder.store.index import FRAMES_KEY, SITES_KEY, refresh
+from sen12builder.store.index import refresh
 from sen12builder.store.keys import EXCLUDED, RECORD, fingerprint, listed_sites, site_folder
 from sen12builder.store.manifest import PACKS
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import read_record, record_in
-from sen12builder.store.summary import summarise
 from sen12builder.support.progress import Progress
 from sen12builder.support.wording import counted
 
@@ -36,14 +36,14 @@ PLACES = "places.txt"
 def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet: bool = False) -> str:
     """Write a dataset's sites into archives by split, beside its card, metadata and indexes.
 
-    Run again, it writes only the archives that have changed. Returns a line that says what was done.
+    The dataset is only read. Run again, it writes only the archives that have changed.
+    Returns a line that says what was done.
     """
     source = Dataset(dataset)
     target = locate(out)
     progress = Progress(quiet=quiet)
     with explained(target):
         _claim(source, target)
-        _bring_up_to_date(source)
         lists = [f"{sample_lists.FOLDER}/{name}" for name in source.location.names(sample_lists.FOLDER)]
         keys = sorted({manifest.KEY, EXCLUDED}.intersection(source.location.names("")))
         _write_archive(source.location, [*keys, *lists], target, RECIPE_ARCHIVE, {})
@@ -60,10 +60,8 @@ def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet:
         for name in earlier - archives.keys():
             if name.startswith(SPLIT_NAMES) and name.endswith(".zip"):
                 target.remove(f"{PACKS}/{name}")
-        for key in (SITES_KEY, FRAMES_KEY):
-            target.write(key, source.location.read(key))
-        card.save_card(target, source.location.read(card.KEY).decode(errors="replace"))
-        croissant.copy_for_archives(source.location, target, PACKS)
+        source.index.write_tables(target)
+        write_metadata(source, target)
     return f"{target}: {counted(len(source), 'site')} in {counted(len(archives), 'archive')}, {len(due):,} of them new."
 
 
@@ -84,7 +82,7 @@ def unpack(packed: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet
                 progress.advance(name)
         refresh(target)
         unpacked = Dataset(str(target))
-        _bring_up_to_date(unpacked)
+        write_metadata(unpacked)
     return f"{target}: {counted(len(unpacked), 'site')} from {counted(len(names), 'archive')}."
 
 
@@ -100,12 +98,6 @@ def _claim(dataset: Dataset, target: Location) -> None:
     if earlier and set(earlier).isdisjoint(places):
         raise InputError(f"{target} holds the archives of another dataset. Give a new or empty `out`.")
     target.write(f"{PACKS}/{PLACES}", "\n".join(places).encode())
-
-
-def _bring_up_to_date(dataset: Dataset) -> None:
-    refresh(dataset.location)
-    card.write_card(dataset, summarise(dataset))
-    croissant.write_croissant(dataset)
 
 
 def _archives(dataset: Dataset) -> Iterator[tuple[str, dict[str, str]]]:

@@ -191,3 +191,8 @@ def _float32(values: Any) -> Any:
 def _by_channel(numbers: Any, like: Any) -> Any:
     column = np.array(numbers, np.float32).reshape(-1, 1, 1)
     return column if isinstance(like, np.ndarray) else like.new_tensor(column)
+
+
+def is_possible_level(mean_reflectance: float) -> bool:
+    """Whether an image, even that of an untrained model, can have this mean."""
+    return -0.45 < mean_reflectance < 3

@@ -133,14 +133,18 @@ class Index(SiteIndex):
             Unbuilt(site, ABSENT).save(self._location, "absent")
         if self.absent:
             forget_versions(self._location, {site.id for site in self.absent})
+        self.write_tables(self._location)
+
+    def write_tables(self, location: Location) -> None:
+        """Into the dataset, or into a copy of it."""
         schema = FRAMES.with_metadata({"sites": _fingerprint(self.sites)})
-        with workspace(self._location) as folder:
+        with workspace(location) as folder:
             with pq.ParquetWriter(folder / FRAMES_KEY, schema, **_PARQUET_OPTIONS) as writer:
                 for _, frames in self.frames():
                     writer.write_table(frames, row_group_size=len(frames))
             pq.write_table(self.sites, folder / SITES_KEY, 4 * SITES_PER_GROUP, **_PARQUET_OPTIONS)
             for key in (FRAMES_KEY, SITES_KEY):
-                self._location.write(key, (folder / key).read_bytes())
+                location.write(key, (folder / key).read_bytes())
 
     def _row_of(self, record: Record) -> dict[str, Any]:
         # At once, because a record takes far more memory than its table.

@@ -1,8 +1,9 @@
 """`recipe.json`: the format version, the recipe, and what was settled when the dataset began."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import date
 from typing import Any, Self
 
 from sen12builder.errors import InputError
@@ -78,6 +79,14 @@ class Manifest:
     def is_simulated(self) -> bool:
         """Whether its catalog says of itself that it is, as the demo's does."""
         return any(credit.startswith("Simulated") for credit in self.credits)
+
+    def covering(self, days: Sequence[date]) -> Self:
+        """With its period widened to these days. Its windows stay where they are."""
+        recipe = self.recipe
+        start = min([recipe.start, *days])
+        end = max([recipe.end, *days])
+        anchor = recipe.anchor if start == recipe.start else recipe.anchor or recipe.start
+        return replace(self, recipe=recipe.model_copy(update={"start": start, "end": end, "anchor": anchor}))
 
     def with_layer(self, added: AddedLayer) -> Self:
         """In place of any of its name."""

@@ -9,6 +9,7 @@ from typing import Any
 from sen12builder.errors import InputError
 
 _YEAR_FIRST = re.compile(r"(\d{4})(?:([-/.])(\d{1,2})(?:\2(\d{1,2}))?)?")
+_COUNT_OF_DAYS = re.compile(r"([1-9]\d{0,3}) ?(d|days?)?")
 # Frames go by their times. Those whose source has no dates count up from here, and so stay negative.
 _FIRST_UNDATED = -1000
 
@@ -31,6 +32,12 @@ def first_day(value: object) -> date:
 def last_day(value: object) -> date:
     """A day, or the last of a month or a year."""
     return _days(value)[1]
+
+
+def count_of_days(value: object) -> int | None:
+    """Of 12, "12d" or "12 days". None for anything else."""
+    found = _COUNT_OF_DAYS.fullmatch(str(value).strip().lower())
+    return int(found[1]) if found else None
 
 
 def _days(value: object) -> tuple[date, date]:

@@ -6,14 +6,14 @@ from torch import Tensor
 
 from sen12builder.bands import REFLECTANCE_SCALE, Array, Mask
 from sen12builder.methods import METHODS
+from sen12builder.methods.composites import LEAST_DAYS
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import Scaling
 from sen12builder.torch.sample import Sample
 
 __all__ = ["BASELINES", "by_method", "interpolation", "least_cloudy", "mosaic"]
 
-# These keep divisions finite.
-_LEAST_DAYS = 1e-6
+# This keeps a division finite.
 _LEAST_WEIGHT = 1e-12
 
 
@@ -41,7 +41,7 @@ def interpolation(batch: Sample) -> Tensor:
     for side in (days < 0, days >= 0):
         days_away = days.abs().where(clear & side, torch.inf)
         nearest, which = days_away.min(1, keepdim=True)
-        weights.scatter_add_(1, which, 1 / nearest.clamp(min=_LEAST_DAYS))
+        weights.scatter_add_(1, which, 1 / nearest.clamp(min=LEAST_DAYS))
     return _weighted(batch, weights)
 
 

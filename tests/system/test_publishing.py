@@ -87,3 +87,19 @@ def test_packing_again_loses_nothing(small_dataset, tmp_path):
     assert (tmp_path / "again/README.md").read_text().endswith("Note 1. Note 7. ")
     other = store(tmp_path / "other", [Place("a", 30, 10)])
     assert "archives of another dataset" in run("pack", other, "--out", packed, status=2)
+
+
+def test_packing_only_reads_the_dataset_and_keeps_notes_as_they_were_saved(small_dataset, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in dataset.rglob("*")}
+
+    dataset = shutil.copytree(small_dataset, tmp_path / "dataset")
+    sen12builder.remove(dataset, "a")
+    notes = "Für Köln".encode("cp1252")
+    (dataset / "README.md").write_bytes((dataset / "README.md").read_bytes() + notes)
+    (dataset / "frames.parquet").unlink()
+    before = files()
+    sen12builder.pack(dataset, tmp_path / "packed", quiet=True)
+    assert files() == before
+    assert (tmp_path / "packed/README.md").read_bytes().endswith(notes)
+    assert set(pq.read_table(tmp_path / "packed/frames.parquet")["site"].to_pylist()) == set("bcde")

@@ -11,11 +11,9 @@ from torch import Tensor
 
 from sen12builder.bands import REFLECTANCE_SCALE
 from sen12builder.errors import InputError
-from sen12builder.samples.scaling import PRESETS, Scaling
+from sen12builder.samples.scaling import PRESETS, Scaling, is_possible_level
 
 STRIDE = 4
-# No reflectance has a mean outside these, and no untrained model gives one.
-POSSIBLE_LEVELS = (-0.45, 3)
 ALIKE_CORRELATION = 0.5
 SAME_PATTERN_CORRELATION = 0.8
 # Another scale must leave at most this share of the error.
@@ -70,7 +68,7 @@ def _judged(values: Tensor, scaling: Scaling | None, references: Tensor) -> str:
     is_explained = error > LEAST_ERROR and errors[best] < BETTER_ERROR_SHARE * error
     cause = best if is_explained and errors[best] < reference.mean() / 2 else _ANOTHER_SCALE
     level = as_taken.mean()
-    if not POSSIBLE_LEVELS[0] < level < POSSIBLE_LEVELS[1]:
+    if not is_possible_level(float(level)):
         return cause
     if correlation < ALIKE_CORRELATION:
         return UNSURE
