@@ -8,11 +8,12 @@ from typer import Option
 from sen12builder.cli import options
 from sen12builder.cli.limits import given
 from sen12builder.cli.output import finish, say
+from sen12builder.errors import InputError
 
 
 def add(
     context: typer.Context,
-    layer: Annotated[str, Option(help="dem, land-cover, view-angles, or a name for your own.", metavar="NAME")],
+    layer: Annotated[list[str], Option(help="dem, land-cover, view-angles, or a name for your own.", metavar="NAME")],
     dataset: options.DatasetPath = "dataset",
     source: Annotated[
         str | None, Option("--from", help="A raster, local or at a URL, or a file of shapes.", metavar="FILE")
@@ -37,7 +38,16 @@ def add(
 ) -> None:
     """Store heights, land cover, view angles or your own labels beside the series."""
     from sen12builder.pipeline.add import add
+    from sen12builder.support.settings import listed
 
-    added = add(**given(context.params))
-    say(added)
-    finish(ok=added.ok)
+    names = listed(layer) if source is None else layer
+    if source is not None and len(names) > 1:
+        raise InputError("A file makes one layer. Give `layer` once, or leave out `source`.")
+    settings = given(context.params)
+    all_ok = True
+    for name in names or layer:
+        settings["layer"] = name
+        added = add(**settings)
+        say(added)
+        all_ok &= added.ok
+    finish(ok=all_ok)

@@ -120,6 +120,8 @@ def main() -> None:
     # The libraries make a million objects that never die, and Python would go through them again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # rasterio hides this warning about its own arrays, in a way that fails now and then among threads.
+    warnings.filterwarnings("ignore", "Dataset has no geotransform")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -39,7 +39,7 @@ def evaluate(
         ),
     ] = None,
     metrics: Annotated[
-        str | None, typer.Option(help="Names with commas between, or all.", show_default="ssim,psnr,sam,rmse")
+        list[str] | None, typer.Option(help="Names with commas between, or all.", show_default="ssim,psnr,sam,rmse")
     ] = None,
     by: Annotated[str | None, typer.Option(help="Also score each class of this layer.", metavar="LAYER")] = None,
     any_scale: Annotated[bool, typer.Option("--any-scale", help="Score predictions whatever their level.")] = False,
@@ -60,7 +60,7 @@ def evaluate(
     ] = None,
     seed: Annotated[int | None, _option(_SAMPLES, "For the clouds of a sequence.", "0")] = None,
     patch: Annotated[int | None, _option(_SAMPLES, "A sample's side.", "256", "PX")] = None,
-    bands: Annotated[str | None, _option(_SAMPLES, "Such as B04,B03,B02.", "all")] = None,
+    bands: Annotated[list[str] | None, _option(_SAMPLES, "Such as B04,B03,B02.", "all")] = None,
     where: Annotated[
         list[str] | None, _option(_SAMPLES, "Only such sites. May be repeated.", metavar="KEY=VALUE")
     ] = None,

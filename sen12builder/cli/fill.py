@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 from sen12builder.cli import options
+from sen12builder.cli.limits import given
 from sen12builder.cli.output import say
 
 
@@ -26,7 +27,10 @@ def fill(
     sites: Annotated[
         list[str] | None, Option("--site", help="Only the area with this site. May be repeated.", metavar="ID")
     ] = None,
-    bands: Annotated[str | None, Option(help="Such as B04,B03,B02.", show_default="all")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(help="Leave out a site, a day or SITE/DAY. May be repeated.", metavar="WHAT")
+    ] = None,
+    bands: Annotated[list[str] | None, Option(help="Such as B04,B03,B02.", show_default="all")] = None,
     crs: Annotated[str | None, Option(help="Such as EPSG:3035.", show_default="the area's own UTM zone")] = None,
     pixel_metres: Annotated[float | None, Option(help="A pixel's side.", show_default="10", metavar="METRES")] = None,
     scheduler: options.Scheduler = None,
@@ -34,4 +38,4 @@ def fill(
     """Write a cloud-free image of each connected area, on any days."""
     from sen12builder.fill.command import fill
 
-    say(fill(**{name: value for name, value in context.params.items() if value not in (None, (), [])}))
+    say(fill(**given(context.params)))

@@ -18,8 +18,8 @@ def _limit(kind: Any, text: str, default: str | None = None, metavar: str | None
 LIMITS = {
     "start": _limit(str, "The first day, month or year.", metavar="YYYY-MM-DD"),
     "end": _limit(str, "The last day, month or year.", metavar="YYYY-MM-DD"),
-    "months": _limit(str, "Only these months, such as 6,7,8.", metavar="LIST"),
-    "platforms": _limit(str, "Only these satellites, such as S2A,S1A.", metavar="LIST"),
+    "months": _limit(list[str], "Only these months, such as 6,7,8.", metavar="LIST"),
+    "platforms": _limit(list[str], "Only these satellites, such as S2A,S1A.", metavar="LIST"),
     "exclude": _limit(list[str], "Leave out a site, a day or SITE/DAY. May be repeated.", metavar="WHAT"),
     "max_snow": _limit(float, "The most snow on any date.", metavar="SHARE"),
     "max_snow_change": _limit(
@@ -52,4 +52,4 @@ def taking_limits(command: Command) -> Command:
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
     """Without those that were left out, so that Python's own defaults hold."""
-    return {name: value for name, value in options.items() if value is not None}
+    return {name: value for name, value in options.items() if value not in (None, ())}

@@ -36,7 +36,7 @@ SplitsLike = Annotated[str | None, _option(_WHAT, "Give every place the split th
 Catalog = Annotated[str | None, _option(_WHAT, "A profile's name or TOML file.", "planetary-computer", "NAME")]
 RadarCatalog = Annotated[str | None, _option(_WHAT, "Take radar from another profile.", metavar="NAME")]
 L1cCatalog = Annotated[str | None, _option(_WHAT, "Take L1C from another profile.", metavar="NAME")]
-Layers = Annotated[str | None, _option(_WHAT, "Also store dem, land-cover or view-angles.", metavar="NAMES")]
+Layers = Annotated[list[str] | None, _option(_WHAT, "Also store dem, land-cover or view-angles.", metavar="NAMES")]
 
 Start = Annotated[str | None, _option(_DATA, "The first day, month or year.", "start of last year", "YYYY-MM-DD")]
 End = Annotated[str | None, _option(_DATA, "The last day, month or year.", "end of last year", "YYYY-MM-DD")]
@@ -44,7 +44,7 @@ Size = Annotated[int | None, _option(_DATA, "A site's side in 10 m pixels.", "51
 Every = Annotated[str | None, _option(_DATA, "One time step a window, or 'all'.", "12d", "DAYS")]
 Masker = Annotated[str | None, _option(_DATA, "ukis, scl, s2cloudless or omnicloudmask.", "ukis", "NAME")]
 Product = Annotated[str | None, _option(_DATA, "The optical level: l2a or l1c.", "l2a", "LEVEL")]
-Bands = Annotated[str | None, _option(_DATA, "Store these, and what the masker needs.", "all", "B02,B03")]
+Bands = Annotated[list[str] | None, _option(_DATA, "Store these, and what the masker needs.", "all", "B02,B03")]
 Radar = Annotated[str | None, _option(_DATA, "Ready-made rtc, or raw grd.", "rtc where offered", "KIND")]
 Backscatter = Annotated[str | None, _option(_DATA, "gamma0, or sigma0 from raw GRD.", "gamma0", "KIND")]
 Geoid = Annotated[str | None, _option(_DATA, "The geoid grid, for raw GRD.", "EGM2008 from PROJ", "FILE")]

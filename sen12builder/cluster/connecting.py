@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,11 +38,24 @@ _LOCAL_CONFIG = {
 _WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "DASK_LOGGING__DISTRIBUTED": "error"}
 
 
+def _renew_dasks_thread() -> None:
+    """Dask keeps one pool for the whole process. In a fork it has no thread, and would wait for ever."""
+    if utilities := sys.modules.get("distributed.utils"):
+        vars(utilities)["_offload_executor"] = ThreadPoolExecutor(1, "Dask-Offload")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_dasks_thread)
+
+
 @contextmanager
-def connected(client: "Client | None", scheduler: str | None, *, sites_per_core: int = 1) -> Iterator["Client"]:
+def connected(
+    client: "Client | None", scheduler: str | None, *, sites_per_core: int = 1, one_process: bool = False
+) -> Iterator["Client"]:
     """A client whose workers have this version, for the block. One that the user passed stays open.
 
     On this machine, more `sites_per_core` keep the cores and the link busy while some wait, but take more memory.
+    With `one_process`, all its workers are threads of this one.
     """
     connection: AbstractContextManager[Client]
     if client is not None:
@@ -49,7 +63,7 @@ def connected(client: "Client | None", scheduler: str | None, *, sites_per_core:
     elif scheduler is not None:
         connection = _remote(os.fspath(scheduler))
     else:
-        connection = _local(sites_per_core)
+        connection = _local(sites_per_core, 1 if one_process else math.ceil(cores() / THREADS_PER_PROCESS))
     with connection as opened:
         _require_same_version(opened)
         yield opened
@@ -92,12 +106,11 @@ def _remote(scheduler: str) -> "Client":
 
 
 @contextmanager
-def _local(sites_per_core: int) -> Iterator["Client"]:
-    """On a few cores, the one worker is part of this process."""
+def _local(sites_per_core: int, processes: int) -> Iterator["Client"]:
+    """A lone worker is part of this process."""
     import dask
     from distributed import Client, LocalCluster
 
-    processes = math.ceil(cores() / THREADS_PER_PROCESS)
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_LOCAL_CONFIG))
         cluster = LocalCluster(

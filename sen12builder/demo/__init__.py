@@ -93,4 +93,4 @@ Try next:
   sample = Sen12Dataset({str(dataset)!r}, split="train", task="multitemporal")[0]
 
 Then real pixels:
-  sen12builder build --regions world --limit 3"""
+  sen12builder build --regions world --start 2021 --end 2021 --limit 3"""

@@ -13,7 +13,7 @@ from sen12builder.bands import PIXEL_METRES
 from sen12builder.errors import InputError
 from sen12builder.fill.mosaicking import MARGIN_PX, Tile, tiles_of
 from sen12builder.grid import Grid
-from sen12builder.sites.site import Site, is_safe_id
+from sen12builder.sites.site import Site, is_safe_id, safe_part
 from sen12builder.sites.splits import KM_PER_DEGREE
 from sen12builder.support import antimeridian
 
@@ -58,16 +58,20 @@ def find_areas(
         groups[label].append(site)
 
     # Some file systems do not tell upper from lower case.
-    uses = Counter(name.lower() for group in groups.values() for name in {group[0].id, group[0].name})
+    uses = Counter(name.lower() for group in groups.values() for name in {group[0].id, _file_stem(group[0].name)})
     areas = []
     for group in groups.values():
         if not any(site.id in wanted for site in group):
             continue
-        name = group[0].name
-        is_shared = all(site.name == name for site in group) and is_safe_id(name) and uses[name.lower()] == 1
+        name = _file_stem(group[0].name)
+        is_shared = len({site.name for site in group}) == 1 and is_safe_id(name) and uses[name.lower()] == 1
         tiles = [tile for site in group for tile in _site_tiles(site, neighbours[site.id])]
         areas.append(Area(name if is_shared else group[0].id, group, tiles, _grid_of(group, epsg, pixel_metres)))
     return areas
+
+
+def _file_stem(name: str) -> str:
+    return name if is_safe_id(name) else safe_part(name)
 
 
 def epsg_of(crs: str | int) -> int:

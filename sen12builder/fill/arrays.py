@@ -15,7 +15,7 @@ from sen12builder.grid import Grid
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import PRESETS, Scaling
 from sen12builder.support.runtime import one_blas_thread
-from sen12builder.support.settings import listed
+from sen12builder.support.settings import listed, require_choices
 from sen12builder.support.wording import unknown
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ def fill_gaps(
     import xarray
 
     site = _checked(site, bands)
+    if "exclude" in model_options:
+        raise InputError("`fill_gaps` takes the dates that the site has. Leave some out with site.drop_sel(time=...).")
     filler = Filler.of(method, period_days, model_options, _preset)
     if missing := [name for name in filler.layers if name not in site]:
         raise InputError(f"The site has no layer {missing[0]}. Add it, or leave it out of `layers`.")
@@ -104,9 +106,7 @@ def _checked(site: "xarray.Dataset", bands: str | Sequence[str] | None) -> "xarr
         raise InputError("`s2` seems to run from 0 to 1. Give it as it is stored, as reflectance x 10000.")
     if bands is not None:
         wanted = [name.upper() for name in listed(bands)]
-        held = site["band"].values.tolist()
-        if strays := [name for name in wanted or [""] if name not in held]:
-            raise InputError(unknown("band", strays[0], held))
+        require_choices("band", wanted, site["band"].values.tolist())
         site = site.sel(band=wanted)
     if not site.indexes["time"].is_monotonic_increasing:
         site = site.sortby("time")

@@ -13,6 +13,16 @@ from sen12builder.samples.selection import Selection
 from sen12builder.store.statistics import radar_percentiles
 
 DEFAULT_LENGTH = 10
+TRAINING_ONLY_LIMITS = (
+    "months",
+    "platforms",
+    "max_snow",
+    "max_snow_change",
+    "max_change",
+    "max_shift",
+    "max_sensor_shift",
+)
+"""Those that `input_dates` does not go by."""
 Input = int | None
 """A date of the series, or the wanted day where that has none."""
 
@@ -40,7 +50,7 @@ def input_dates(series: Series, day: float, selection: Selection) -> list[Input]
     orbit = _orbit(series, series.pass_near(day))
 
     def rank(date: int) -> tuple[bool, bool]:
-        is_other_orbit = selection.same_orbit != "ignore" and _orbit(series, series.partners[date]) != orbit
+        is_other_orbit = selection.same_orbit != "ignore" and _orbit(series, series.partner(date)) != orbit
         return not _is_usable(series, date, day, selection), is_other_orbit
 
     return [*sorted(sorted(candidates, key=rank)[: selection.input_count])]
@@ -55,7 +65,7 @@ def batch_of(
     if is_from_radar and wanted_pass is None:
         raise InputError(f"The model needs radar, and {day_of(day)} has none within days. Give another day.")
     times = np.array([day if date is None else series.days[date] for date in dates])
-    passes = [wanted_pass if date is None or is_from_radar else int(series.partners[date]) for date in dates]
+    passes = [wanted_pass if date is None or is_from_radar else series.partner(date) for date in dates]
     radar, percentiles = zip(*(_radar(series, number, scaling) for number in passes), strict=True)
     sample = {
         "s1": np.stack(radar),
@@ -69,7 +79,7 @@ def batch_of(
         optical, masks = zip(*(_optical(series, date, scaling) for date in dates), strict=True)
         sample |= {"s2": np.stack(optical), "mask": np.stack(masks)}
     if selection.task == "sequence":
-        has_radar = np.array([number is not None and number >= 0 for number in passes])
+        has_radar = np.array([number is not None for number in passes])
         return sample | {"present": np.ones(len(dates), bool), "has_radar": has_radar}
     sample["target_s1"], sample["target_s1_percentiles"] = _radar(series, wanted_pass, scaling)
     return sample | {
@@ -84,15 +94,24 @@ def _is_usable(series: Series, date: int, day: float, selection: Selection) -> b
     cloud = np.mean(mask != Mask.CLEAR) - no_data
     least, most = (0, selection.max_target_cloud) if selection.reference else selection.cloud_range
     is_near = abs(series.days[date] - day) <= selection.max_days
-    return bool(is_near and series.partners[date] >= 0 and no_data <= selection.max_no_data and least <= cloud <= most)
+    is_whole = no_data <= selection.max_no_data
+    return bool(is_near and is_whole and least <= cloud <= most and _has_radar(series, date, selection))
+
+
+def _has_radar(series: Series, date: int, selection: Selection) -> bool:
+    partner = series.partner(date)
+    if partner is None:
+        return False
+    gap_days = abs(series.radar_days[partner] - series.days[date])
+    return selection.max_radar_days is None or bool(gap_days <= selection.max_radar_days)
 
 
 def _orbit(series: Series, number: int | None) -> int | None:
-    return None if series.orbits is None or number is None or number < 0 else int(series.orbits[number])
+    return None if series.orbits is None or number is None else int(series.orbits[number])
 
 
 def _radar_time(series: Series, number: int | None) -> int:
-    return 0 if number is None or number < 0 else round(series.radar_days[number] * DAY_S)
+    return 0 if number is None else round(series.radar_days[number] * DAY_S)
 
 
 def _optical(series: Series, date: Input, scaling: Scaling) -> tuple[Array, Array]:
@@ -105,7 +124,7 @@ def _optical(series: Series, date: Input, scaling: Scaling) -> tuple[Array, Arra
 
 def _radar(series: Series, number: int | None, scaling: Scaling) -> tuple[Array, Array]:
     stored = np.full((2, *series.has_data.shape), RADAR_NO_DATA, np.int16)
-    if number is not None and number >= 0:
+    if number is not None:
         hundredths = np.rint(series.read_radar(number) * DB_SCALE)
         np.copyto(stored, hundredths, "unsafe", np.isfinite(hundredths))
     percentiles = np.array(radar_percentiles(stored, (stored != RADAR_NO_DATA).all(0)), np.float32).reshape(2, 2)

@@ -19,6 +19,7 @@ from sen12builder.fill.days import DaysLike, wanted_days
 from sen12builder.fill.filler import Filler, MethodLike
 from sen12builder.fill.worker import PARTS, RECEIPTS, FillJob, ImageTask, TileTask, file_names, fill_tile, join_tiles
 from sen12builder.samples.batches import checked_bands
+from sen12builder.samples.exclusions import ALWAYS, ExcludeLike, Exclusions, as_entries, exclusions, spans_of
 from sen12builder.samples.extras import static_layers
 from sen12builder.samples.scaling import resolve_scaling
 from sen12builder.samples.sites import choose_sites
@@ -75,6 +76,7 @@ def fill(
     start: str | date | None = None,
     end: str | date | None = None,
     sites: str | Sequence[str] = (),
+    exclude: ExcludeLike = (),
     bands: str | Sequence[str] | None = None,
     crs: str | int | None = None,
     pixel_metres: float | None = None,
@@ -88,7 +90,8 @@ def fill(
 
     `method` is the name of one that needs no training, or a callable or torch module as `evaluate` takes it. Give
     a model the `task`, `inputs`, `patch`, `scaling`, `bands` and `layers` that it was trained with, and a `device`.
-    `sites` limits the work to the areas that hold them. Images that are there, and up to date, are skipped.
+    `sites` limits the work to the areas that hold them. No method sees the sites or dates in `exclude`.
+    Images that are there, and up to date, are skipped.
     """
     source = Dataset(dataset)
     if not source.recipe.is_dated:
@@ -100,25 +103,30 @@ def fill(
     static_layers(source, filler.layers, choose_sites(source.index.sites, "all"))
 
     epsg = None if crs is None else epsg_of(crs)
-    areas = _areas(source, sites, epsg, pixel_metres)
+    excluded = exclusions(source, as_entries(exclude))
+    areas = _areas(source, sites, excluded, epsg, pixel_metres)
     spans = _spans(source, areas)
     firsts, lasts = zip(*spans, strict=True)
     days = wanted_days(date, every, start, end, min(firsts), max(lasts))
 
-    job = FillJob(source.location, locate(out), filler, chosen_bands, numbers)
+    job = FillJob(source.location, locate(out), filler, chosen_bands, numbers, excluded)
     settings = {"method": filler.name, "period_days": period_days, "bands": chosen_bands, "epsg": epsg}
-    settings["pixel_metres"] = pixel_metres and float(pixel_metres)
+    settings["pixel_metres"] = None if pixel_metres is None else float(pixel_metres)
     with explained(job.out):
         _claim(job.out, settings)
         plan = _Plan(job, source, settings)
         for area, (first, last) in zip(areas, spans, strict=True):
             plan.add(area, days, first - MAX_BEYOND, last + MAX_BEYOND)
         if plan.images:
-            with connected(client, scheduler) as client, one_blas_thread():
+            # Each process would load a model of its own onto the one device.
+            cluster = connected(client, scheduler, one_process=filler.needs_accelerator)
+            with cluster as client, one_blas_thread():
                 run = functools.partial(for_each_site, client=client, scheduler=None, progress=Progress(quiet=quiet))
                 run(fill_tile, job, plan.tiles, verb="Filling", noun="tile")
                 run(join_tiles, job, plan.images, verb="Writing", noun="image")
-        job.out.remove_folder(PARTS)
+        # Another run may be filling other areas or days, or have been stopped.
+        if not job.out.keys(PARTS):
+            job.out.remove_folder(PARTS)
     return Images(str(job.out), plan.files, len(plan.images), plan.beyond)
 
 
@@ -127,6 +135,7 @@ class _Plan:
 
     def __init__(self, job: FillJob, source: Dataset, settings: dict[str, Any]) -> None:
         self._out = job.out
+        self._excluded = job.excluded
         self._present = set(job.out.names(""))
         self._receipts = set(job.out.names(RECEIPTS))
         self._digests = dict(zip(source.site_ids, source.index.sites["digest"].to_pylist(), strict=True))
@@ -137,7 +146,8 @@ class _Plan:
         self.beyond: list[str] = []
 
     def add(self, area: Area, days: Sequence[date], first: date, last: date) -> None:
-        key = fingerprint(json.dumps([*self._made_by, [self._digests[site.id] for site in area.sites]]).encode())
+        sources = [(self._digests[site.id], spans_of(site.id, self._excluded)) for site in area.sites]
+        key = fingerprint(json.dumps([*self._made_by, sources], default=str).encode())
         self.beyond += [f"{area.name}_{day}" for day in days if not first <= day <= last]
         images = [
             ImageTask(f"{area.name}_{day}", key, day, area.grid, area.tiles) for day in days if first <= day <= last
@@ -155,15 +165,17 @@ class _Plan:
         return is_there and self._out.read(f"{RECEIPTS}/{image.id}").decode() == image.key
 
 
-def _areas(source: Dataset, named: str | Sequence[str], epsg: int | None, pixel_metres: float | None) -> list[Area]:
+def _areas(
+    source: Dataset, named: str | Sequence[str], excluded: Exclusions, epsg: int | None, pixel_metres: float | None
+) -> list[Area]:
     least, most = PIXEL_METRES_RANGE
     if pixel_metres is not None and not least <= pixel_metres <= most:
         raise InputError(f"`pixel_metres` is in metres under every `crs`. Give from {least} to {most:,}.")
     sites = [site_of(row) for row in source.index.sites.select(SITE_COLUMNS).to_pylist()]
-    names = [named] if isinstance(named, str) else named
-    # A polygon's name stands for all its sites.
-    wanted = {site.id for site in sites if not names or not {site.id, *site.names}.isdisjoint(names)}
-    source.resolve_all(set(names).difference(*({site.id, *site.names} for site in sites)))
+    wanted = set(source.resolve_all(named) or source.site_ids)
+    sites = [site for site in sites if ALWAYS not in excluded.get(site.id, ())]
+    if wanted.isdisjoint(site.id for site in sites):
+        raise InputError("There is no site to fill. Build some, or leave fewer out with `exclude`.")
     return find_areas(sites, wanted, epsg, pixel_metres)
 
 

@@ -12,15 +12,17 @@ import numpy as np
 from sen12builder.bands import REFLECTANCE_SCALE, Array
 from sen12builder.errors import InputError
 from sen12builder.fill.days import EPOCH
-from sen12builder.fill.models import Model
+from sen12builder.fill.models import MODEL_OPTIONS, Model
 from sen12builder.methods import METHODS
 from sen12builder.methods.series import Series
 from sen12builder.samples.scaling import Scaling
+from sen12builder.support.settings import as_choice
 from sen12builder.support.wording import unknown
 
 MethodLike: TypeAlias = str | Callable[[dict[str, Any]], Any]
 
 DEFAULT_PERIOD_DAYS = 90
+_OWN_OPTIONS = ("date", "every", "sites", "bands", "period_days")
 KEPT = 0
 FILLED = 1
 NEVER_CLEAR = 2
@@ -54,11 +56,13 @@ class Filler:
         resolve_scaling: Callable[[str | Scaling], Scaling],
     ) -> Self:
         """From a user's arguments. `options` are for a model."""
-        name = "" if callable(method) else str(method).strip().lower().replace("_", "-")
+        name = "" if callable(method) else as_choice(method)
         is_a_length = isinstance(period_days, Real) and 0 < period_days < math.inf
         if period_days is not None and not (name in ("mosaic", "median") and is_a_length):
             raise InputError("`period_days` is for the methods mosaic and median. Give it a number above 0.")
         period_days = period_days or DEFAULT_PERIOD_DAYS
+        if strays := [option for option in options if option not in MODEL_OPTIONS]:
+            raise InputError(unknown("setting", strays[0], (*_OWN_OPTIONS, *MODEL_OPTIONS)))
         if callable(method):
             model = Model.of(method, options, resolve_scaling)
             return cls(model.name, model.key, model, period_days)
@@ -74,6 +78,11 @@ class Filler:
     def layers(self) -> Sequence[str]:
         """The static layers that it reads."""
         return self.method.layers if isinstance(self.method, Model) else ()
+
+    @property
+    def needs_accelerator(self) -> bool:
+        """Whether it is a model that runs elsewhere than on the processor."""
+        return isinstance(self.method, Model) and self.method.device not in (None, "cpu")
 
     def fill(self, series: Series, day: float) -> Filled:
         """Ground that the day's own date shows clearly stays as it is."""

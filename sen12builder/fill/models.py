@@ -1,8 +1,6 @@
 """A user's callable or torch module as a method. It runs in windows that overlap and fade into each other."""
 
 import copy
-import hashlib
-import inspect
 import itertools
 import math
 import threading
@@ -15,17 +13,20 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
-from sen12builder.fill.batches import batch_of, input_dates
+from sen12builder.fill.batches import TRAINING_ONLY_LIMITS, batch_of, input_dates
 from sen12builder.methods.series import Series
 from sen12builder.samples.batches import DEFAULT_SCALING
 from sen12builder.samples.sampler import DEFAULT_PATCH
 from sen12builder.samples.scaling import Scaling, is_possible_level
 from sen12builder.samples.selection import Selection
 from sen12builder.store.added import stored_name
+from sen12builder.store.keys import fingerprint
 from sen12builder.support.settings import listed
 
 WINDOWS_AT_ONCE = 4
-# A model need not be safe on threads, and has the device to itself.
+_CHANGES_TO_PIXELS = ("align", "nbar")
+MODEL_OPTIONS = (*Selection.model_fields, "scaling", "layers", "device", "raw", *_CHANGES_TO_PIXELS)
+# A model need not be safe on threads.
 _one_at_a_time = threading.Lock()
 
 
@@ -37,7 +38,9 @@ class Model:
     selection: Selection
     scaling: Scaling
     layers: tuple[str, ...]
-    device: Any
+    device: str | None
+    """None where torch is not installed."""
+    weights_key: str
 
     @classmethod
     def of(
@@ -53,14 +56,25 @@ class Model:
         device = settings.pop("device", None)
         scaling = resolve_scaling(settings.pop("scaling", None) or DEFAULT_SCALING)
         layers = tuple(map(stored_name, listed(settings.pop("layers", ()))))
-        module = getattr(call, "__self__", call)
-        if hasattr(module, "parameters") and (parameter := next(module.parameters(), None)) is not None:
-            if device is None:
-                device = parameter.device
-            elif str(parameter.device) != str(device):
-                # The user's own stays where it is, and each worker moves this one.
-                call = copy.deepcopy(call)
-        return cls(call, Selection.checked(settings), scaling, layers, device or "cpu")
+        for name in _CHANGES_TO_PIXELS:
+            if settings.pop(name, False):
+                raise InputError(
+                    f"A model fills in pixels as they are stored, to match the ground that is kept. Leave out `{name}`."
+                )
+        if settings.pop("raw", False):
+            raise InputError("A model gets scaled floats, which `Scale` passes on unchanged. Leave out `raw`.")
+        selection = Selection.checked(settings)
+        if ignored := [name for name in TRAINING_ONLY_LIMITS if name in selection.changed]:
+            raise InputError(f"`{ignored[0]}` chooses training samples, and has no effect on filling. Leave it out.")
+        if not find_spec("torch"):
+            return cls(call, selection, scaling, layers, device=None, weights_key="")
+        from sen12builder.torch.modules import device_of, weights_key
+
+        own_device = device_of(call)
+        if device is not None and own_device is not None and str(own_device) != str(device):
+            # The user's own stays where it is, and each worker moves this one.
+            call = copy.deepcopy(call)
+        return cls(call, selection, scaling, layers, str(device or own_device or "cpu"), weights_key(call))
 
     @property
     def name(self) -> str:
@@ -69,24 +83,10 @@ class Model:
 
     @property
     def key(self) -> str:
-        """A hash of a module's weights, attributes and source. What a function does cannot be told, so it has none."""
-        module: Any = self.call
-        if not hasattr(module, "state_dict"):
+        """The same for the same predictions, or empty if nobody can tell."""
+        if not self.weights_key:
             return ""
-        try:
-            sources = sorted(map(inspect.getsource, {type(layer) for layer in module.modules()}))
-        except (OSError, TypeError):
-            return ""
-        attributes = [
-            {name: value for name, value in vars(layer).items() if not name.startswith("_") and name != "training"}
-            for layer in module.modules()
-        ]
-        digest = hashlib.sha256(repr((sources, attributes, self.selection, self.scaling, self.layers)).encode())
-        for weights in module.state_dict().values():
-            digest.update(
-                weights.cpu().double().numpy().tobytes() if hasattr(weights, "cpu") else repr(weights).encode()
-            )
-        return digest.hexdigest()
+        return fingerprint(repr((self.weights_key, self.selection, self.scaling, self.layers)).encode())
 
     def __call__(self, series: Series, day: float) -> Array:
         """(band, y, x) reflectance."""
@@ -120,11 +120,18 @@ class Model:
 
     def _predicted(self, batch: dict[str, Array], wanted: tuple[int, ...]) -> Array:
         with _one_at_a_time:
-            made = _with_torch(self.call, batch, self.device) if find_spec("torch") else self.call(batch)
+            made = self._called(batch)
         if getattr(made, "shape", None) != wanted:
             given = f"the shape {tuple(made.shape)}" if hasattr(made, "shape") else f"a {type(made).__name__}"
             raise InputError(f"{self.name} gives {given}, not {wanted}. Give the `bands` that it was trained on.")
         return np.asarray(made, np.float32)
+
+    def _called(self, batch: dict[str, Array]) -> Any:
+        if self.device is None:
+            return self.call(batch)
+        from sen12builder.torch.modules import predicted_from_arrays
+
+        return predicted_from_arrays(self.call, batch, self.device)
 
     def _reflectance(self, scaled: Array) -> Array:
         reflectance: Array = self.scaling.reflectance(scaled)
@@ -136,20 +143,6 @@ class Model:
                 f"{self.name} predicts a mean reflectance of {level:.3g}. Give the `scaling` of its training."
             )
         return reflectance
-
-
-def _with_torch(call: Callable[[dict[str, Any]], Any], batch: Mapping[str, Array], device: Any) -> Any:
-    import torch
-
-    from sen12builder.torch.devices import usable_device
-    from sen12builder.torch.evaluation.methods import evaluating
-
-    device = usable_device(device)
-    if isinstance(module := getattr(call, "__self__", call), torch.nn.Module):
-        module.to(device)
-    with torch.no_grad(), evaluating([call]):
-        made = call({key: torch.from_numpy(values).to(device) for key, values in batch.items()})
-    return made.float().cpu().numpy() if torch.is_tensor(made) else made
 
 
 def _mirrored_to(images: Array, side: int) -> Array:

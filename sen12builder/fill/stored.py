@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from sen12builder.bands import DAY_S, DB_SCALE, RADAR_NO_DATA, REFLECTANCE_SCALE, Array
+from sen12builder.errors import InputError
 from sen12builder.fill.mosaicking import placed
 from sen12builder.grid import Grid
 from sen12builder.methods.series import Series
+from sen12builder.samples.exclusions import Exclusions, spans_of, within_any
 from sen12builder.store.frames import NO_PARTNER
 from sen12builder.store.layers import LAYERS, Axis, Layer
 from sen12builder.store.reader import SiteReader
@@ -19,7 +21,9 @@ Frames = dict[int, int]
 """The number of an overpass's frame in each site that has it, by the site's position."""
 
 
-def stored_series(sites: Sequence[SiteReader], window: Grid, bands: Sequence[int], layers: Sequence[str]) -> Series:
+def stored_series(
+    sites: Sequence[SiteReader], window: Grid, bands: Sequence[int], layers: Sequence[str], excluded: Exclusions
+) -> Series:
     """Where sites overlap, the first that has data counts. `bands` are numbers among the stored ones."""
     parts = {position: site.site.grid.part_under(window) for position, site in enumerate(sites)}
     parts = {position: part for position, part in parts.items() if part}
@@ -44,8 +48,10 @@ def stored_series(sites: Sequence[SiteReader], window: Grid, bands: Sequence[int
         stored = image(LAYERS["s1"], passes[number])
         return np.where(stored == RADAR_NO_DATA, np.float32(np.nan), stored / np.float32(DB_SCALE))
 
-    date_times, dates = _overpasses(sites, list(parts), "time")
-    pass_times, passes = _overpasses(sites, list(parts), "s1_time")
+    date_times, dates = _overpasses(sites, list(parts), "time", excluded)
+    if not dates:
+        raise InputError(f"No date of {sites[0].site.id} is left. Leave fewer out with `exclude`, or the whole site.")
+    pass_times, passes = _overpasses(sites, list(parts), "s1_time", {})
     number_of_pass = {frame: number for number, frames in enumerate(passes) for frame in frames.items()}
     firsts = [next(iter(frames.items())) for frames in dates]
     partners = [
@@ -64,11 +70,16 @@ def stored_series(sites: Sequence[SiteReader], window: Grid, bands: Sequence[int
     )
 
 
-def _overpasses(sites: Sequence[SiteReader], positions: Sequence[int], axis: Axis) -> tuple[list[int], list[Frames]]:
+def _overpasses(
+    sites: Sequence[SiteReader], positions: Sequence[int], axis: Axis, excluded: Exclusions
+) -> tuple[list[int], list[Frames]]:
     """Those of any of the sites, in time order."""
-    taken = [
-        (time, position, frame) for position in positions for frame, time in enumerate(sites[position].times(axis))
-    ]
+    taken = []
+    for position in positions:
+        own_times = sites[position].times(axis)
+        days = np.array(own_times, "M8[s]").astype("M8[D]")
+        is_excluded = within_any(days, spans_of(sites[position].site.id, excluded))
+        taken += [(time, position, frame) for frame, time in enumerate(own_times) if not is_excluded[frame]]
     times: list[int] = []
     overpasses: list[Frames] = []
     for time, position, frame in sorted(taken):

@@ -20,6 +20,7 @@ from sen12builder.fill.filler import GAP_PLANES, UNKNOWN, Filled, Filler, time_o
 from sen12builder.fill.mosaicking import Mosaic, fading
 from sen12builder.fill.stored import stored_series
 from sen12builder.grid import Grid
+from sen12builder.samples.exclusions import Exclusions
 from sen12builder.storage.location import Location, explained, in_threads
 from sen12builder.storage.scratch import workspace
 from sen12builder.store.layers import Layer
@@ -45,6 +46,7 @@ class FillJob:
     filler: Filler
     bands: Sequence[str]
     band_numbers: Sequence[int]
+    excluded: Exclusions
 
 
 @dataclass(frozen=True)
@@ -93,11 +95,14 @@ async def join_tiles(job: FillJob, task: ImageTask, _: Quota) -> None:
 
 
 def _part_key(key: str, tile: SiteTile, day: date) -> str:
-    return f"{PARTS}/{key}/{tile.id}/{day}"
+    return f"{PARTS}/{tile.id}/{key}/{day}"
 
 
 def _filling(job: FillJob, task: TileTask) -> Iterator[bool]:
-    done = set(job.out.names(f"{PARTS}/{task.key}/{task.id}"))
+    folder = f"{PARTS}/{task.id}"
+    for outdated in set(job.out.names(folder)) - {task.key}:
+        job.out.remove_folder(f"{folder}/{outdated}")
+    done = set(job.out.names(f"{folder}/{task.key}"))
     days = [day for day in task.days if str(day) not in done]
     if not days:
         return
@@ -105,7 +110,7 @@ def _filling(job: FillJob, task: TileTask) -> Iterator[bool]:
     if any(site.record.digest != task.digests[site.site.id] for site in sites):
         raise ChangedError("A site was changed while its area was being filled.")
     with sites[0].telling_changes_from_damage():
-        series = stored_series(sites, task.source.tile.padded, job.band_numbers, job.filler.layers)
+        series = stored_series(sites, task.source.tile.padded, job.band_numbers, job.filler.layers, job.excluded)
         for day in days:
             planes = np.concatenate(job.filler.fill(series, time_on(series, day)))
             data = bytes(imagecodecs.blosc_encode(planes, 1, compressor="lz4", shuffle="shuffle", numthreads=1))

@@ -13,7 +13,7 @@ import numpy as np
 
 from sen12builder.bands import Array
 from sen12builder.imaging.filters import box_mean
-from sen12builder.methods.composites import interpolation, line_between, views_around
+from sen12builder.methods.composites import LEAST_DAYS, interpolation, line_between, views_around
 from sen12builder.methods.regression import PIXELS_AT_ONCE, Regression, anchor_count, spread
 from sen12builder.methods.series import Series
 from sen12builder.methods.veils import with_veiled_detail
@@ -62,14 +62,16 @@ def _line_shares(series: Series, day: float, dates: Sequence[int]) -> Counter[in
     """The parts in a thousand of the nearest of these dates on either side."""
     before = [date for date in dates if series.days[date] < day][-1:]
     after = [date for date in dates if series.days[date] >= day][:1]
-    nearness = {date: 1 / max(abs(float(series.days[date]) - day), 1e-6) for date in before + after}
+    nearness = {date: 1 / max(abs(float(series.days[date]) - day), LEAST_DAYS) for date in before + after}
     return Counter({date: round(1000 * own / sum(nearness.values())) for date, own in nearness.items()})
 
 
 def _completed(series: Series, date: int, trusted: Sequence[int]) -> Array:
     if not (series.has_data & ~series.clear[date]).any():
         return series.optical(date)
-    others = sorted(set(trusted) - {date} or set(range(len(series.days))) - {date})
+    others = [other for other in trusted if other != date]
+    if not others:
+        others = [other for other in range(len(series.days)) if other != date]
     return series.kept(("completed", date), lambda: _Completion(series, date, others).image())
 
 
@@ -109,13 +111,13 @@ class _Completion:
             if can_compare:
                 optical = [*map(series.optical, references)]
                 images = [*optical, *(self._nearest_views if len(optical) < MAX_REFERENCES else []), *self._radar]
-                pixels[:, wanted] = self._learnt(self._guess, images, known, wanted, anchors)
+                pixels[:, wanted] = self._corrected_guess(images, known, wanted, anchors)
             else:
                 pixels[:, wanted] = _at(self._guess, wanted)
         if len(never_seen := np.flatnonzero(hidden & ~self._is_seen)):
-            nothing = np.zeros_like(self._own)
-            images = self._radar or [nothing[:1]]
-            pixels[:, never_seen] = self._learnt(nothing, images, np.flatnonzero(visible), never_seen, anchors)
+            images = self._radar or [np.zeros_like(self._own[:1])]
+            known = spread(np.flatnonzero(visible), MAX_TRAINING_PIXELS)
+            pixels[:, never_seen] = self._learnt(_at(self._own, known), images, known, never_seen, anchors).clip(0)
         return with_veiled_detail(result, self._own, series.masks[self._date])
 
     def _groups(self, visible: Array, hidden: Array) -> Iterator[tuple[list[int], Array, Array]]:
@@ -142,26 +144,27 @@ class _Completion:
         if len(hidden):
             yield [], visible, hidden
 
-    def _learnt(self, guess: Array, images: Sequence[Array], known: Array, wanted: Array, anchors: int) -> Array:
-        """The guess, plus a straight fit of its error on `images`, plus what that fit leaves on similar pixels."""
+    def _corrected_guess(self, images: Sequence[Array], known: Array, wanted: Array, anchors: int) -> Array:
+        """The guess, plus what is learnt of its error."""
+        known = spread(known, MAX_TRAINING_PIXELS)
+        own = _at(self._own, known)
+        guessed = _at(self._guess, known)
+        errors = self._learnt(own - guessed, images, known, wanted, anchors)
+        # A lake that no visible pixel resembles must not change by more, for its brightness, than any of those did.
+        ratios = (own + DARKEST) / (guessed + DARKEST)
+        least, most = np.quantile(ratios, RATIO_QUANTILES, axis=1, keepdims=True).astype(np.float32)
+        lifted = _at(self._guess, wanted) + DARKEST
+        return np.asarray(np.maximum((lifted + errors).clip(least * lifted, most * lifted) - DARKEST, 0))
+
+    def _learnt(self, values: Array, images: Sequence[Array], known: Array, wanted: Array, anchors: int) -> Array:
+        """A straight fit of the `known` pixels' `values` on `images`, plus what that fit leaves on similar pixels."""
 
         def features(pixels: Array) -> Array:
             return np.vstack([_at(image, pixels) for image in images])
 
-        known = spread(known, MAX_TRAINING_PIXELS)
-        regression = Regression(
-            features(known), self._places(known), _at(self._own, known) - _at(guess, known), anchors
-        )
+        regression = Regression(features(known), self._places(known), values, anchors)
         runs = np.array_split(wanted, math.ceil(len(wanted) / PIXELS_AT_ONCE))
-        learnt = np.hstack([regression.predict(features(run), self._places(run)) for run in runs])
-        guessed = _at(guess, wanted)
-        if guess is not self._guess:
-            return np.asarray(np.maximum(guessed + learnt, 0))
-        # A lake that no visible pixel resembles must not change by more, for its brightness, than any of those did.
-        ratios = (_at(self._own, known) + DARKEST) / (_at(guess, known) + DARKEST)
-        least, most = np.quantile(ratios, RATIO_QUANTILES, axis=1, keepdims=True).astype(np.float32)
-        lifted = guessed + DARKEST
-        return np.asarray(np.maximum((lifted + learnt).clip(least * lifted, most * lifted) - DARKEST, 0))
+        return np.hstack([regression.predict(features(run), self._places(run)) for run in runs])
 
     def _places(self, pixels: Array) -> Array:
         return np.array(np.divmod(pixels, self._own.shape[-1]), np.float32) / FADING_PX

@@ -89,13 +89,9 @@ def with_fallback(series: Series, day: float, image: Array, is_seen: Array) -> A
 def _nearest_views(series: Series, day: float, dates: Sequence[int]) -> NearestViews:
     image = np.zeros(series.optical(series.by_nearness(day)[0]).shape, np.float32)
     days_away = np.full(image.shape[1:], np.inf, np.float32)
-    lacking = series.has_data.copy()
-    for date in dates:
-        taken = lacking & series.clear[date]
-        if taken.any():
-            np.copyto(image, series.optical(date), where=taken)
-            days_away[taken] = abs(series.days[date] - day)
-            lacking &= ~taken
+    for date, pixels in series.first_clear_views(dates):
+        np.copyto(image, series.optical(date), where=pixels)
+        days_away[pixels] = abs(series.days[date] - day)
     return NearestViews(image, days_away)
 
 

@@ -40,8 +40,8 @@ def closest_fit(series: Series, day: float) -> Array:
         return interpolation(series, day)
     # More passes stand in for the paper's several frequencies.
     by_nearness = np.argsort(abs(series.radar_days - day)).tolist()
-    further = [number for number in by_nearness if number not in lesson[1:]][:FURTHER_PASSES]
-    shared = [series.smoothed_radar(number, 2) for number in further]
+    further = [number for number in by_nearness if number not in (lesson.own_pass, lesson.wanted_pass)]
+    shared = [series.smoothed_radar(number, 2) for number in further[:FURTHER_PASSES]]
 
     def features(number: int) -> Array:
         images = np.vstack([series.smoothed_radar(number, 1), series.smoothed_radar(number, 3), *shared])

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -92,18 +92,37 @@ class Series:
         """All dates or some, the nearest first."""
         return sorted(range(len(self.days)) if dates is None else dates, key=lambda date: abs(self.days[date] - day))
 
+    def partner(self, date: int) -> int | None:
+        """The number of a date's pass, if it has one."""
+        number = int(self.partners[date])
+        return number if number >= 0 else None
+
     def pass_near(self, day: float) -> int | None:
         """The partner of the day's own date, or else the nearest pass within a few days."""
         own = self.own_date(day)
-        if own is not None and self.partners[own] >= 0:
-            return int(self.partners[own])
+        if own is not None and self.partner(own) is not None:
+            return self.partner(own)
         gaps = abs(self.radar_days - day)
         return int(gaps.argmin()) if len(gaps) and gaps.min() <= MAX_RADAR_DAYS else None
 
     def days_to_clear(self, day: float) -> Array:
         """(y, x) days to each pixel's nearest clear view, and infinity where it has none."""
         gaps = np.full(self.masks.shape[1:], np.inf, np.float32)
-        for date in reversed(self.by_nearness(day)):
-            if self.clear_counts[date]:
-                np.copyto(gaps, abs(self.days[date] - day), where=self.clear[date])
+        for date, pixels in self.first_clear_views(self.by_nearness(day)):
+            gaps[pixels] = abs(self.days[date] - day)
         return gaps
+
+    def first_clear_views(self, dates: Sequence[int]) -> Iterator[tuple[int, Array]]:
+        """Each of these dates that is the first of them to show some pixels, and (y, x) which those are."""
+        lacking = self._is_ever_clear.copy()
+        for date in dates:
+            shown = lacking & self.clear[date]
+            if shown.any():
+                yield date, shown
+                lacking ^= shown
+                if not lacking.any():
+                    return
+
+    @functools.cached_property
+    def _is_ever_clear(self) -> Array:
+        return np.asarray(self.clear.any(0))

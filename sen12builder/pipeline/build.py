@@ -13,7 +13,7 @@ from sen12builder.cluster.tasks import Failure
 from sen12builder.errors import InputError, Sen12Error, StorageError
 from sen12builder.export import export
 from sen12builder.export.job import ExportJob
-from sen12builder.pipeline.add import Adding
+from sen12builder.pipeline.adding import Adding
 from sen12builder.pipeline.options import BuildKeywords, PathLike, read_arguments
 from sen12builder.pipeline.request import Request, resolve
 from sen12builder.pipeline.summary import Summary

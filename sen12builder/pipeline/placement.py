@@ -10,7 +10,7 @@ from sen12builder.pipeline.exclusion import ExcludedGround
 from sen12builder.recipe import Recipe
 from sen12builder.sites.placing import place_sites
 from sen12builder.sites.regions import Feature
-from sen12builder.sites.site import Site, whereabouts, with_distinct_ids
+from sen12builder.sites.site import Site, features_of, whereabouts, with_distinct_ids, with_more_features
 from sen12builder.sites.splits import leaks, missing_splits, missing_splits_note
 from sen12builder.store.holdings import Holdings
 from sen12builder.support.progress import Progress
@@ -38,6 +38,7 @@ class Placer:
         # A site without pixels follows its feature: to another place, and into another split.
         unstored = [replace(site, split="") for site in known[len(stored) :] if site.id not in moved]
         sites = with_distinct_ids(placed, [*stored, *unstored])
+        sites = self._with_earlier_features(sites, {feature.name for feature in features})
         self._warn_of_kept_splits(placed, sites)
         self._warn_of_unnamed_sites(sites)
         self._tell_of_shared_ground(sites)
@@ -77,6 +78,16 @@ class Placer:
             self.progress.note(note)
         elif lacking := missing_splits(self._with_stored(sites[:limit]), self.recipe):
             self.progress.note(f"With `limit={limit}`, no site is in {' or '.join(lacking)} yet.")
+
+    def _with_earlier_features(self, sites: Sequence[Site], names_now: set[str]) -> list[Site]:
+        """A built cell keeps the features of other regions files, as a built site stays that none names."""
+        stored = self.holdings.stored
+        kept = []
+        for site in sites:
+            earlier = features_of(stored[site.id].name, stored[site.id].properties) if site.id in stored else []
+            gone = [feature for feature in earlier if feature["name"] not in names_now]
+            kept.append(with_more_features(site, gone))
+        return kept
 
     def _with_stored(self, sites: Sequence[Site]) -> list[Site]:
         return list(({site.id: site for site in sites} | self.holdings.stored).values())

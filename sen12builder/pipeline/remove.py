@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from sen12builder.errors import InputError
 from sen12builder.pipeline.tidying import remark_on_copies, tidy
-from sen12builder.sites.site import Site, resolve_id
+from sen12builder.sites.site import Site, ids_by_name, resolve_id
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import Location, explained
 from sen12builder.store import changes
@@ -28,8 +28,8 @@ def remove(dataset: str | os.PathLike[str], sites: str | Iterable[str]) -> str:
     with explained(location):
         index = SiteIndex(location)
         known = _half_removed(location, index) | Holdings.of(location, manifest, index).known
-        names = {site.id: site.names for site in known.values()}
-        chosen = {resolve_id(site, names) for site in ([sites] if isinstance(sites, str) else sites)}
+        ids = ids_by_name(known.values())
+        chosen = {resolve_id(site, ids) for site in ([sites] if isinstance(sites, str) else sites)}
         if not chosen:
             raise InputError("Name at least one site to remove.")
         update_manifest(location)

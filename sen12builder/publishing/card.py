@@ -115,6 +115,8 @@ def _remaking(dataset: Dataset, figures: dict[str, Any]) -> str:
     command = "sen12builder build --frozen DATASET --out again"
     if from_catalog:
         command += f" --layers {','.join(from_catalog)}"
+    own_layers = ", ".join(f"`{name}`" for name in dataset.layers if name not in from_catalog)
+    lacking = f"It leaves out the layers that came from the builder's own files: {own_layers}.\n" if own_layers else ""
     collections = as_markdown(", ".join(recipe.sources))
     return f"""Each site lists its scenes, so this fetches the same ones without a search. `DATASET` is this folder.
 
@@ -122,7 +124,7 @@ def _remaking(dataset: Dataset, figures: dict[str, Any]) -> str:
 {command}
 ```
 
-If the default catalog lacks these collections, name a catalog that has them: {collections}.
+{lacking}If the default catalog lacks these collections, name a catalog that has them: {collections}.
 The recipe is:
 
 ```toml

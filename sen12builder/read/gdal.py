@@ -88,7 +88,7 @@ class GdalFile:
         self.name = name
         self.start = start
         self.size = size
-        self._read_span = read_span
+        self.read_span = read_span
         self._patience_s = patience_s
         self._blocks: dict[int, bytes] = {}
         self._failure: Exception | None = None
@@ -151,7 +151,7 @@ class GdalFile:
 
     def _fetch_blocks(self, numbers: list[int]) -> None:
         start = numbers[0] * BLOCK_BYTES
-        data = self._read_span(start, min((numbers[-1] + 1) * BLOCK_BYTES, self.size))
+        data = self.read_span(start, min((numbers[-1] + 1) * BLOCK_BYTES, self.size))
         for number in numbers:
             first = number * BLOCK_BYTES - start
             self._blocks[number] = data[first : first + BLOCK_BYTES]

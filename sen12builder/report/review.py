@@ -13,7 +13,7 @@ from sen12builder.store.summary import frame_columns
 
 CLASS_COLUMNS = [kind.name for kind in FLAGGED_CLASSES]
 FRAME_COLUMNS = ["time", "s1_time", "s1_index", *CLASS_COLUMNS, "unclean", "snow", "scl_cloud", "shift", "s1_shift"]
-SITE_COLUMNS = ["site", "name", "split", "lon", "lat", "size", "dates", "digest"]
+_SHOWN_COLUMNS = ["site", "name", "split", "lon", "lat", "size", "dates", "digest"]
 SUSPECT_SHIFT_PX = 1
 WORST_SHIFT_PX = 4
 # Shares of a frame's pixels.
@@ -33,7 +33,7 @@ class Suspicion(NamedTuple):
 
 @dataclass
 class SiteRow:
-    """The `SITE_COLUMNS` of a site, where its frames start, and what was found of them."""
+    """The `_SHOWN_COLUMNS` of a site, where its frames start, and what was found of them."""
 
     site: str
     name: str
@@ -149,7 +149,7 @@ class Review:
 
         worst = np.maximum.reduceat(self.severity, self._first_frames).tolist() if len(table) else []
         found = zip(counts(self.is_target), counts(self._target_frames), counts(self.severity > 0), worst, strict=True)
-        rows = zip(table.select(SITE_COLUMNS).to_pylist(), self._first_frames.tolist(), found, strict=True)
+        rows = zip(table.select(_SHOWN_COLUMNS).to_pylist(), self._first_frames.tolist(), found, strict=True)
         return [
             SiteRow(**columns, first_frame=first, targets=targets, samples=samples, suspect=suspect, severity=severity)
             for columns, first, (targets, samples, suspect, severity) in rows

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sen12builder.bands import TRUE_COLOUR
 from sen12builder.imaging.colours import MASK_LEGEND
 from sen12builder.report.images import MAX_TILE_PX, SCL_LEGEND, SMALL, encoded, picture_of, site_pictures, views_of
 from sen12builder.report.review import Review, SiteRow
@@ -58,6 +59,7 @@ def _write_page(review: Review, target: Location, row: SiteRow) -> None:
         tile_prefix=SMALL if row.size > MAX_TILE_PX else "",
         task=review.census.main_task,
         patch=review.patch,
+        is_true_colour=set(TRUE_COLOUR) <= set(dataset.recipe.bands),
         dates=[_date(review, stored, row.first_frame + number, number) for number in range(row.dates)],
         left_out=stored.record.left_out,
         mask_legend=MASK_LEGEND,

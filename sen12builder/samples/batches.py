@@ -21,8 +21,7 @@ from sen12builder.samples.scaling import Scaling, resolve_scaling
 from sen12builder.samples.sites import Where, choose_sites
 from sen12builder.store.cache import ChunkCache
 from sen12builder.store.dataset import Dataset
-from sen12builder.support.settings import listed
-from sen12builder.support.wording import unknown
+from sen12builder.support.settings import listed, require_choices
 
 _SERIES_KEYS = ("s2", "mask", "s1", "target", "target_mask", "target_s1")
 # A bucket's answers take far longer than their decoding.
@@ -51,7 +50,7 @@ class Batches:
     ) -> None:
         selection = choice.selection
         protocol = choice.protocol
-        stored_bands = dataset.recipe.bands
+        stored_bands = self.stored_bands = dataset.recipe.bands
         self.bands = stored_bands if bands is None else checked_bands(bands, dataset.recipe)
 
         sites = dataset.index.sites
@@ -186,12 +185,10 @@ def _transforms(sites: pa.Table) -> Array:
 def checked_bands(bands: str | Sequence[str], recipe: Recipe) -> tuple[str, ...]:
     """The bands that a user names, if a dataset has them."""
     names = tuple(name.upper() for name in listed(bands))
-    # No band at all is refused as the band ''.
-    for name in names or [""]:
+    for name in names:
         if name in PRODUCT_BANDS[recipe.product] and name not in recipe.bands:
             raise InputError(f"The dataset was built without {name}. Choose from: {', '.join(recipe.bands)}.")
-        if name not in recipe.bands:
-            raise InputError(unknown(f"{recipe.product.upper()} band", name, recipe.bands))
+    require_choices(f"{recipe.product.upper()} band", names, recipe.bands)
     return names
 
 

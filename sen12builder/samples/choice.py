@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from sen12builder.errors import InputError
 from sen12builder.samples.frames import Frames
-from sen12builder.samples.listed import ListedSampler, listed_selection
+from sen12builder.samples.from_lists import ListedSampler, listed_selection
 from sen12builder.samples.picks import Picker
-from sen12builder.samples.protocols import PatchSampler, Protocol, named_protocol
+from sen12builder.samples.protocols import PatchSampler, PublishedProtocol, named_protocol
 from sen12builder.samples.sampler import Sampler
 from sen12builder.samples.selection import DEFAULT_INPUTS, Selection
 from sen12builder.store.dataset import Dataset
@@ -21,7 +21,7 @@ class Choice:
     """A list `is_published` if it came with the benchmark, of which the dataset may hold only a part."""
 
     selection: Selection
-    protocol: Protocol | None = None
+    protocol: PublishedProtocol | None = None
     listed: SampleList | None = None
     is_published: bool = False
 
@@ -46,6 +46,8 @@ class Choice:
         if samples is None:
             return cls(Selection.checked(protocol.selection(settings) if protocol else settings), protocol)
         listed = read_list(dataset.location, samples)
+        if listed.protocol and not (protocol and protocol.name == listed.protocol):
+            raise InputError(f"These samples were chosen by a protocol. Also give `protocol={listed.protocol!r}`.")
         selection = Selection.checked(listed_selection(listed, settings))
         return cls(selection, protocol, listed, is_published=samples in stored_lists(dataset.location))
 

@@ -3,6 +3,7 @@
 They are forked processes, because threads stop scaling at about eight. Where forking is not safe, they are threads.
 """
 
+import gc
 import itertools
 import multiprocessing
 import os
@@ -105,6 +106,8 @@ def can_fork() -> bool:
 
 
 def _serve_forked(batches: Batches, ring: Ring, line: _Line, parent: int) -> None:
+    # The parent's garbage may hold CUDA tensors, and freeing one in a fork aborts the process.
+    gc.freeze()
     # Ctrl-C is the parent's to answer, and its framework's handlers are not ours.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -19,6 +19,7 @@ _ORBIT_SLOTS = 256
 _TIME_BITS = 34
 _ENDLESS = 1 << 30
 _WANTED = "`start`, `end`, `months`, `platforms`, `exclude`"
+_RADAR = "`max_radar_days`, `max_no_data`, `platforms`"
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Limits:
             reason = f"too few other dates have a cloud cover in {selection.cloud_range} (`input_cloud`)"
             yield reason, self.cloudy_enough
         if not selection.overlay_clouds:
-            yield "too few other dates have radar (`max_radar_days`, `max_no_data`)", self.with_radar
+            yield f"too few other dates have radar ({_RADAR})", self.with_radar
             yield "too few other dates are free of snow (`max_snow`)", self.bare_enough
             yield "too few other dates are aligned (`max_shift`)", self.aligned
         yield "too few other dates cover the patch (`max_no_data`)", self.covered
@@ -118,7 +119,7 @@ class Limits:
         yield "the target is not clear (`max_target_cloud`)", self.clean
         yield "the target is shifted (`max_shift`)", self.aligned
         if selection.task != "unpaired":
-            yield "the target has no radar (`max_radar_days`, `max_no_data`)", self.with_radar
+            yield f"the target has no radar ({_RADAR})", self.with_radar
 
     def on_company(self, *, itemised: bool) -> Iterator[Named]:
         """Whether an anchor has enough inputs. Unless `itemised`, only the strictest answer is worked out."""

@@ -14,6 +14,7 @@ from sen12builder.samples.sampler import checked_patch
 from sen12builder.samples.selection import Selection
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.frames import NO_PARTNER
+from sen12builder.support.settings import as_choice
 from sen12builder.support.wording import call, counted, unknown
 
 DATES_IN_A_SERIES = 30
@@ -21,7 +22,7 @@ CLEAR_BELOW = 1e-3
 
 
 @dataclass(frozen=True)
-class Protocol:
+class PublishedProtocol:
     """It works on an import of `benchmark`. `settings` are its defaults, and it takes only the `limits` besides.
 
     `absent_radar` is the stored value that fills a date without radar, if that is not no-data.
@@ -47,18 +48,18 @@ class Protocol:
 _CROPS = ("patch", "random_crops")
 _ONE_DATE = {"task": "monotemporal"}
 _PROTOCOLS = (
-    Protocol("sen12ms-cr-ts", "sen12ms-cr-ts", "uncrtaints", {}, ("inputs", "input_cloud", *_CROPS)),
-    Protocol("sen12ms-cr", "sen12ms-cr", "glfcr", _ONE_DATE | {"patch": 128, "random_crops": True}, _CROPS),
-    Protocol("sen12ms-cr-uncrtaints", "sen12ms-cr", "uncrtaints", _ONE_DATE, _CROPS),
+    PublishedProtocol("sen12ms-cr-ts", "sen12ms-cr-ts", "uncrtaints", {}, ("inputs", "input_cloud", *_CROPS)),
+    PublishedProtocol("sen12ms-cr", "sen12ms-cr", "glfcr", _ONE_DATE | {"patch": 128, "random_crops": True}, _CROPS),
+    PublishedProtocol("sen12ms-cr-uncrtaints", "sen12ms-cr", "uncrtaints", _ONE_DATE, _CROPS),
     # 0 dB is scaled to the ones that its loader fills in.
-    Protocol("allclear", "allclear", "allclear", {}, ("inputs",), absent_radar=0),
+    PublishedProtocol("allclear", "allclear", "allclear", {}, ("inputs",), absent_radar=0),
 )
 PROTOCOLS = {protocol.name: protocol for protocol in _PROTOCOLS}
 
 
-def named_protocol(name: str, dataset: Dataset) -> Protocol:
+def named_protocol(name: str, dataset: Dataset) -> PublishedProtocol:
     """The protocol of this name, if the dataset is the one that it is about."""
-    protocol = PROTOCOLS.get(name.strip().lower().replace("_", "-"))
+    protocol = PROTOCOLS.get(as_choice(name))
     if protocol is None:
         raise InputError(unknown("protocol", name, PROTOCOLS))
     if dataset.recipe.benchmark != protocol.benchmark:

@@ -15,7 +15,7 @@ from sen12builder.samples.alignment import read_aligned
 from sen12builder.samples.extras import SiteExtras
 from sen12builder.samples.overlay import with_clouds
 from sen12builder.samples.picks import Step
-from sen12builder.samples.protocols import Protocol
+from sen12builder.samples.protocols import PublishedProtocol
 from sen12builder.samples.scaling import Scaling
 from sen12builder.storage.location import Location
 from sen12builder.store.added import AddedLayer
@@ -48,7 +48,7 @@ class WindowReader:
         scaling: Scaling | None,
         align: bool = False,
         nbar: bool = False,
-        protocol: Protocol | None = None,
+        protocol: PublishedProtocol | None = None,
         cache: ChunkCache | None = None,
     ) -> None:
         self._location = location

@@ -16,21 +16,21 @@ EPOCHS = "_epochs"
 
 
 class Ring:
-    """`slots` of `rows` samples each, laid out like the batch `model`. Lists of site ids are kept as bytes.
+    """`slots` of `rows` samples each, laid out like the batch `example`. Lists of site ids are kept as bytes.
 
     The memory has no name, so it does not count against /dev/shm, and goes when its last user does.
     """
 
-    def __init__(self, model: Mapping[str, Any], image_keys: Collection[str], rows: int, slots: int) -> None:
+    def __init__(self, example: Mapping[str, Any], image_keys: Collection[str], rows: int, slots: int) -> None:
         self._image_keys = image_keys
         self.slots = slots
         self._layout: dict[str, tuple[int, tuple[int, ...], np.dtype[Any]]] = {}
         self._slot_bytes = 0
-        for key, values in {**model, NUMBERS: np.zeros(1, np.int64), EPOCHS: np.zeros(1, np.int64)}.items():
-            example = values if isinstance(values, np.ndarray) else np.array(values, f"S{MAX_STORED_ID_LENGTH}")
-            shape = rows, *example.shape[1:]
-            self._layout[key] = self._slot_bytes, shape, example.dtype
-            self._slot_bytes += math.ceil(math.prod(shape) * example.itemsize / ALIGNMENT_BYTES) * ALIGNMENT_BYTES
+        for key, values in {**example, NUMBERS: np.zeros(1, np.int64), EPOCHS: np.zeros(1, np.int64)}.items():
+            array = values if isinstance(values, np.ndarray) else np.array(values, f"S{MAX_STORED_ID_LENGTH}")
+            shape = rows, *array.shape[1:]
+            self._layout[key] = self._slot_bytes, shape, array.dtype
+            self._slot_bytes += math.ceil(math.prod(shape) * array.itemsize / ALIGNMENT_BYTES) * ALIGNMENT_BYTES
         self._memory = mmap.mmap(-1, slots * self._slot_bytes)
 
     @property

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal, Self, TypedDict
 
-import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from sen12builder.samples.exclusions import ExcludeLike, as_entries
 from sen12builder.support.days import first_day, last_day
 from sen12builder.support.settings import Settings, Share, listed
 
@@ -74,8 +74,7 @@ class Selection(Settings):
     @field_validator("exclude", mode="before")
     @classmethod
     def _exclusions(cls, value: Any) -> list[str]:
-        entries = [value] if isinstance(value, str | date) else value or ()
-        return ["/".join(map(_text, entry)) if isinstance(entry, tuple | list) else _text(entry) for entry in entries]
+        return as_entries(value)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -95,9 +94,14 @@ class Selection(Settings):
                 "a sequence takes `length`."
             )
         for name in _WITHOUT_EFFECT.get(self.task, ()):
-            if getattr(self, name) != type(self).model_fields[name].default:
+            if name in self.changed:
                 raise ValueError(f"`{name}` has no effect on the task {self.task}. Leave it out.")
         return self
+
+    @property
+    def changed(self) -> set[str]:
+        """The settings that differ from their defaults."""
+        return {name for name, field in type(self).model_fields.items() if getattr(self, name) != field.default}
 
     @property
     def input_count(self) -> int:
@@ -125,13 +129,6 @@ def _platform(name: str) -> str:
     return f"S{found[1]}"
 
 
-def _text(part: object) -> str:
-    """A site's name as it is, and the day of anything that has one."""
-    if isinstance(part, np.datetime64):
-        return str(part.astype("M8[D]"))
-    return str(first_day(part) if isinstance(part, date) else part)
-
-
 class LimitKeywords(TypedDict, total=False):
     """The limits among the fields of `Selection`, as keywords that an editor completes and a type checker checks."""
 
@@ -139,7 +136,7 @@ class LimitKeywords(TypedDict, total=False):
     end: str | int | date | None
     months: int | str | Iterable[int] | None
     platforms: str | Iterable[str] | None
-    exclude: str | Iterable[str | date | tuple[str, str | date]]
+    exclude: ExcludeLike
     max_snow: float | None
     max_snow_change: float | None
     max_change: float | None

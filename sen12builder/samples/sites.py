@@ -58,13 +58,19 @@ def _passing(where: Where, sites: pa.Table, rows: Array) -> list[bool]:
     described = []
     for own in sites.select([*_OWN_PROPERTIES, "properties"]).to_pylist():
         features = features_of(own.pop("name"), json.loads(own.pop("properties")))
-        described.append([feature | own for feature in features])
+        described.append([_beside(feature, own) for feature in features])
     if callable(where):
         passes = where
     else:
         known = {key for features in described for feature in features for key in feature}
         passes = _matching(where, known)
     return [any(map(passes, described[row])) for row in rows]
+
+
+def _beside(feature: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A feature's property that has the name of one of the site's own is renamed, as in `Dataset.sites`."""
+    renamed = {f"{key}_of_region" if key in own else key: value for key, value in feature.items()}
+    return renamed | own
 
 
 def _is_within(sensor_shift: list[float] | None, most: float) -> bool:
@@ -81,5 +87,5 @@ def _matching(wanted: Mapping[str, Any], known: set[str]) -> Callable[[dict[str,
     for key in wanted:
         if key not in known:
             raise InputError(unknown("site property", key, sorted(known)))
-    allowed = {key: {value} if np.isscalar(value) else set(value) for key, value in wanted.items()}
+    allowed = {key: {value} if value is None or np.isscalar(value) else set(value) for key, value in wanted.items()}
     return lambda site: all(site.get(key) in values for key, values in allowed.items())

@@ -18,8 +18,12 @@ Cells: TypeAlias = Sequence[Sequence[Any]]
 
 _SHAPES = {"wkt", "geometry", "geom", "geo", "shape"}
 _CRS = {"epsg", "epsg code", "srid", "crs"}
-_NAMES_HEMISPHERES = re.compile(r"lat|lon|lng|hem|\b(n ?(or)? ?s|s ?n|e ?(or)? ?w|w ?e)\b")
-_NAMES_A_BEARING = re.compile(r"aspect|wind|expos|facing|orient|slope|side|bank|zone|region|size")
+_NAMES_HEMISPHERES = re.compile(
+    r"\b(lat|long?|lng)(dir\w*|hem\w*|ref|sign|ns|ew)\b|\bhem|\b(n ?(or)? ?s|s ?n|e ?(or)? ?w|w ?e)\b"
+)
+_MAY_NAME_HEMISPHERES = {"dir", "direction", "cardinal", "quadrant", "sign"}
+_NAMES_A_BEARING = re.compile(r"aspect|wind|expos|facing|orient|slope|side|bank")
+_NAMES_A_PART = re.compile(r"zone|band|region|size")
 _SIGNS = {"+": 1, "-": -1}
 
 
@@ -82,30 +86,51 @@ def hemisphere_signs(cell: Any) -> dict[Axis, int] | None:
 def _sign(name: Name) -> int:
     if name.side == "o":
         raise InputError(f"the O of {name.text!r} is east or west by the language. Write E or W.")
-    return HEMISPHERES[name.side][1] if name.side else 1
+    sign = HEMISPHERES[name.side][1] if name.side else 1
+    if sign < 0 and not name.is_side_sure:
+        raise InputError(
+            f"{name.text!r} may name the hemisphere of its numbers. If so, call it '{name.axis} ({name.side})'. "
+            f"If not, call it '{name.axis}'."
+        )
+    return sign
 
 
 def _minutes_and_seconds(degrees: Name, others: Sequence[Name], rows: Cells) -> tuple[int | None, int | None]:
-    """Only whole degrees have any."""
-    if not all((plain_number(row[degrees.column]) or 0.0).is_integer() for row in rows):
+    """Only whole degrees have any. Other rows of the same table may be in decimals."""
+    in_decimals = [row for row in rows if not (plain_number(row[degrees.column]) or 0.0).is_integer()]
+    if len(in_decimals) == len(rows):
         return None, None
     of_axis = [name for name in others if name.axis == degrees.axis]
-    # Before its axis or beside a maximum, "min" is a minimum.
-    if any(name.has({"max", "maximum"}) for name in of_axis):
+    minutes = _part_of_angle({*MINUTES, "m"}, degrees, of_axis)
+    seconds = _part_of_angle({*SECONDS, "s"}, degrees, of_axis)
+    if minutes is None:
+        following = next((name for name in others if name.column == degrees.column + 1), None)
+        if following and not in_decimals and _may_be_minutes(following, degrees, others, rows):
+            raise InputError(
+                f"{degrees.text} is whole, and the next column may be its minutes. "
+                "If so, call such columns 'lat_min' and 'lon_min'. If not, move or rename that column."
+            )
         return None, None
-    minutes = next((name.column for name in of_axis if {*MINUTES, "m"} & set(name.after_axis)), None)
-    seconds = next((name.column for name in of_axis if {*SECONDS, "s"} & set(name.after_axis)), None)
-    if minutes is not None and minutes != degrees.column + 1 and not degrees.has(DEGREES):
-        raise InputError(f"{degrees.text} is whole, and may have minutes. If so, call it '{degrees.axis}_deg'.")
-    if minutes is not None and seconds is None:
+
+    if not degrees.has(DEGREES):
+        has_maximum = any(name.has({"max", "maximum"}) for name in of_axis)
+        if has_maximum or any(plain_number(row[minutes]) for row in in_decimals):
+            # Then "min" is a minimum.
+            return None, None
+        if minutes != degrees.column + 1:
+            raise InputError(f"{degrees.text} is whole, and may have minutes. If so, call it '{degrees.axis}_deg'.")
+    if seconds is None:
         seconds = next((name.column for name in others if name.column == minutes + 1 and name.has(SECONDS)), None)
-    following = next((name for name in others if name.column == degrees.column + 1), None)
-    if minutes is None and following and _may_be_minutes(following, degrees, others, rows):
-        raise InputError(
-            f"{degrees.text} is whole, and the next column may be its minutes. "
-            "If so, call such columns 'lat_min' and 'lon_min'. If not, move or rename that column."
-        )
     return minutes, seconds
+
+
+def _part_of_angle(words: set[str], degrees: Name, of_axis: Sequence[Name]) -> int | None:
+    """The column with one of these words. `min_lat` is a minimum, unless the degrees are called `deg_lat`."""
+    units_come_first = degrees.has(DEGREES) and DEGREES.isdisjoint(degrees.after_axis)
+    for name in of_axis:
+        if words.intersection(name.words if units_come_first else name.after_axis):
+            return name.column
+    return None
 
 
 def _may_be_minutes(name: Name, degrees: Name, others: Sequence[Name], rows: Cells) -> bool:
@@ -121,21 +146,21 @@ def _hemisphere_columns(pair: Mapping[Axis, Name], others: Sequence[Name], rows:
     named: dict[Axis, int] = {}
     unsure: dict[Axis, Name] = {}
     for name in others:
-        axes = _axes_of_hemispheres(name, rows)
         words = " ".join((*name.words, *name.remark))
-        if _NAMES_A_BEARING.search(words):
+        if _NAMES_A_PART.search(words) or (_NAMES_A_BEARING.search(words) and not name.axis):
             continue
-        if _NAMES_HEMISPHERES.search(words):
+        axes = _axes_of_hemispheres(name, rows)
+        if name.axis or _NAMES_HEMISPHERES.search(words):
             named = dict.fromkeys(axes, name.column) | named
-        elif len(axes) == 1:
+        elif len(axes) == 1 and _holds_mostly_hemispheres(name, rows):
             unsure.setdefault(axes.pop(), name)
     has_both = len({*named, *unsure}) == len(AXES)
     for axis, name in unsure.items():
-        would_move = any((hemisphere_signs(row[name.column]) or {}).get(axis, 1) < 1 for row in rows)
         follows = name.column == pair[axis].column + 1
+        is_likely = has_both or follows or name.has(_MAY_NAME_HEMISPHERES)
         if has_both and follows:
             named.setdefault(axis, name.column)
-        elif axis not in named and would_move and (has_both or follows):
+        elif axis not in named and is_likely and _would_move(name, pair[axis], axis, rows):
             raise InputError(
                 f"the column {name.text!r} may hold the hemisphere of {pair[axis].text}. "
                 "If so, call it 'hemisphere'. If not, call it 'aspect', or remove it."
@@ -144,14 +169,25 @@ def _hemisphere_columns(pair: Mapping[Axis, Name], others: Sequence[Name], rows:
 
 
 def _axes_of_hemispheres(name: Name, rows: Cells) -> set[Axis]:
-    """Those that a column's cells are about. There are none unless each is a hemisphere or blank."""
+    """Those that any of a column's cells is a hemisphere of."""
     axes: set[Axis] = set()
     for cell in {str(row[name.column]) for row in rows}:
-        signs = hemisphere_signs(cell)
-        if signs is None:
-            return set()
         if cell not in _SIGNS:
-            axes.update(signs)
+            axes.update(hemisphere_signs(cell) or ())
         elif name.axis:
             axes.add(name.axis)
     return axes
+
+
+def _holds_mostly_hemispheres(name: Name, rows: Cells) -> bool:
+    filled = [row[name.column] for row in rows if row[name.column] != ""]
+    return 2 * sum(hemisphere_signs(cell) is not None for cell in filled) >= len(filled)
+
+
+def _would_move(name: Name, coordinate: Name, axis: Axis, rows: Cells) -> bool:
+    """Whether it puts any number without a minus into the west or the south."""
+    for row in rows:
+        sign = (hemisphere_signs(row[name.column]) or {}).get(axis, 1)
+        if sign < 1 and not str(row[coordinate.column]).startswith("-"):
+            return True
+    return False

@@ -15,6 +15,7 @@ GEOGRAPHIC: dict[str, Axis] = {
     **dict.fromkeys(("latitude", "lat", "latitud", "latitudine", "breitengrad"), "lat"),
 }
 PLANAR: dict[str, Axis] = {"x": "lon", "y": "lat", "easting": "lon", "northing": "lat"}
+_UTM_AXES = {"e": "easting", "n": "northing"}
 DEGREES = {"deg", "degree", "degrees", "d"}
 MINUTES = {"min", "mins", "minute", "minutes"}
 SECONDS = {"sec", "secs", "second", "seconds"}
@@ -24,6 +25,13 @@ _UNITS = {*DEGREES, *PACKED, "dd", "dec", "decimal", "wgs", "84", "epsg", "4326"
 # With any other word, an x or a y is as likely a place in an image or a plot.
 _POSITION = {"point", "coord", "coords", "coordinate", "centroid", "center", "centre", "site", "gps", "utm", "m"}
 _NO_POSITION = {"max", "maximum", "minimum", "error", "err", "uncertainty", "accuracy", "offset", "std", "res", "size"}
+_BESIDE_A_SIDE = {"of", "the", "from", "greenwich", "meridian", "equator", "positive", "negative", "is", "nad", "etrs"}
+# After its axis, each of these names a column of hemispheres.
+_OF_HEMISPHERES = {"ref", "dir", "direction", "hem", "hemisphere", "sign"}
+_RANGE = re.compile(r"\+/-|-/\+|[-+] ?\d+")
+_SIGN = re.compile(r"(?P<plus>positive|\bpos\b|plus|\+|>)|negative|\bneg\b|minus|<|-")
+# Unless it opens a bracket, or stands beside a plus or an equals sign, a hyphen only parts words.
+_HYPHEN = re.compile(r"(?<![(\[])-")
 _REMARK = re.compile(r"[(\[].*?[)\]]")
 _GLUED = re.compile(
     r"(.*?)(longitude|latitude)(.*)|(dec|site|gps)(long?|lat)|(long?|lat)(dd|deg|mins?|secs?)|([xy])(coord)|(deg)([nsew])"
@@ -34,7 +42,7 @@ _GLUED = re.compile(
 class Name:
     """A column's name. `remark` are its words in brackets, and `words` all others.
 
-    `side` is the word with which it puts all its numbers into one hemisphere, as in `Longitude (W)`.
+    `side` is the word with which it puts its numbers into one hemisphere, as in `Longitude (W)`.
     """
 
     column: int
@@ -64,6 +72,12 @@ class Name:
         first = self.words.index(self.axis_word) + 1 if self.axis_word else 0
         return (*self.words[first:], *self.remark)
 
+    @property
+    def is_side_sure(self) -> bool:
+        """In `lon_west_bank`, the west may be that of the river."""
+        others = set(self.after_axis) - {*HEMISPHERES, *_UNITS, *_BESIDE_A_SIDE}
+        return all(word.isdecimal() for word in others)
+
     def has(self, words: set[str]) -> bool:
         """Whether any of these is among its own."""
         return not words.isdisjoint((*self.words, *self.remark))
@@ -88,6 +102,15 @@ def parse_header(header: Sequence[str]) -> list[Name]:
     return names if is_a_box else [replace(name, side=side) for name, side in zip(names, sides, strict=True)]
 
 
+def with_sides_above(header: Sequence[str], above: Sequence[str]) -> list[str]:
+    """A header may take two rows, with `West` standing over `Longitude`."""
+    uppers = [*above, *[""] * len(header)]
+    return [
+        f"{text} ({upper})" if upper.strip().lower() in HEMISPHERES else text
+        for text, upper in zip(header, uppers, strict=False)
+    ]
+
+
 def coordinate_pair(names: Sequence[Name]) -> dict[Axis, Name] | None:
     """The two columns that hold a row's place. Plain names go before those with a subject."""
     geographic = _pairs(names, GEOGRAPHIC)
@@ -104,6 +127,9 @@ def coordinate_pair(names: Sequence[Name]) -> dict[Axis, Name] | None:
 def _words(text: str) -> tuple[str, ...]:
     """Lower case and without accents, from any of `SiteLat`, `SITE_LAT` and `sitelat`."""
     spaced = re.sub(r"[°º]", " deg ", text)
+    # Neither "site's" nor "w/" names a hemisphere.
+    spaced = re.sub(r"(?i)(?<=\w)['\N{RIGHT SINGLE QUOTATION MARK}]s\b|\bw/(?:o\b|(?= ))", " ", spaced)
+    spaced = re.sub(r"(?i)^utm[_ ]?([en])$", lambda found: _UTM_AXES[found[1].lower()], spaced)
     spaced = re.sub(r"(''|[\"\N{DOUBLE PRIME}])(?=\W*$)", " sec ", spaced)
     spaced = re.sub(r"['\N{PRIME}](?=\W*$)", " min ", spaced)
     latin = unicodedata.normalize("NFKD", spaced).encode("ascii", "ignore").decode()
@@ -117,12 +143,29 @@ def _words(text: str) -> tuple[str, ...]:
 def _side(name: Name, misplaced: set[str]) -> str | None:
     """None where a name only explains its signs, as in `lat (south negative)` or `lon (E/W)`."""
     others = [word for word in (*name.words, *name.remark) if word not in (*_AXIS_WORDS, *_UNITS)]
-    candidates = others if len(others) == 1 else [word for word in name.after_axis if word not in _UNITS]
-    if len(candidates) != 1 or re.search(r"[=+]|(?<!\w)-", name.text):
+    candidates = others if len(others) == 1 else name.after_axis
+    if name.axis == "lon" and [word for word in candidates if word not in _UNITS] == ["o"]:
+        return "o"
+    own = [word for word in candidates if word in HEMISPHERES and HEMISPHERES[word][0] == name.axis]
+    own = [word for word in own if word not in misplaced]
+    if not own:
         return None
-    (word,) = candidates
-    is_own_hemisphere = word in HEMISPHERES and HEMISPHERES[word][0] == name.axis and word not in misplaced
-    return word if is_own_hemisphere or (word, name.axis) == ("o", "lon") else None
+    signs = _stated_signs(name.text)
+    if not signs:
+        return own[0] if len({HEMISPHERES[word] for word in own}) == 1 else None
+    # In any order of words, the last sign goes with the last hemisphere.
+    _, usual_sign = HEMISPHERES[own[-1]]
+    if signs[-1] == usual_sign:
+        return None
+    return next((word for word in own if HEMISPHERES[word][1] < 0), "w" if name.axis == "lon" else "s")
+
+
+def _stated_signs(text: str) -> list[int]:
+    """1 for each plus that a name speaks of, and -1 for each minus."""
+    text = _RANGE.sub(" ", text.lower())
+    if "+" not in text and "=" not in text:
+        text = _HYPHEN.sub(" ", text)
+    return [1 if found["plus"] else -1 for found in _SIGN.finditer(text)]
 
 
 def _pairs(names: Sequence[Name], axis_words: Mapping[str, Axis]) -> dict[frozenset[str], dict[Axis, Name]]:
@@ -137,6 +180,6 @@ def _pairs(names: Sequence[Name], axis_words: Mapping[str, Axis]) -> dict[frozen
 
 def _may_be_a_coordinate(name: Name) -> bool:
     is_minutes_alone = name.has(MINUTES | SECONDS) and not name.has(DEGREES)
-    if is_minutes_alone or not name.subject.isdisjoint(_NO_POSITION):
+    if is_minutes_alone or _NO_POSITION & name.subject or _OF_HEMISPHERES.intersection(name.after_axis):
         return False
     return name.axis_word not in ("x", "y") or name.subject <= _POSITION

@@ -95,7 +95,11 @@ def read_regions(
     if not raw:
         raise InputError(f"{origin} holds no features. Add at least one point or polygon.")
     transformers: dict[Any, Any] = {}
-    return [_feature(feature, origin, transformers) for feature in raw]
+    features = [_feature(feature, origin, transformers) for feature in raw]
+    pairs = zip(raw, features, strict=True)
+    if any(own.grid and _is_point_at(given, own.grid.left, own.grid.top) for given, own in pairs):
+        note("With an epsg and a size, x and y are a site's top left corner. To centre it there, rename the size.")
+    return features
 
 
 def _feature(raw: RawFeature, origin: str, transformers: dict[Any, Any]) -> Feature:
@@ -106,8 +110,10 @@ def _feature(raw: RawFeature, origin: str, transformers: dict[Any, Any]) -> Feat
     try:
         split = _split(_text(properties.pop(keys["split"]))) if "split" in keys else ""
         if all(key in keys for key in PLACE_KEYS):
-            place = tuple(properties.pop(keys[key]) for key in PLACE_KEYS)
-            return Feature(name, split, properties, points=[], grid=_grid(place))
+            place_keys = [keys[key] for key in PLACE_KEYS]
+            if grid := _stated_grid(tuple(properties[key] for key in place_keys), raw):
+                others = {key: value for key, value in properties.items() if key not in place_keys}
+                return Feature(name, split, others, points=[], grid=grid)
         if raw.geometry is None or raw.geometry.is_empty:
             raise InputError("Its geometry is empty. Draw it, or remove the feature.")
         geometry = raw.geometry if raw.crs is None else _unprojected(raw.geometry, raw.crs, transformers)
@@ -145,6 +151,21 @@ def _split(word: str) -> str:
     if split and split not in SPLIT_NAMES:
         raise InputError(unknown("split", word, SPLIT_NAMES))
     return split
+
+
+def _stated_grid(place: tuple[Any, ...], raw: RawFeature) -> Grid | None:
+    """None if x and y are only where a point is, and its `size` is that of something else."""
+    try:
+        return _grid(place)
+    except InputError:
+        _, x, y, _ = place
+        if _is_point_at(raw, x, y) and max(abs(x), abs(y)) > _SURELY_PROJECTED:
+            return None
+        raise
+
+
+def _is_point_at(raw: RawFeature, x: Any, y: Any) -> bool:
+    return isinstance(raw.geometry, shapely.Point) and (raw.geometry.x, raw.geometry.y) == (x, y)
 
 
 def _grid(place: tuple[Any, ...]) -> Grid:

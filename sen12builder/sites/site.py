@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ import numpy as np
 from sen12builder.bands import Array
 from sen12builder.errors import InputError
 from sen12builder.grid import LONLAT, Grid, transformer
-from sen12builder.support.wording import unknown
+from sen12builder.support.wording import MOST_NAMES_LISTED, unknown
 
 SPLITS = ("train", "val", "test")
 NO_SPLIT = "none"
@@ -72,6 +72,14 @@ def features_of(name: str, properties: Mapping[str, Any]) -> list[dict[str, Any]
     return [own, *others]
 
 
+def with_more_features(site: Site, features: Sequence[Mapping[str, Any]]) -> Site:
+    """With these after its own, each as `features_of` gives it."""
+    if not features:
+        return site
+    _, *others = features_of(site.name, site.properties)
+    return replace(site, properties={**site.properties, OTHER_FEATURES: [*others, *features]})
+
+
 def square(epsg: int, x: int, y: int, size: int) -> Grid:
     """The grid of `size` pixels a side whose top left corner is (x, y)."""
     return Grid(epsg, x, y, size, size)
@@ -109,15 +117,30 @@ def is_safe_id(text: str) -> bool:
     return bool(_PLAIN_ID.fullmatch(text)) and not _RESERVED_ON_WINDOWS.fullmatch(text)
 
 
-def resolve_id(given: str, names: Mapping[str, Collection[str]]) -> str:
-    """The id of the site with this id or name. `names` has the names under each id."""
-    if given in names:
-        return given
-    named = [site for site, own in names.items() if given in own]
+def ids_by_name(sites: Iterable[Site]) -> dict[str, list[str]]:
+    """The sites that each id or feature's name stands for. A shape's name may stand for many."""
+    named = defaultdict(list)
+    ids = []
+    for site in sites:
+        ids.append(site.id)
+        for name in set(site.names) - {""}:
+            named[name].append(site.id)
+    return {**named, **{site: [site] for site in ids}}
+
+
+def resolve_ids(given: str, ids: Mapping[str, Sequence[str]]) -> Sequence[str]:
+    """The sites with this id or name, among `ids_by_name`."""
+    if given not in ids:
+        raise InputError(unknown("site", given, ids))
+    return ids[given]
+
+
+def resolve_id(given: str, ids: Mapping[str, Sequence[str]]) -> str:
+    """The one site with this id or name."""
+    named = resolve_ids(given, ids)
     if len(named) > 1:
-        raise InputError(f"{len(named)} sites are named {given!r}. Give an id, such as {named[0]!r}.")
-    if not named or not given:
-        raise InputError(unknown("site", given, names))
+        shown = ", ".join(named[:MOST_NAMES_LISTED])
+        raise InputError(f"{len(named):,} sites are named {given!r}. Give the id of one, such as: {shown}.")
     return named[0]
 
 
@@ -146,10 +169,15 @@ def with_distinct_ids(sites: Iterable[Site], known: Iterable[Site] = ()) -> list
     return list({site.id: site for site in result}.values())
 
 
+def safe_part(name: str) -> str:
+    """Its Latin letters and digits, with hyphens for all else."""
+    latin = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9]+", "-", latin).strip("-")[:MAX_ID_LENGTH]
+
+
 def _suffixed(site: Site) -> str:
     """The safe part of the id, with a hash of the whole id and the place."""
-    latin = unicodedata.normalize("NFKD", site.id).encode("ascii", "ignore").decode()
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", latin).strip("-")[:MAX_ID_LENGTH] or "site"
+    stem = safe_part(site.id) or "site"
     grid = site.grid
     identity = f"{site.id} {grid.epsg} {grid.left:.0f} {grid.top:.0f} {grid.width}"
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from sen12builder.errors import InputError
 from sen12builder.sites import coordinates
 from sen12builder.sites.columns import find_columns, hemisphere_signs, shape_column
 from sen12builder.sites.coordinates import AXES, Axis
-from sen12builder.sites.headers import Name, coordinate_pair, parse_header
+from sen12builder.sites.headers import Name, coordinate_pair, parse_header, with_sides_above
 from sen12builder.sites.numbers import decimal_mark, plain_number, typed
 from sen12builder.sites.raw import RawFeature
 
@@ -41,6 +42,7 @@ class Table:
 
     def __init__(self, names: Sequence[Name], rows: Iterable[Row], separator: str = "") -> None:
         self._names = [name.text for name in names]
+        self._keys = _numbered_if_repeated(self._names)
         self._separator = separator
         header = _lower_texts(self._names)
         self._rows = [row for row in rows if _is_filled(row.cells) and _lower_texts(row.cells) != header]
@@ -60,7 +62,8 @@ class Table:
             # The separator that parts a line most often is its own.
             splits = {separator: next(_records([line], separator)) for separator in _SEPARATORS}
             for separator in sorted(splits, key=lambda separator: -len(splits[separator])):
-                names = parse_header([name.strip() for name in splits[separator]])
+                above = next(_records([lines[number - 1]], separator)) if number else []
+                names = parse_header(with_sides_above([name.strip() for name in splits[separator]], above))
                 if _is_header(names, _text_rows(lines, number + 1, separator)):
                     return cls(names, _text_rows(lines, number + 1, separator), separator)
         return None
@@ -68,8 +71,9 @@ class Table:
     @classmethod
     def of_sheet(cls, sheet: Sequence[Sequence[Any]]) -> "Table | None":
         """The same for the cells of a spreadsheet."""
-        for number, cells in enumerate(sheet[:HEADER_WITHIN_ROWS]):
-            names = parse_header([str(_cell(cell)) for cell in cells])
+        texts = [[str(_cell(cell)) for cell in cells] for cells in sheet[:HEADER_WITHIN_ROWS]]
+        for number, header in enumerate(texts):
+            names = parse_header(with_sides_above(header, texts[number - 1] if number else []))
             if _is_header(names, _sheet_rows(sheet, number + 1)):
                 return cls(names, _sheet_rows(sheet, number + 1))
         return None
@@ -196,7 +200,12 @@ class Table:
     def _hemisphere(self, cells: Sequence[Any], axis: Axis) -> int | None:
         """The sign that a column of hemispheres gives this axis."""
         column = self._columns.coordinates[axis].hemisphere
-        sign = None if column is None else (hemisphere_signs(cells[column]) or {}).get(axis)
+        if column is None:
+            return None
+        signs = hemisphere_signs(cells[column])
+        if signs is None:
+            raise InputError(f"is beside the hemisphere {cells[column]!r}. Write N, S, E or W, or leave that blank.")
+        sign = signs.get(axis)
         if sign == 0:
             raise InputError("is beside the hemisphere O, which is east or west by the language. Write E or W.")
         return sign
@@ -204,7 +213,7 @@ class Table:
     def _properties(self, cells: Sequence[Any], left_out: set[int]) -> dict[str, Any]:
         return {
             name: cell if name.lower() == "name" else typed(cell, self._decimal_mark)
-            for column, (name, cell) in enumerate(zip(self._names, cells, strict=False))
+            for column, (name, cell) in enumerate(zip(self._keys, cells, strict=False))
             if name and cell != "" and column not in left_out
         }
 
@@ -218,6 +227,16 @@ def _is_header(names: Sequence[Name], below: Iterable[Row]) -> bool:
         return False
     cells = (str(row.cells[column]) for row in itertools.islice(below, HEADER_WITHIN_ROWS) if row.cells[column:])
     return bool(_SHAPE.match(next(filter(None, cells), "")))
+
+
+def _numbered_if_repeated(names: Sequence[str]) -> list[str]:
+    """A second column `crop` becomes `crop_2`."""
+    seen = Counter[str]()
+    keys = []
+    for name in names:
+        seen[name] += 1
+        keys.append(f"{name}_{seen[name]}" if name and seen[name] > 1 else name)
+    return keys
 
 
 def _horizontal_crs(text: str) -> Any:

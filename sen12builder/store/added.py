@@ -21,6 +21,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 # A sample has these keys beside its layers, and a site's folder these groups.
 _OTHER_NAMES = (
     *("site", "window", "epsg", "bounds", "days", "present", "has_radar", "orientation", "prediction", "sample_name"),
+    *("image", "transform"),
     *("s1_site", "s1_percentiles", "target", "record", "sources", "filled", "days_to_clear", "clouds_time"),
 )
 
@@ -144,6 +145,8 @@ def has_layer(tags: Iterable[str] | None, added: AddedLayer, *, whole: bool = Fa
 
 def stored_name(name: str) -> str:
     """A layer's name as a variable."""
+    if not isinstance(name, str):
+        raise InputError(f"Give the name of one layer, and not {name!r}.")
     return name.strip().lower().replace("-", "_")
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from sen12builder.bands import Array
 from sen12builder.errors import DatasetWarning, InputError, StorageError
 from sen12builder.recipe import Recipe
-from sen12builder.sites.site import resolve_id
+from sen12builder.sites.site import ids_by_name, resolve_id, resolve_ids
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
 from sen12builder.store.added import AddedLayer, has_layer
@@ -125,16 +125,21 @@ class Dataset:
         return opened
 
     def resolve_all(self, sites: str | Iterable[str]) -> list[str]:
-        """The ids of one site or several."""
-        return [self.resolve(site) for site in ([sites] if isinstance(sites, str) else sites)]
+        """The ids of all the sites with one id or name, or with any of several."""
+        given = [sites] if isinstance(sites, str) else sites
+        return list(dict.fromkeys(site for name in given for site in resolve_ids(name, self._ids_by_name)))
 
     def resolve(self, site: str) -> str:
-        """The id of the site with this id or name."""
-        return site if site in self._frame_counts else resolve_id(site, self._names)
+        """The id of the one site with this id or name."""
+        return site if site in self._frame_counts else resolve_id(site, self._ids_by_name)
+
+    def knows(self, site: str) -> bool:
+        """Whether any site has this id or name."""
+        return site in self._ids_by_name
 
     @functools.cached_property
-    def _names(self) -> dict[str, list[str]]:
-        return {row["site"]: site_of(row).names for row in self.index.sites.select(SITE_COLUMNS).to_pylist()}
+    def _ids_by_name(self) -> dict[str, list[str]]:
+        return ids_by_name(map(site_of, self.index.sites.select(SITE_COLUMNS).to_pylist()))
 
     @functools.cached_property
     def _frame_counts(self) -> dict[str, tuple[int, int]]:

@@ -29,15 +29,20 @@ class ListedSample(TypedDict):
 
 
 class SampleList(BaseModel, defer_build=True):
-    """`shape` has the settings that say what a sample consists of, such as `task`, `inputs` and `patch`."""
+    """`shape` has the settings that say what a sample consists of, such as `task`, `inputs` and `patch`.
+
+    `protocol` is the one that chose the samples, and whose masks and formulas go with them.
+    """
 
     shape: dict[str, Any]
+    protocol: str | None = None
     samples: list[ListedSample]
 
     def to_bytes(self) -> bytes:
         """One line a sample, so that two lists can be compared."""
         rows = ",\n".join(map(json.dumps, self.samples))
-        return f'{{"shape": {json.dumps(self.shape)}, "samples": [\n{rows}\n]}}\n'.encode()
+        protocol = f'"protocol": {json.dumps(self.protocol)}, ' if self.protocol else ""
+        return f'{{"shape": {json.dumps(self.shape)}, {protocol}"samples": [\n{rows}\n]}}\n'.encode()
 
 
 def stored_lists(location: Location) -> list[str]:

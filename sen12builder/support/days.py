@@ -41,6 +41,9 @@ def count_of_days(value: object) -> int | None:
 
 
 def _days(value: object) -> tuple[date, date]:
+    if type(value).__name__ == "datetime64":
+        # Told by its name, so that a command's help need not wait for NumPy.
+        value = str(value).partition("T")[0]
     if isinstance(value, date):
         day = value.date() if isinstance(value, datetime) else value
         return day, day

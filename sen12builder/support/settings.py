@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -44,9 +44,26 @@ class Settings(BaseModel):
             raise InputError(": ".join(filter(None, (origin, key, reason)))) from None
 
 
-def listed(names: str | Iterable[str]) -> list[str]:
-    """Names as a list, from any collection of them or from a text with commas or spaces between."""
-    return names.replace(",", " ").split() if isinstance(names, str) else [str(name) for name in names]
+def listed(names: str | Iterable[object] | None) -> list[str]:
+    """Names as a list, from a text with commas or spaces between, or from any collection of such texts."""
+    if names is None:
+        return []
+    texts = [names] if isinstance(names, str) else names
+    return [name for text in texts for name in str(text).replace(",", " ").split()]
+
+
+def as_choice(name: object) -> str:
+    """The name of a method or a benchmark as we spell it, from any case and with underscores for hyphens."""
+    return str(name).strip().lower().replace("_", "-")
+
+
+def require_choices(kind: str, names: Sequence[str], choices: Collection[str]) -> None:
+    """Refuse names that are not among the choices, and none at all."""
+    if not names:
+        raise InputError(f"Give at least one {kind}. Choose from: {', '.join(choices)}.")
+    for name in names:
+        if name not in choices:
+            raise InputError(unknown(kind, name, choices))
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 import torch
@@ -11,7 +11,7 @@ from torch.utils.data import get_worker_info
 from sen12builder.errors import InputError
 from sen12builder.samples.batches import Batches
 from sen12builder.samples.choice import Choice
-from sen12builder.samples.listed import list_of
+from sen12builder.samples.from_lists import list_of
 from sen12builder.samples.scaling import Scaling
 from sen12builder.samples.selection import SelectionKeywords
 from sen12builder.samples.sites import Where
@@ -183,6 +183,7 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
     def save_samples(self, path: str | os.PathLike[str]) -> None:
         """Write which dates and windows make each sample. With `samples=path`, they stay so when masks change."""
         listed = list_of(self.batches.sampler, Dataset(self.root, warn=False), self.epoch or 0)
+        listed.protocol = self.protocol
         try:
             expanded(path).write_bytes(listed.to_bytes())
         except OSError as error:
@@ -192,8 +193,8 @@ class Sen12Dataset(torch.utils.data.Dataset[Sample]):
         """Draw a sample's dates in columns, with its `prediction` if it has one."""
         from sen12builder.torch.plot import plot_sample
 
-        if sample["time"].ndim > 1:
-            raise InputError("That is a batch. Give plot one sample, such as data[0].")
+        if not isinstance(sample, Mapping) or sample["time"].ndim > 1:
+            raise InputError("Give plot one sample, such as data[0], and neither a batch nor a number.")
         scaled = Scale(self.scaling)(sample)
         return plot_sample(
             scaled, self.bands, self.scaling, [added.layer for added in self.layers.values()], show_titles, suptitle

@@ -6,6 +6,7 @@ import math
 import os
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any, Self, cast
 
 import numpy as np
@@ -61,18 +62,16 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        if not isinstance(batch_size, int) or batch_size < 1 or (workers is not None and workers < 1):
+        if not isinstance(batch_size, int | np.integer) or batch_size < 1 or (workers is not None and workers < 1):
             raise InputError("`batch_size` and `workers` are counts, so give 1 or more.")
-        if (rank is None) != (world_size is None) or not 0 <= (rank or 0) < (1 if world_size is None else world_size):
-            raise InputError("Give both `rank` and `world_size`, with the rank from 0 and below that, or neither.")
         self.dataset, self._subset = _unwrapped(data)
-        self._batch_size = batch_size
+        self._batch_size = int(batch_size)
         self._shuffle = shuffle
         self._device = device
         self._drop_last = drop_last
         self._orientations = orientations(flips=flips, turns=turns)
         self._workers = workers
-        self._share = None if rank is None or world_size is None else (rank, world_size)
+        self._share = _checked_share(rank, world_size)
         self.sampler = _PassCount()
         self._feeds = weakref.WeakSet[Feed]()
         self._idle_feed: Feed | None = None
@@ -87,13 +86,14 @@ class Loader:
         epoch = self.dataset.epoch
         _, ranks = self._rank_and_ranks()
         if epoch is not None:
-            order = epoch
+            order_seed = epoch
         else:
             is_random = self.dataset.varies or self._shuffle or len(self._orientations) > 1
-            epoch, order = drawn_epochs(2) if is_random else (0, 0)
-            # Ranks must agree on the order, and their random numbers need not.
-            order = self.sampler.passes if ranks > 1 else order
-        return self._pass(device, epoch, np.random.default_rng([self.dataset.selection.seed, order]))
+            epoch, order_seed = drawn_epochs(2) if is_random else (0, 0)
+            if ranks > 1:
+                # Ranks must agree on the order, and their random numbers need not.
+                order_seed = self.sampler.passes
+        return self._pass(device, epoch, np.random.default_rng([self.dataset.selection.seed, order_seed]))
 
     def __enter__(self) -> Self:
         return self
@@ -155,8 +155,9 @@ class Loader:
 
         try:
             batches = map(as_tensors, rows, feed.stream((numbers[own].tolist() for own in rows), epoch))
-            ready = map(self._scaled, batches) if device.type == "cpu" else on_device(batches, device, self._scaled)
-            yield from self.sampler.counting(map(functools.partial(self._transformed, device=device), ready))
+            # Its thread must have let go of the feed before another pass takes that, also after an error.
+            with closing(on_device(batches, device, self._scaled)) as ready:
+                yield from self.sampler.counting(map(functools.partial(self._transformed, device=device), ready))
         finally:
             self._idle_feed = feed
 
@@ -175,7 +176,7 @@ class Loader:
         feed = Feed(batches, rows, self._workers or _default_workers())
         self._feeds.add(feed)
         if device.type == "cuda":
-            pin(feed)
+            pin(feed, device)
         return feed
 
     def _scaled(self, batch: Sample) -> Sample:
@@ -210,6 +211,14 @@ class _PassCount:
         yield from itertools.islice(batches, 1)
         self.passes += 1
         yield from batches
+
+
+def _checked_share(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+    if rank is None and world_size is None:
+        return None
+    if rank is None or world_size is None or not 0 <= rank < world_size:
+        raise InputError("Give both `rank` and `world_size`, with the rank from 0 and below that, or neither.")
+    return rank, world_size
 
 
 def _unwrapped(data: object) -> tuple[Sen12Dataset, Array | None]:

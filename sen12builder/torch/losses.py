@@ -77,9 +77,8 @@ def ssim_loss(prediction: Tensor, target: Tensor, *, target_mask: Tensor | None 
     """One less the mean SSIM, of images from 0 to 1."""
     require_alike(prediction, target)
     counted = away_from_gaps(_counted(target, target_mask))
-    with torch.autocast(target.device.type, enabled=False):
-        ssim = similarity_map(prediction.float(), target.float()).mean(1)
-        return _mean(1 - ssim, counted)
+    ssim = similarity_map(prediction.float(), target.float()).mean(1)
+    return _mean(1 - ssim, counted)
 
 
 def _counted(target: Tensor, target_mask: Tensor | None) -> Tensor:

@@ -68,10 +68,14 @@ def away_from_gaps(counted: Tensor) -> Tensor:
 
 
 def _windowed(image: Tensor, off_centre_px: float = 0) -> Tensor:
+    if image.is_cuda and image.dtype != torch.float64:
+        # cuDNN may convolve float32 with only ten bits, which would leave a variance few digits.
+        return _windowed(image.double(), off_centre_px).to(image.dtype)
     bands = image.shape[1]
     reach = WINDOW_PX // 2
     offsets = torch.arange(-reach, reach + 1).to(image) - off_centre_px
     exponents = -(offsets**2) / (2 * WINDOW_SIGMA**2)
     bell = exponents.softmax(0).expand(bands, -1)
-    across = conv2d(image, bell[:, None, None, :], padding=(0, reach), groups=bands)
-    return conv2d(across, bell[:, None, :, None], padding=(reach, 0), groups=bands)
+    with torch.autocast(image.device.type, enabled=False):
+        across = conv2d(image, bell[:, None, None, :], padding=(0, reach), groups=bands)
+        return conv2d(across, bell[:, None, :, None], padding=(reach, 0), groups=bands)

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from sen12builder.errors import InputError
-from sen12builder.support.settings import listed
-from sen12builder.support.wording import unknown
+from sen12builder.support.settings import listed, require_choices
 from sen12builder.torch.averaging import MAX_PSNR_DB
 from sen12builder.torch.fsim import feature_maps
 from sen12builder.torch.maps import WINDOW_PX, angle_map, away_from_gaps, similarity_map
@@ -68,10 +67,7 @@ def metric_names(metrics: str | Sequence[str]) -> tuple[str, ...]:
     names = tuple(name.lower() for name in listed(metrics))
     if names == ("all",):
         return METRICS
-    # No metric at all is refused as the metric ''.
-    for name in names or [""]:
-        if name not in METRICS:
-            raise InputError(unknown("metric", name, METRICS))
+    require_choices("metric", names, METRICS)
     return names
 
 

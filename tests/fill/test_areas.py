@@ -111,10 +111,11 @@ def test_it_resumes_without_filling_a_tile_twice(small_dataset, anywhere, monkey
         patch.setattr(worker, "_blocks", lambda *_: 1 / 0)
         with pytest.raises(Sen12Error):
             filled()
+    assert fill(small_dataset, anywhere, "2023-06-05", sites="c", quiet=True).written == 1
     monkeypatch.setattr(worker, "stored_series", None)
     assert filled().written == 6 and filled().written == 0
     out = locate(anywhere)
-    assert not out.keys(".parts") and len([name for name in out.names("") if name.endswith(".tif")]) == 12
+    assert not out.keys(".parts") and len([name for name in out.names("") if name.endswith(".tif")]) == 14
     with pytest.raises(InputError, match="no site 'f'"):
         fill(small_dataset, anywhere, DAY, sites="f")
 
@@ -147,3 +148,15 @@ def test_a_coarse_pixel_has_data_and_is_filled_if_any_of_it_is(small_dataset, tm
     day = mask.time[abs((mask == 0).mean(("y", "x")) - 0.6).argmin("time")]
     (path,) = fill(small_dataset, tmp_path, day, sites="a", pixel_metres=1000, quiet=True).files
     assert read(path)[0].all() and read(path.replace(".tif", "_filled.tif"))[0][0].max() >= 1
+
+
+def test_an_excluded_date_is_seen_by_no_method(small_dataset, tmp_path):
+    site = sen12builder.open(small_dataset).site("a")
+    time = site.time.values[(site["mask"] == 0).sum(("y", "x")).values[1:-1].argmax() + 1]
+    day = str(time)[:10]
+    arguments = ("fill", small_dataset, "--out", tmp_path, "--date", day, "--site", "a", "--method", "interpolation")
+    run(*arguments)
+    assert "1 image written" in run(*arguments, "--exclude", f"a/{day}", "--exclude", "b")
+    expected = fill_gaps(site.drop_sel(time=time), day, "interpolation")
+    np.testing.assert_array_equal(read(tmp_path / f"a_{day}.tif")[0], expected.s2[0])
+    assert "no site to fill" in run(*arguments, "--exclude", "a", status=2)

@@ -125,8 +125,8 @@ def test_every_method_is_a_baseline(dataset):
 
 
 def test_a_model_gets_the_inputs_that_it_was_trained_on(dataset):
-    options = {"inputs": 2, "patch": 256, "scaling": "cyclegan", "bands": "B08,B04", "max_snow_change": 1}
-    sample = Sen12Dataset(dataset, "all", where={"name": "loire"}, **options)[1]
+    options = {"inputs": 2, "patch": 256, "scaling": "cyclegan", "bands": "B08,B04"}
+    sample = Sen12Dataset(dataset, "all", where={"name": "loire"}, max_snow_change=1, **options)[1]
     seen = []
 
     class Model(torch.nn.Dropout):
@@ -168,6 +168,10 @@ def test_what_cannot_be_filled_is_refused(small_dataset):
         ({"every": "monthly"}, "not a step"),
         ({"method": "medain"}, "Did you mean 'median'"),
         ({"patch": 64}, "a model of your own"),
+        ({"dates": ["2023-06-05"]}, "Did you mean 'date'"),
+        ({"exclude": "2023-06-05"}, "drop_sel"),
+        ({"method": lambda batch: batch["s2"][:, 0], "nbar": True}, "as they are stored"),
+        ({"method": lambda batch: batch["s2"][:, 0], "months": [5]}, "`months` chooses training samples"),
         ({"method": lambda batch: batch["s2"], "date": "2023-06-05"}, "gives the shape"),
         ({"method": lambda batch: batch["s2"][:, 0] * 1e4, "date": "2023-06-05"}, "Give the `scaling`"),
         ({"method": lambda batch: batch["s2"][:, 0] * torch.nan, "date": "2023-06-05"}, "NaN"),

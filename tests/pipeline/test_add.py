@@ -102,7 +102,7 @@ def test_a_remote_raster_is_read_in_parts_and_a_failed_read_is_no_layer(dataset,
     pixels = RNG.integers(1, 250, (2000, 2000)).astype("uint8")
     path = write_raster(provider.folder / "big.tif", pixels, "EPSG:4326", transform, tiled=True, nodata=0)
     url = f"{provider.url}/blob/big.tif?se=9999999999&sig=TOKENSECRET"
-    provider.fault = lambda _, span: 404 if span[0] > 200_000 else None
+    provider.fault = lambda _, span: 404 if span[0] > 200_000 and span[1] - span[0] > 10_000 else None
     assert list(sen12builder.add(dataset, "web", url, quiet=True).failed) == ["field"]
     with pytest.raises(InputError, match="missing from 1 site"):
         Sen12Dataset(dataset, "all", layers="web")
@@ -115,6 +115,35 @@ def test_a_remote_raster_is_read_in_parts_and_a_failed_read_is_no_layer(dataset,
             layer(dataset, "field", name), warped(pixels, 4326, transform, FIELD.grid, "nearest")
         )
     assert not any(b"TOKENSECRET" in data for data in files_of(dataset).values())
+
+
+def test_a_remote_raster_that_changed_far_from_its_start_is_another(dataset, provider):
+    def save(value, rows):
+        pixels[rows] = value
+        write_raster(provider.folder / "map.tif", pixels, "EPSG:4326", around(FIELD.grid, 4326, 1000), nodata=0)
+
+    pixels = np.ones((1000, 1000), "uint8")
+    url = f"{provider.url}/blob/map.tif?se=9999999999&sig=TOKENSECRET"
+    save(1, slice(None))
+    add(dataset, "map", url, credit="The survey")
+    save(2, slice(200, None))
+    with pytest.raises(InputError, match="its file has changed"):
+        add(dataset, "map", url)
+    add(dataset, "map", url, replace=True)
+    save(3, slice(520, 550))
+    assert add(dataset, "map", url, replace=True).added == 2
+    assert np.unique(layer(dataset, "field", "map")).tolist()[-2:] == [2, 3]
+
+
+def test_a_users_layer_does_not_pass_for_the_catalogs_of_its_name(dataset, tmp_path):
+    path = write_raster(
+        tmp_path / "c.tif", CLASSES.astype("uint16") * 10, "EPSG:4326", around(FIELD.grid, 4326), nodata=0
+    )
+    add(dataset, "land-cover", path)
+    assert f"It is from {path}" in run("add", dataset, "--layer", "land-cover")
+    assert Sen12Dataset(dataset, "all", layers="land-cover")[0]["land_cover"].dtype == torch.int32
+    assert "builder's own files: `land_cover`" in (dataset / "README.md").read_text()
+    assert "makes one layer" in run("add", dataset, "--layer", "a", "--layer", "b", "--from", path, status=2)
 
 
 def test_a_raster_that_is_cut_short_fails(dataset, tmp_path):

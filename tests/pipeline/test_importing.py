@@ -115,6 +115,13 @@ def test_the_published_mask_is_that_of_the_package(series):
     np.testing.assert_array_equal([s2cloudless_mask(image) for image in series[0]], theirs)
 
 
+def test_a_list_of_a_protocols_samples_needs_that_protocol(series_dataset, tmp_path):
+    Sen12Dataset(series_dataset, "all", protocol="sen12ms-cr-ts").save_samples(tmp_path / "list.json")
+    assert len(Sen12Dataset(series_dataset, "all", protocol="sen12ms-cr-ts", samples=tmp_path / "list.json"))
+    with pytest.raises(InputError, match="protocol='sen12ms-cr-ts'"):
+        Sen12Dataset(series_dataset, "all", samples=tmp_path / "list.json")
+
+
 def test_the_series_protocol_keeps_its_quirks(series_dataset):
     site = sen12builder.open(series_dataset).site(SITE)
     cover = site.published_mask.mean(("y", "x")).values

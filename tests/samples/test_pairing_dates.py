@@ -88,6 +88,8 @@ def test_change_is_judged_on_ground_that_both_dates_see(winter):
         ({"months": "5"}, {0, 1, 2}),
         ({"platforms": ["sentinel-2b", "S1A"]}, {1, 3, 5, 7, 9}),
         ({"exclude": ["b", "a/2023-05", ("a", date(2023, 7, 1)), "2023/07/11"]}, {3, 4, 5, 8, 9}),
+        ({"exclude": {"a": ["2023-05", np.datetime64("2023-07-01T10:30")], "b": 2023}}, {3, 4, 5, 7, 8, 9}),
+        ({"exclude": np.array(["b,a/2023-05"])}, {3, 4, 5, 6, 7, 8, 9}),
     ],
 )
 def test_no_sample_holds_a_date_that_was_left_out(winter, limits, dates):
@@ -134,7 +136,7 @@ def test_a_target_is_offered_exactly_when_enough_dates_are_like_it(winter, input
 
 
 def test_export_and_evaluate_take_the_limits(winter, tmp_path):
-    run("export", winter, "--out", tmp_path / "out", "--max-snow", 0.1, "--exclude", "b", "--months", "5,6")
+    run("export", winter, "--out", tmp_path / "out", "--max-snow", 0.1, "--exclude", "b", "--months", 6, "--months", 5)
     assert [path.name for path in (tmp_path / "out").glob("*/*_s2.tif")] == ["a_20230621T103021_s2.tif"]
     assert len(list((tmp_path / "out").glob("*/*_s1.tif"))) == 1
     assert "another layout or limits" in run("export", winter, "--out", tmp_path / "out", status=2)

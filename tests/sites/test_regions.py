@@ -13,7 +13,7 @@ from sen12builder.grid import transformer
 from sen12builder.sites.mgrs import Tile, tile_at, to_utm
 from sen12builder.sites.placing import place_sites
 from sen12builder.sites.regions import read_regions
-from sen12builder.sites.site import centres, features_of, is_safe_id, resolve_id, with_distinct_ids
+from sen12builder.sites.site import centres, features_of, ids_by_name, is_safe_id, resolve_id, with_distinct_ids
 
 POINTS = geopandas.GeoDataFrame(
     {"name": ["Köln", "rio"]}, geometry=geopandas.points_from_xy([6.96, -43.2], [50.94, -22.9]), crs=4326
@@ -243,4 +243,4 @@ def test_every_feature_of_a_cell_is_kept_whatever_their_order(draw):
     assert made == sites(fields[::-1], draw=draw) and len(made) == (draw or 1)
     features = features_of(made[0].name, made[0].properties)
     assert [(one["name"], one["crop"]) for one in features] == [("a", "oat"), ("b", "pea"), ("c", "rye")]
-    assert resolve_id("c", {made[0].id: made[0].names}) == made[0].id
+    assert resolve_id("c", ids_by_name(made[:1])) == made[0].id

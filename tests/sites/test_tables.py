@@ -86,6 +86,29 @@ def zipped(**members):
         f"Easting;Northing;CRS\n{X};{Y};EPSG:32615".replace(".", ","),
         "x,y,lon,lat,epsg\n1,2,-93.5,42.25,32615",
         'lon,lat,note\n-93.5,42.25,"two\nlines, with 1 comma"',
+        "Latitude (N; NAD83),Longitude (W; NAD83)\n42.25,93.5",
+        "Latitude_N_NAD83,Longitude_W_NAD83\n42.25,93.5",
+        "Latitude - N,Longitude - W\n42.25,93.5",
+        "lat,Longitude (degrees west of Greenwich)\n42.25,93.5",
+        "lat,Longitude (positive west)\n42.25,93.5",
+        "lat,Longitude (W positive)\n42.25,93.5",
+        "lat,Longitude (+W/-E)\n42.25,93.5",
+        "lat (+N/-S),Longitude (+E/-W)\n42.25,-93.5",
+        "lat (N+ S-),lon (east positive west negative)\n42.25,-93.5",
+        "lat (- South),lon (+/- degrees east; -180 to 180)\n42.25,-93.5",
+        "lat,lon (east negative)\n42.25,93.5",
+        "lat (deg-N),lon (W - NAD83)\n42.25,93.5",
+        "lat (S = -),Longitude (positive east)\n42.25,-93.5",
+        "Latitude (of the site's centre),Longitude (w/ correction)\n42.25,-93.5",
+        ",North,West\nname,Latitude,Longitude\na,42.25,93.5",
+        "lat,lon,crop,lon_side\n42.25,93.5,rye,W",
+        "lon,lat,crop,population,scheme\n-93.5,42.25,rye,S,S",
+        "GPSLatitude,GPSLatitudeRef,GPSLongitude,GPSLongitudeRef\n42.25,N,93.5,W",
+        "Deg_Lat,Min_Lat,Sec_Lat,Deg_Long,Min_Long,Sec_Long\n42,15,0,-93,29,60",
+        "DegLat,MinLat,DegLon,MinLon\n42,15,-93,30",
+        "lat_deg,lat_min,lon_deg,lon_min,lat_max\n42,15,-93,30,43",
+        f"utm_e,utm_n,epsg\n{X},{Y},32615",
+        f"x,y,epsg,size\n{X},{Y},32615,large",
     ],
 )
 def test_iowa_stays_in_iowa(tmp_path, text):
@@ -119,6 +142,10 @@ def test_iowa_stays_in_iowa(tmp_path, text):
         ("x;y;epsg\n500.020;4000000;32615", "could be thousands"),
         ("x,y,epsg\n1,2,99", "'99', is not known"),
         ("wkt\nPOINT (1)", "not a geometry"),
+        ("lat,NS,lon,EW\n42,N,93,W\n47,N,1,NA\n46,N,2,?", "line 3: lon is beside the hemisphere 'NA'"),
+        ("lat,,lon,\n42,N,93,W\n47,N,1,n/a", "line 3: lon is beside the hemisphere 'n/a'"),
+        ("lat,lon,crop,direction\n42,93,rye,W", "may hold the hemisphere of lon"),
+        ("lat_bank,lon_west_bank\n42,93", "may name the hemisphere"),
     ],
 )
 def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, text, message):
@@ -147,6 +174,21 @@ def test_whole_degrees_take_no_minutes_from_other_columns(tmp_path, header):
     notes = []
     assert read(tmp_path, f"lon,lat,{header}\n9,47,46,8", note=notes.append)[0].points == [(9, 47)]
     assert not notes
+
+
+def test_rows_in_minutes_and_in_decimals_may_be_mixed(tmp_path):
+    features = read(tmp_path, "lat_deg,lat_min,lon_deg,lon_min\n42,15,-93,30\n42.25,,-93.5,")
+    assert [feature.points for feature in features] == [[IOWA], [IOWA]]
+
+
+def test_columns_of_one_name_are_both_kept(tmp_path):
+    assert read(tmp_path, "lon,lat,crop,crop\n1,2,rye,oats")[0].properties == {"crop": "rye", "crop_2": "oats"}
+
+
+def test_a_size_that_makes_a_point_a_corner_is_told(tmp_path):
+    notes = []
+    (feature,) = read(tmp_path, "x,y,epsg,size\n450000,4650000,32615,40", note=notes.append)
+    assert feature.grid.width == 40 and "top left corner" in notes[0]
 
 
 def test_numbers_follow_the_tables_own_decimal_mark(tmp_path):

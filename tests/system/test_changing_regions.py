@@ -3,6 +3,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+import shapely
 
 import sen12builder
 from helpers import COMMAND, QUICK, assert_whole, build, build_arguments, files_of, run, write_regions
@@ -114,3 +115,17 @@ def test_features_that_share_a_site_can_each_be_found(stocked, tmp_path):
     assert choose_sites(sites, "all", {"crop": "rye", "year": 2}).all()
     with pytest.raises(InputError, match="removed all"):
         choose_sites(sites, "all", {"crop": "rye", "year": 1})
+
+
+def test_a_cell_keeps_the_features_of_an_earlier_regions_file(stocked, tmp_path):
+    place = stocked.places[0]
+    field = shapely.Point(place.lon, place.lat).buffer(1e-5).wkt
+    arguments = build_arguments(stocked, tmp_path, tmp_path / "out", regions=tmp_path / "r.csv", min_coverage=0.1)
+    for name, size in (("north", 5), ("south", 6), ("south", 7)):
+        (tmp_path / "r.csv").write_text(f'name,wkt,size\n{name},"{field}",{size}')
+        run(*arguments)
+    dataset = sen12builder.open(tmp_path / "out")
+    assert dataset.resolve_all("north") == dataset.resolve_all("south") == dataset.site_ids
+    assert choose_sites(dataset.index.sites, "all", {"name": "north", "size_of_region": 5}).all()
+    with pytest.raises(InputError, match="removed all"):
+        choose_sites(dataset.index.sites, "all", {"size_of_region": 6})

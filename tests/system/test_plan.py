@@ -1,7 +1,8 @@
 import json
+import multiprocessing
 
 import sen12builder
-from helpers import QUICK, build_arguments, run
+from helpers import QUICK, build_arguments, run, write_regions
 from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
@@ -36,3 +37,15 @@ def test_plan_reads_no_pixel_and_foresees_the_download_of_a_snapped_site(provide
         for path, (start, stop) in provider.ranges(band):
             with tifffile.TiffFile(provider.folder / path.removeprefix("/blob/")) as file:
                 assert stop - start in file.pages.first.databytecounts
+
+
+def test_a_forked_child_can_use_dask_after_its_parent_has(stocked, tmp_path):
+    def survey():
+        sen12builder.survey(regions, catalog=stocked.profile(tmp_path), quiet=True, **QUICK)
+
+    regions = write_regions(tmp_path / "regions.geojson", stocked.places[:1])
+    survey()
+    child = multiprocessing.get_context("fork").Process(target=survey, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0

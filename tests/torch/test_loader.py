@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -214,3 +215,18 @@ def test_transforms_may_add_numbers_and_closing_ends_a_pass(small_dataset):
     assert images.is_meta and more["weight"].is_meta
     with pytest.raises(Sen12Error):
         list(batches)
+
+
+def test_a_pass_that_fails_lets_go_of_its_workers_before_the_next_begins(small_dataset):
+    def failing_once(sample):
+        if not failures:
+            raise ZeroDivisionError
+        return sample
+
+    failures = []
+    with Loader(Sen12Dataset(small_dataset, "all", transforms=failing_once, raw=True), 2, device="meta") as loader:
+        with pytest.raises(ZeroDivisionError) as failure:
+            list(loader)
+        failures.append(failure)
+        assert not any(thread.name.startswith("sen12-move") for thread in threading.enumerate())
+        assert len(list(loader)) == len(loader)

@@ -45,6 +45,11 @@ def catalog_layer(name: str, profiles: Sequence[Profile], *, requester_pays: boo
     raise InputError(f"{unknown('layer', name, offered)} For a file of your own, run sen12builder add with `source`.")
 
 
+def is_in_catalog(name: str, profiles: Sequence[Profile]) -> bool:
+    """Whether any of them has a static layer of this name."""
+    return any(name in _rules(profile) for profile in profiles)
+
+
 def _rules(profile: Profile) -> dict[str, LayerRule]:
     return {stored_name(name): rule for name, rule in profile.static_layers.items()}
 
@@ -78,7 +83,8 @@ class CatalogLayer:
         grid = writer.site.grid
         provider = Provider(self.profile, quota)
         found = await provider.find("dem", lonlat_box(grid.padded(MARGIN_PX)), None)
-        for entry, _ in found.left_out:
+        if found.left_out:
+            entry, _ = found.left_out[0]
             raise Sen12Error(
                 f"The tile {entry.id} cannot be used: {entry.reason.value} {entry.detail}. Check the profile."
             )

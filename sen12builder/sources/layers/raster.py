@@ -36,11 +36,14 @@ T = TypeVar("T")
 Resampling = Literal["nearest", "bilinear"]
 
 MAX_BANDS = 256
+REMOTE_HASHED_PARTS = 16
+REMOTE_PART_BYTES = 8 << 10
 ALPHA_SAMPLE_PX = 512
 LEAST_SHARE_OPAQUE_OR_CLEAR = 0.9
-# What has room for every value of a type, and for one more that means no data. torch lacks most of uint32.
+# What has room for every value of a type, and for one more that means no data.
 _WIDER = {"uint8": "int16", "int8": "int16", "uint16": "int32", "int16": "int32"}
-_KEPT = ("uint8", "int8", "uint16", "int16", "int32", "int64")
+# torch can neither compare nor flip the wider unsigned types.
+_KEPT = ("uint8", "int8", "int16", "int32", "int64")
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ def _type_with_no_data(dtype: np.dtype[Any], declared: float | None) -> tuple[st
     """A file that declares none may use every value, zero included."""
     limits = np.iinfo(dtype)
     if declared is not None and math.isfinite(declared) and limits.min <= declared <= limits.max:
-        return dtype.name if dtype.name in _KEPT else "int64", int(declared)
+        return dtype.name if dtype.name in _KEPT else _WIDER.get(dtype.name, "int64"), int(declared)
     wider = _WIDER.get(dtype.name, "int64")
     return wider, -1 if dtype.kind == "u" else max(int(np.iinfo(wider).min), -(2**53))
 
@@ -183,4 +186,9 @@ async def _content_key(address: str) -> str:
     if is_local(address):
         return await asyncio.to_thread(local_content_key, Path(address))
     file = await _remote_file(address)
-    return fingerprint(f"{file.size} ".encode() + file.start)
+    # The starts of two uncompressed files may well be the same.
+    starts = range(len(file.start), file.size, max(file.size // REMOTE_HASHED_PARTS, REMOTE_PART_BYTES))
+    parts = await runtime.together(
+        asyncio.to_thread(file.read_span, start, min(start + REMOTE_PART_BYTES, file.size)) for start in starts
+    )
+    return fingerprint(b"".join([f"{file.size} ".encode(), file.start, *parts]))

@@ -151,19 +151,30 @@ class _Values:
         if self._background is not None:
             self._count_background(_text(self._background))
         if self._has_text or self._range[0] == math.inf:
-            codes = {kind.name: kind.value for kind in blank.classes if kind.value > 0}
-            new = sorted(set(map(_text, self._distinct)) - codes.keys(), key=_alphabetical)
-            codes |= dict(zip(new, itertools.count(max(codes.values(), default=0) + 1), strict=False))
-            classes = tuple(Category(value, name, class_colour(value)) for name, value in codes.items())
-            dtype = "uint8" if max(codes.values()) < 256 else "int32"
-            return replace(blank, dtype=dtype, no_data=0, categorical=True, classes=classes)
+            return self._of_texts(blank)
+        return self._of_numbers(blank)
+
+    def _of_texts(self, blank: AddedLayer) -> AddedLayer:
+        """Those that `blank` has a class for keep its code."""
+        codes = {kind.name: kind.value for kind in blank.classes if kind.value > 0}
+        new = sorted(set(map(_text, self._distinct)) - codes.keys(), key=_alphabetical)
+        codes |= dict(zip(new, itertools.count(max(codes.values(), default=0) + 1), strict=False))
+        classes = tuple(Category(value, name, class_colour(value)) for name, value in codes.items())
+        dtype = "uint8" if max(codes.values()) < 256 else "int32"
+        return replace(blank, dtype=dtype, no_data=0, categorical=True, classes=classes)
+
+    def _of_numbers(self, blank: AddedLayer) -> AddedLayer:
         least, most = self._range
         if self._has_fractions or max(-least, most) >= 2**53:
             return replace(blank, classes=())
         spelt = (number for number in map(_number, self._distinct) if number is not None)
         numbers = sorted(set(map(int, spelt))) if len(self._distinct) <= MAX_CLASSES else []
-        dtype = "int32" if max(-least, most) < 2**31 else "int64"
-        dtype, no_data = ("uint8", 255) if least >= 0 and most < 255 else (dtype, min(int(least), 0) - 1)
+        if least >= 0 and most < 255:
+            dtype = "uint8"
+            no_data = 255
+        else:
+            dtype = "int32" if max(-least, most) < 2**31 else "int64"
+            no_data = min(int(least), 0) - 1
         classes = tuple(Category(number, str(number), class_colour(number)) for number in numbers)
         return replace(blank, dtype=dtype, no_data=no_data, categorical=True, classes=classes)
 

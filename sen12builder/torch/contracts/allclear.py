@@ -47,8 +47,9 @@ class AllClear(Contract):
         images = torch.cat([self._13_bands(sample["s2"]), sample["s1"]], 1)
         time = sample["time"].double()
         cover = torch.full(sample["target_mask"].shape, -1.0)
-        for worldcover, dynamic_world in _DYNAMIC_WORLD.items() if _LAND_COVER in sample else ():
-            cover[sample[_LAND_COVER] == worldcover] = dynamic_world
+        if _LAND_COVER in sample:
+            for worldcover, dynamic_world in _DYNAMIC_WORLD.items():
+                cover[sample[_LAND_COVER] == worldcover] = dynamic_world
         return {
             "input_images": images.transpose(0, 1),
             "target": self._13_bands(sample["target"])[:, None],

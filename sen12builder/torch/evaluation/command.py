@@ -7,20 +7,20 @@ from typing import Any, Unpack
 import torch
 
 from sen12builder.errors import InputError
-from sen12builder.samples.listed import SHAPE
+from sen12builder.samples.from_lists import SHAPE
 from sen12builder.store.added import stored_name
 from sen12builder.store.dataset import Dataset
 from sen12builder.store.keys import fingerprint
 from sen12builder.support.settings import listed
 from sen12builder.torch.baselines import BASELINES
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
-from sen12builder.torch.devices import usable_device
 from sen12builder.torch.evaluation.judge import Judge
 from sen12builder.torch.evaluation.methods import Method, named_methods, predictor
 from sen12builder.torch.evaluation.published import PUBLISHED_METRICS
 from sen12builder.torch.evaluation.result import Evaluation
 from sen12builder.torch.evaluation.running import score_samples
 from sen12builder.torch.evaluation.summary import Bootstrap, independent_places, sample_groups
+from sen12builder.torch.modules import common_device
 from sen12builder.torch.scoring import MAIN_METRICS, METRICS, metric_names
 
 # One image at a time stays in a processor's cache.
@@ -37,7 +37,7 @@ def evaluate(
     by: str | None = None,
     any_scale: bool = False,
     batch_size: int | None = None,
-    device: str | torch.device = "cpu",
+    device: str | torch.device | None = None,
     quiet: bool = False,
     **options: Unpack[DatasetKeywords],
 ) -> Evaluation:
@@ -45,12 +45,14 @@ def evaluate(
 
     A callable takes a batch of `Sen12Dataset(root, split, **options)` on `device`, and gives a tensor like its
     target, in the same scaling. A module, or a method of one, runs in evaluation mode and is left as it was.
+    The `device` is by default that of the modules, or else the processor.
     Prediction and target are turned into reflectance and clipped to 0 to 1; a `protocol` has its own formulas.
     `by` names a layer of classes, each of which is scored as a region of its own. Predictions that seem to be on
     another scale are refused, unless `any_scale` is true.
     """
     chosen_metrics = _metrics(metrics, options.get("protocol"))
-    chosen_device = usable_device(device)
+    named = named_methods(methods)
+    chosen_device = common_device(named, device)
     if by:
         by = stored_name(by)
         options["layers"] = [*listed(options.get("layers", ())), by]
@@ -58,7 +60,6 @@ def evaluate(
     if by:
         _require_classes(data, by)
 
-    named = named_methods(methods)
     predictors = {name: predictor(method, name, data) for name, method in named.items()}
     judge = Judge(data, predictors, chosen_metrics, chosen_device, by, any_scale)
     batch_size = batch_size or (CPU_BATCH_SIZE if chosen_device.type == "cpu" else GPU_BATCH_SIZE)

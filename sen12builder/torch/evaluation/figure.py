@@ -13,8 +13,11 @@ from sen12builder.errors import InputError
 from sen12builder.imaging.colours import shown_bands, true_colour
 from sen12builder.torch.baselines import BASELINES, least_cloudy
 from sen12builder.torch.dataset import DatasetKeywords, Sen12Dataset
+from sen12builder.torch.devices import moved
 from sen12builder.torch.evaluation.command import scored_samples
-from sen12builder.torch.evaluation.methods import Method, Predictor, evaluating, named_methods, predictor
+from sen12builder.torch.evaluation.methods import Method, Predictor, named_methods, predictor
+from sen12builder.torch.modules import common_device, evaluating
+from sen12builder.torch.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +34,7 @@ def plot_methods(
     *,
     split: str = "test",
     numbers: Sequence[int] | None = None,
-    device: str | torch.device = "cpu",
+    device: str | torch.device | None = None,
     **options: Unpack[DatasetKeywords],
 ) -> "Figure":
     """Draw what `evaluate` would score: the least cloudy input, the target, and each method over its error.
@@ -46,6 +49,7 @@ def plot_methods(
     if not 0 < len(numbers) <= MAX_SAMPLES or not all(0 <= number < len(data) for number in numbers):
         raise InputError(f"Give `numbers` up to {MAX_SAMPLES} samples, from 0 to {len(data) - 1}.")
     named = named_methods(methods)
+    chosen_device = common_device(named, device)
     predictors = {name: predictor(method, name, data) for name, method in named.items()}
     rows, columns = 2 * len(numbers), 1 + len(named)
     size = (PANEL_INCHES * columns + 1, PANEL_INCHES * rows + 0.3)
@@ -54,29 +58,23 @@ def plot_methods(
         axis.set(xticks=[], yticks=[], frame_on=False)
     with evaluating(named.values()), torch.no_grad():
         for number, (images, errors) in zip(numbers, axes.reshape(-1, 2, columns), strict=True):
-            shown_error = _draw_sample(data, number, predictors, device, images, errors)
+            shown_error = _draw_sample(data, number, predictors, chosen_device, images, errors)
     figure.colorbar(shown_error, ax=axes, shrink=0.6, aspect=40, extend="max", label="RMSE over bands, in reflectance")
     return figure
 
 
 def _draw_sample(
-    data: Sen12Dataset,
-    number: int,
-    predictors: Mapping[str, Predictor],
-    device: str | torch.device,
-    images: Any,
-    errors: Any,
+    data: Sen12Dataset, number: int, predictors: Mapping[str, Predictor], device: torch.device, images: Any, errors: Any
 ) -> Any:
     """Into two rows of axes. Of a sequence, it shows the cloudiest date. Returns the last picture of errors."""
     from matplotlib import colormaps
 
-    batch = default_collate([data[number]])
-    batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
+    batch = moved(default_collate([data[number]]), device)
     is_sequence = data.selection.task == "sequence"
-    date = int((batch["mask"] != batch["target_mask"])[0].flatten(1).sum(1).argmax()) if is_sequence else ...
 
     def one(values: torch.Tensor) -> Array:
-        return values[0][date].cpu().numpy()
+        image = values[0, _cloudiest_date(batch)] if is_sequence else values[0]
+        return image.cpu().numpy()
 
     def show(axis: Any, reflectance: Array, title: str) -> None:
         axis.imshow(true_colour(reflectance[shown_bands(data.bands)]))
@@ -97,3 +95,9 @@ def _draw_sample(
         )
         error_axis.set_title(f"RMSE {np.sqrt(squared.mean()):.4f}" if is_scored.any() else "no clear pixel", fontsize=9)
     return shown_error
+
+
+def _cloudiest_date(batch: Sample) -> int:
+    """Of its first sequence."""
+    is_clouded = batch["mask"][0] != batch["target_mask"][0]
+    return int(is_clouded.flatten(1).sum(1).argmax())

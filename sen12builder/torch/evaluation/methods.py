@@ -1,8 +1,7 @@
 """What `evaluate` can score: a baseline by name, a folder of predictions, or a user's callable."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, cast
 
@@ -78,7 +77,7 @@ def predictor(method: Method, name: str, data: Sen12Dataset) -> Predictor:
             f"{unknown('baseline or folder', str(method), BASELINE_NAMES)} A folder of predictions also works."
         )
     advice = "Save data.scaling.reflectance(prediction), which runs from 0 to 1."
-    return Predictor(PredictionFolder(folder, data.bands).read, None, advice)
+    return Predictor(PredictionFolder(folder, data.bands, data.batches.stored_bands).read, None, advice)
 
 
 def _on_each_date(baseline: Callable[[Sample], Tensor], batch: Sample) -> Tensor:
@@ -90,21 +89,6 @@ def _on_each_date(baseline: Callable[[Sample], Tensor], batch: Sample) -> Tensor
         own = batch["s2"][:, date]
         dates.append(own if is_clear.all() else own.where(is_clear, baseline(seen_from_there)))
     return torch.stack(dates, 1)
-
-
-@contextmanager
-def evaluating(methods: Iterable[Method]) -> Iterator[None]:
-    """Turn off dropout, and keep test samples out of the models' running statistics."""
-    owners = (getattr(method, "__self__", method) for method in methods)
-    models = [owner for owner in owners if isinstance(owner, torch.nn.Module)]
-    was_training = {layer: layer.training for model in models for layer in model.modules()}
-    try:
-        for model in models:
-            model.eval()
-        yield
-    finally:
-        for layer, training in was_training.items():
-            layer.training = training
 
 
 def _called(method: Callable[[Sample], Tensor], name: str, batch: Sample) -> Tensor:

@@ -40,9 +40,10 @@ def sample_names(batch: Sample) -> list[str]:
 class PredictionFolder:
     """A file whose name has no hash of its inputs is taken on trust."""
 
-    def __init__(self, folder: Path, bands: Sequence[str]) -> None:
+    def __init__(self, folder: Path, bands: Sequence[str], stored_bands: Sequence[str]) -> None:
         self._folder = folder
         self._bands = bands
+        self._stored_bands = stored_bands
         self._paths = {path.stem: path for path in sorted(folder.iterdir(), reverse=True) if path.suffix in SUFFIXES}
 
     def read(self, batch: Sample) -> Tensor:
@@ -70,7 +71,8 @@ class PredictionFolder:
         if is_sequence and (values.ndim != 4 or len(values) > shape[0]):
             raise InputError(f"{path} has the shape {values.shape}, not {tuple(shape)}. Save each date's prediction.")
         images = values if is_sequence else [values]
-        stacked = np.stack([_of_bands(_bands_first(image, shape[-1], path), self._bands, path) for image in images])
+        bands_first = (_bands_first(image, shape[-1], path) for image in images)
+        stacked = np.stack([_of_bands(image, self._bands, self._stored_bands, path) for image in bands_first])
         if values.dtype.itemsize == 1 or values.dtype.kind not in "fiu":
             raise InputError(f"{path} holds {values.dtype}. Save floats from 0 to 1, or 16-bit reflectance x 10000.")
         floats = stacked.astype(np.float32) / (1 if values.dtype.kind == "f" else REFLECTANCE_SCALE)
@@ -101,9 +103,9 @@ def _bands_first(values: Array, side: int, path: Path) -> Array:
     return values
 
 
-def _of_bands(values: Array, bands: Sequence[str], path: Path) -> Array:
-    """A file may hold just `bands`, or all of a product's: published models give 13 whatever they were trained on."""
-    for held in (bands, L2A_BANDS, L1C_BANDS):
+def _of_bands(values: Array, bands: Sequence[str], stored_bands: Sequence[str], path: Path) -> Array:
+    """A file may also hold all bands of the dataset or of a product. Published models always give 13."""
+    for held in (bands, stored_bands, L2A_BANDS, L1C_BANDS):
         if len(held) == len(values) and set(bands) <= set(held):
             return values[[held.index(band) for band in bands]]
     raise InputError(f"{path} has {counted(len(values), 'band')}, not {len(bands)}. Name them with `bands`, in order.")

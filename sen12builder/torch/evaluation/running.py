@@ -9,9 +9,10 @@ import torch
 
 from sen12builder.support.progress import Progress
 from sen12builder.torch.evaluation.judge import Judge, Scored
-from sen12builder.torch.evaluation.methods import Method, evaluating
+from sen12builder.torch.evaluation.methods import Method
 from sen12builder.torch.evaluation.scale import require_right_scale
 from sen12builder.torch.loader import Loader
+from sen12builder.torch.modules import evaluating
 from sen12builder.torch.sample import Sample
 
 
