@@ -63,10 +63,25 @@ def without_gaps(image: Array, valid: Array) -> Array:
 def box_mean(image: Array, radius: int) -> Array:
     """The float32 mean over squares of `2 * radius + 1`, with the image mirrored at its edges."""
     side = 2 * radius + 1
-    total = np.pad(image.astype(np.float32, copy=False), radius, "symmetric")
-    total = _sums_of_rows(total, side).T
-    total = _sums_of_rows(total, side).T
-    return np.asarray(total / side**2)
+    columns = _sums_of_rows(_mirrored(image, radius), side)
+    # As one long row, which is twice as fast. The sums that run from one row into the next are passed over.
+    sums = _sums_of_rows(columns.ravel(), side)
+    return np.asarray(np.ndarray(image.shape, np.float32, sums, strides=columns.strides) / side**2)
+
+
+def _mirrored(image: Array, margin: int) -> Array:
+    """`np.pad` to float32, without its cost for each call."""
+    height, width = image.shape
+    if margin > min(height, width):
+        return np.pad(image.astype(np.float32, order="C"), margin, "symmetric")
+    padded = np.empty((height + 2 * margin, width + 2 * margin), np.float32)
+    middle = padded[:, margin : margin + width]
+    middle[:margin] = image[:margin][::-1]
+    middle[margin : margin + height] = image
+    middle[margin + height :] = image[::-1][:margin]
+    padded[:, :margin] = middle[:, :margin][:, ::-1]
+    padded[:, margin + width :] = middle[:, ::-1][:, :margin]
+    return padded
 
 
 def _sums_of_rows(image: Array, count: int) -> Array:

@@ -4,6 +4,7 @@ A prefix lacks deflate's own checksum, so each part of it must match the server'
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +46,11 @@ class _Prefix:
     inflated: bytes = b""
     stream: Any = field(default_factory=isal_zlib.decompressobj)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has all that is wanted."""
+        return len(self.inflated) == self.wanted
+
     def extend(self, body: Body) -> bool:
         """Add the next part. Returns whether that can be trusted."""
         self.packed += body.data
@@ -62,23 +68,33 @@ class _Prefix:
         return min(math.ceil(1.5 * missing * len(self.packed) + 3 * MARGIN * whole) + MARGIN_BYTES, MAX_HASHED_BYTES)
 
 
-async def fetch_prefix(file: RemoteFile, layout: Layout, version: str | None, tile: int, rows: int) -> Array | None:
-    """At least the first `rows` of a tile, inflated and checked, or None if it has to be fetched anew."""
+async def fetch_prefix(
+    file: RemoteFile, layout: Layout, version: str | None, tile: int, rows: int, use: Callable[[Array], None]
+) -> bool:
+    """Have at least the first `rows` of a tile used, inflated and checked. False if it has to be fetched anew."""
     start, stop = layout.span(tile)
     prefix = _Prefix(rows * layout.row_bytes)
+
+    def take(body: Body) -> bool:
+        is_trusted = prefix.extend(body)
+        if prefix.is_whole:
+            use(np.frombuffer(prefix.inflated, np.uint8).reshape(rows, -1))
+        return is_trusted
+
     position = start
     length = prefix_bytes(layout, tile, rows)
     while position + length < stop:
         body = await file.fetch(raw, (position, position + length), version, hashed=True)
         position += length
-        if not await runtime.compute(prefix.extend, body):
+        if not await runtime.compute(take, body):
             break
-        if len(prefix.inflated) == prefix.wanted:
-            return np.frombuffer(prefix.inflated, np.uint8).reshape(rows, -1)
+        if prefix.is_whole:
+            return True
         length = prefix.more_bytes(stop - start)
 
     rest = await file.fetch(raw, (position, stop), version)
     try:
-        return await runtime.compute(layout.inflate, prefix.packed + rest.data)
+        await runtime.compute(lambda: use(layout.inflate(prefix.packed + rest.data)))
     except UndecodableError:
-        return None
+        return False
+    return True

@@ -1,6 +1,7 @@
 """The fast path: a GeoTIFF's tiles by range requests, decoded on the pool."""
 
 import asyncio
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -100,11 +101,9 @@ class TiledRaster:
 
     async def _fetch_part(self, tile: int, stop_row: int, use: Callable[[int, Array], None]) -> None:
         top, _ = self.header.corner(tile)
-        inflated = await fetch_prefix(self.file, self.header, self.version, tile, stop_row - top)
-        if inflated is None:
+        rows = stop_row - top
+        if not await fetch_prefix(self.file, self.header, self.version, tile, rows, functools.partial(use, tile)):
             await self._fetch_run([tile], use)
-        else:
-            await runtime.compute(use, tile, inflated)
 
     async def _fetch_run(self, run: list[int], use: Callable[[int, Array], None]) -> None:
         start, _ = self.header.span(run[0])

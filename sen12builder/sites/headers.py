@@ -30,8 +30,8 @@ _BESIDE_A_SIDE = {"of", "the", "from", "greenwich", "meridian", "equator", "posi
 _OF_HEMISPHERES = {"ref", "dir", "direction", "hem", "hemisphere", "sign"}
 _RANGE = re.compile(r"\+/-|-/\+|[-+] ?\d+")
 _SIGN = re.compile(r"(?P<plus>positive|\bpos\b|plus|\+|>)|negative|\bneg\b|minus|<|-")
-# Unless it opens a bracket, or stands beside a plus or an equals sign, a hyphen only parts words.
-_HYPHEN = re.compile(r"(?<![(\[])-")
+# Unless it opens or ends a bracket, or stands beside a plus or an equals sign, a hyphen only parts words.
+_HYPHEN = re.compile(r"(?<![(\[])-(?![)\]])")
 _REMARK = re.compile(r"[(\[].*?[)\]]")
 _GLUED = re.compile(
     r"(.*?)(longitude|latitude)(.*)|(dec|site|gps)(long?|lat)|(long?|lat)(dd|deg|mins?|secs?)|([xy])(coord)|(deg)([nsew])"

@@ -22,10 +22,10 @@ from sen12builder.support import runtime
 
 T = TypeVar("T")
 
-# Enough frames to hide the latency, and few enough to bound the memory.
-MAX_FRAMES_AHEAD = 8
+# Three dates keep a site's connections busy. More would wait for those, and cost memory and time meanwhile.
+MAX_FRAMES_AHEAD = 3
 MAX_PIXELS_AHEAD = 2 * 2048**2
-SCL_READS_PER_FRAME = 4
+SCL_READS_PER_FRAME = 12
 
 
 @dataclass(frozen=True)
