@@ -24,8 +24,10 @@ T = TypeVar("T")
 
 # Three dates keep a site's connections busy. More would wait for those, and cost memory and time meanwhile.
 MAX_FRAMES_AHEAD = 3
+# Neighbours ask for the same tiles, and so keep fewer connections busy.
+MAX_SHARED_FRAMES_AHEAD = 8
 MAX_PIXELS_AHEAD = 2 * 2048**2
-SCL_READS_PER_FRAME = 12
+SCL_READS_PER_FRAME = 8
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class SeriesReader:
         self._damaged = damaged
         self._frames = FrameReader(source, reader, assembler, prospect.found.terrain)
         frames_in_memory = MAX_PIXELS_AHEAD // assembler.writer.site.grid.width**2
-        self._ahead = min(max(frames_in_memory, 1), MAX_FRAMES_AHEAD)
+        most_ahead = MAX_SHARED_FRAMES_AHEAD if reader.shared else MAX_FRAMES_AHEAD
+        self._ahead = min(max(frames_in_memory, 1), most_ahead)
         self._slots = dict(prospect.held) if assembler.writer.stored else {}
         self._cloud = dict(prospect.cloud)
         self._dropped: dict[Overpass, LeftOut] = {}

@@ -107,8 +107,11 @@ def _metrics(given: str | Sequence[str] | None, protocol: str | None) -> tuple[s
 def _require_classes(data: Sen12Dataset, by: str) -> None:
     if data.protocol:
         raise InputError("A protocol scores whole images. Leave out `by` or `protocol`.")
-    if data.layers[by].labels or not data.layers[by].categorical:
-        raise InputError(f"The layer {by} is not one band of whole numbers. Give `by` one of classes.")
+    added = data.layers[by]
+    if added.labels:
+        raise InputError(f"The layer {by} has several bands. Give `by` one of classes.")
+    if not added.categorical and added.origin.get("resampling") != "nearest":
+        raise InputError(f"The layer {by} was interpolated. If it holds classes, add it with `resampling='nearest'`.")
 
 
 def _settings(dataset: Dataset, data: Sen12Dataset, options: DatasetKeywords, names: Sequence[str]) -> dict[str, Any]:

@@ -135,12 +135,12 @@ def _require_finite(name: str, values: Tensor, samples: Sequence[str]) -> None:
 def _classes(images: Tensor, added: AddedLayer) -> dict[str, Tensor]:
     """Where each class of a layer lies, by its name in the scores."""
     names = {kind.value: kind.name for kind in added.classes}
-    values = [value for value in images.unique().tolist() if value != added.no_data]
+    values = [value for value in images[images.isfinite()].unique().tolist() if value != added.no_data]
     if len(values) > MAX_CLASSES_AT_ONCE:
         raise InputError(
             f"The layer {added.name} has over {MAX_CLASSES_AT_ONCE} values in one batch. Give one of classes."
         )
-    return {f"{added.name} {names.get(value, value)}": images == value for value in values}
+    return {f"{added.name} {names.get(value, str(value).removesuffix('.0'))}": images == value for value in values}
 
 
 def _cloud_covers(batch: Sample) -> list[float]:
