@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import runpy
@@ -36,6 +37,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries' objects never die, and going through them again and again took a twentieth of the time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import timedelta
 
 from sen12builder.catalog.credentials import CollectionSigner
-from sen12builder.catalog.items import to_scenes
-from sen12builder.catalog.profile import PRODUCTS, Product, Profile
+from sen12builder.catalog.items import Item, to_scenes
+from sen12builder.catalog.profile import Product, Profile
 from sen12builder.catalog.reasons import LeftOut, Reason
 from sen12builder.catalog.scene import Found
 from sen12builder.catalog.search import Period, search_api
 from sen12builder.catalog.static import Gazetteer, read_static
 from sen12builder.net.addresses import is_local
-from sen12builder.net.fetch import Fetcher, Limits, Signer
+from sen12builder.net.fetch import Fetcher, Limits, Pace, Signer
 from sen12builder.support import runtime
 from sen12builder.support.antimeridian import Box
 from sen12builder.support.quota import Quota
@@ -22,7 +22,12 @@ DATATAKE_LENGTH = timedelta(hours=1)
 _REMOTE = ("https://", "http://", "s3://")
 
 _searches: runtime.Shared[Found] = runtime.Shared(32)
-_static_catalogs: runtime.Shared[dict[str, Gazetteer]] = runtime.Shared(4)
+_static_catalogs: runtime.Shared[list[Item]] = runtime.Shared(4)
+_static_collections: runtime.Shared[Gazetteer] = runtime.Shared(16)
+
+
+class _Paces(dict[tuple[int, str, str], Pace]):
+    """Those of a run in this process, by lane, catalog and kind of request."""
 
 
 class Provider:
@@ -37,8 +42,13 @@ class Provider:
             own_rate = per_second / quota.parts if per_second else None
             return Limits(connections, own_rate, profile.timeout_s, profile.patience_s)
 
-        self.fetcher = Fetcher(limits(profile.requests_per_second))
-        self._searcher = Fetcher(limits(profile.searches_per_second), self.fetcher.connections)
+        def pace(kind: str) -> Pace:
+            if quota.lane is None:
+                return Pace()
+            return quota.cache(_Paces).setdefault((quota.lane, profile.url, kind), Pace())
+
+        self.fetcher = Fetcher(limits(profile.requests_per_second), pace=pace("files"))
+        self._searcher = Fetcher(limits(profile.searches_per_second), self.fetcher.connections, pace("searches"))
         self._signers: dict[str, Signer] = {}
 
     def signer(self, collection: str) -> Signer:
@@ -67,27 +77,25 @@ class Provider:
 
     async def _find(self, product: Product, name: str, box: Box, period: Period | None) -> Found:
         profile = self.profile
+        # Two profiles may read one catalog by different rules.
+        collection_key = self._run, profile.url, product, name, profile.collection(name).model_dump_json()
         if profile.is_static:
-            collections = await _static_catalogs.get((self._run, profile.url), self._read_static)
-            return collections[name].near(box)
+            gazetteer = await _static_collections.get(collection_key, lambda: self._read_static(product, name))
+            return gazetteer.near(box)
 
         async def search() -> Found:
             asked = (period[0], period[1] + DATATAKE_LENGTH) if period else None
             items = await search_api(profile, self._searcher, name, box, asked)
             return _only_remote(await runtime.compute(to_scenes, items, product, name, profile.collection(name)))
 
-        return await _searches.get((self._run, profile.url, name, box, period), search)
+        return await _searches.get((collection_key, box, period), search)
 
-    async def _read_static(self) -> dict[str, Gazetteer]:
+    async def _read_static(self, product: Product, name: str) -> Gazetteer:
         profile = self.profile
-        items = await read_static(profile.url, self._searcher)
-        collections = {}
-        for product in PRODUCTS:
-            for name in profile.names(product):
-                own = (item for item in items if item.get("collection") == name)
-                found = to_scenes(own, product, name, profile.collection(name))
-                collections[name] = Gazetteer(found if is_local(profile.url) else _only_remote(found))
-        return collections
+        items = await _static_catalogs.get((self._run, profile.url), lambda: read_static(profile.url, self._searcher))
+        own = (item for item in items if item.get("collection") == name)
+        found = to_scenes(own, product, name, profile.collection(name))
+        return Gazetteer(found if is_local(profile.url) else _only_remote(found))
 
 
 def _only_remote(found: Found) -> Found:

@@ -51,10 +51,17 @@ async def search_api(
     page_size = profile.page_size
     while True:
         try:
-            return await asyncio.to_thread(page_through, page_size)
+            async with _searching():
+                return await asyncio.to_thread(page_through, page_size)
         except TooLargeError:
             # From the start, because a link to the next page may count in pages of the old size.
             page_size = max(page_size // 2, MIN_PAGE_SIZE)
+
+
+@runtime.per_process
+def _searching() -> asyncio.Semaphore:
+    """Each search holds one of the waiting threads, and looking up its host needs another."""
+    return asyncio.Semaphore(runtime.WAITING_THREADS // 4)
 
 
 def _boxes_to_search(box: Box) -> Iterator[Box]:

@@ -118,6 +118,7 @@ def _local(sites_per_core: int, processes: int) -> Iterator["Client"]:
             threads_per_worker=sites_per_core * cores(),
             processes=False,
             memory_limit=0,
+            # With "inproc", Dask would look for a route to the internet, and warn without one.
             protocol="tcp",
             host="127.0.0.1",
             silence_logs=logging.CRITICAL,

@@ -57,7 +57,7 @@ def for_each_site(
     verb: str,
     noun: str = "site",
 ) -> None:
-    """`map_sites` for work that gives no result. If a site fails, the rest go on, and then it raises."""
+    """`map_sites` for work that gives no result. If a site fails, it raises after the others that can work."""
     if not tasks:
         return
     groups = [[task] for task in tasks]
@@ -65,7 +65,12 @@ def for_each_site(
         connected(client, scheduler) as client,
         map_sites(work, job, groups, client=client, progress=progress, verb=verb, noun=noun) as results,
     ):
-        failures = [result for _, result in results if isinstance(result, Failure)]
+        failures = []
+        for _, result in results:
+            if isinstance(result, Failure):
+                failures.append(result)
+                if result.fatal:
+                    raise Sen12Error(f"{verb} stopped; run it again once this is mended: {result.reason}")
     if failures:
         failed = counted(len(failures), noun)
         raise Sen12Error(f"{verb} failed for {failed}; run it again once this is mended: {failures[0].reason}")

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from sen12builder.errors import NetworkError, RefusedError, Sen12Error, StorageError, UnavailableError
@@ -24,7 +24,7 @@ R = TypeVar("R")
 Work: TypeAlias = Callable[[J, T, Quota], Awaitable[R]]
 """A coroutine of what all sites share, one site's task, and its quota."""
 
-_run_of: dict["asyncio.Task[Any]", str] = {}
+_quota_of: dict["asyncio.Task[Any]", Quota] = {}
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,13 @@ def run_task(work: Work[J, T, R], job: Sealed, task: Sealed, quota: Quota) -> R 
     async def stoppable() -> R:
         current = asyncio.current_task()
         assert current is not None
-        _run_of[current] = quota.run
+        taken = {other.lane for other in _quota_of.values() if other.run == quota.run}
+        free_lane = min(set(range(len(taken) + 1)) - taken)
+        _quota_of[current] = replace(quota, lane=free_lane)
         try:
-            return await work(job.value, task.value, quota)
+            return await work(job.value, task.value, _quota_of[current])
         finally:
-            del _run_of[current]
+            del _quota_of[current]
 
     runtime.start(get_worker().state.nthreads)
     try:
@@ -88,7 +90,7 @@ def run_task(work: Work[J, T, R], job: Sealed, task: Sealed, quota: Quota) -> R 
 
 def end_run(run: str) -> None:
     """Stop what a worker still does for a run. Dask cannot stop a task that has begun, but these are coroutines."""
-    for task, its_run in list(_run_of.items()):
-        if its_run == run:
+    for task, quota in list(_quota_of.items()):
+        if quota.run == run:
             task.get_loop().call_soon_threadsafe(task.cancel)
     free_caches(run)

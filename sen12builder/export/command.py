@@ -12,7 +12,7 @@ from sen12builder.bands import Array
 from sen12builder.cluster.mapping import for_each_site
 from sen12builder.errors import InputError
 from sen12builder.export import stac
-from sen12builder.export.job import PLACE, WHOLE_PERIOD, ExportJob, ExportTask, Receipt
+from sen12builder.export.job import WHOLE_PERIOD, ExportJob, ExportTask, Receipt
 from sen12builder.export.series import remove_stale_series, wanted_frames
 from sen12builder.export.triplets import pick_triplets, remove_stale_triplets, write_split_lists
 from sen12builder.export.worker import export_site
@@ -20,6 +20,7 @@ from sen12builder.recipe import EARLIEST_DAY, LATEST_DAY, Recipe
 from sen12builder.samples.dates import DateFilter
 from sen12builder.samples.selection import LimitKeywords, Selection
 from sen12builder.samples.sites import choose_sites
+from sen12builder.sites.site import PLACE_KEYS
 from sen12builder.storage.addresses import locate
 from sen12builder.storage.location import explained
 from sen12builder.store.dataset import Dataset
@@ -72,7 +73,7 @@ def export(
             f"No date of those sites meets the limits on {', '.join(map('`{}`'.format, limits))}. Loosen them."
         )
     job = ExportJob(source.location, locate(out), source.recipe.bands, period, patch, other_limits)
-    rows = source.index.sites.select(["site", "digest", *PLACE]).to_pylist()
+    rows = source.index.sites.select(["site", "digest", *PLACE_KEYS]).to_pylist()
     due = {row["site"]: Receipt.of(row, row["digest"]) for row in rows}
     with explained(job.out):
         job.claim()

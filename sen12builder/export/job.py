@@ -11,7 +11,7 @@ import numpy as np
 from sen12builder.errors import InputError
 from sen12builder.recipe import Recipe
 from sen12builder.samples.picks import Pick
-from sen12builder.sites.site import is_safe_id
+from sen12builder.sites.site import PLACE_KEYS, is_safe_id
 from sen12builder.storage.location import Location, contents, in_threads
 from sen12builder.storage.scratch import sweep
 from sen12builder.store.layers import Axis
@@ -19,7 +19,6 @@ from sen12builder.store.manifest import read_manifest
 
 MARKER = "export.json"
 RECEIPTS = ".done"
-PLACE = ("epsg", "x", "y", "size")
 WHOLE_PERIOD = (-math.inf, math.inf)
 
 
@@ -39,7 +38,7 @@ class Receipt(NamedTuple):
     @classmethod
     def of(cls, row: Mapping[str, Any], digest: str) -> Self:
         """For the site in a row of the index."""
-        return cls(" ".join(str(row[key]) for key in PLACE), digest)
+        return cls(" ".join(str(row[key]) for key in PLACE_KEYS), digest)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from sen12builder.export.cog import layer_cog
 from sen12builder.export.job import ExportJob, File
 from sen12builder.samples.frames import Windows, load_frames
 from sen12builder.samples.limits import Limits
-from sen12builder.samples.names import stamp
+from sen12builder.samples.names import STAMP_PATTERN, stamp
 from sen12builder.samples.selection import Selection
 from sen12builder.storage.location import Location, in_threads
 from sen12builder.store.dataset import Dataset
@@ -125,7 +125,7 @@ def _cloud_percent(stored: SiteReader, date: int) -> float:
 def remove_stale_series(out: Location, site: str, wanted: Collection[str] = ()) -> None:
     """Remove the files that an export wrote for a site, but for the `wanted` keys. A user's own files stay."""
     ours = re.compile(
-        rf"{re.escape(site)}_((\d{{8}}T\d{{6}}|undated\d+)_\w+|layer_\w+|layers)\.(tif|json)|{re.escape(stac.CATALOG)}"
+        rf"{re.escape(site)}_({STAMP_PATTERN}_\w+|layer_\w+|layers)\.(tif|json)|{re.escape(stac.CATALOG)}"
     )
     keys = [f"{site}/{name}" for name in out.names(site) if ours.fullmatch(name)]
     in_threads(out, out.remove, [key for key in keys if key not in wanted])

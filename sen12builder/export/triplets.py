@@ -12,7 +12,7 @@ from sen12builder.export.cog import decibel_cog, layer_cog
 from sen12builder.export.job import ExportJob, File
 from sen12builder.recipe import require_all_bands
 from sen12builder.samples.frames import load_frames
-from sen12builder.samples.names import sample_name
+from sen12builder.samples.names import STAMP_PATTERN, sample_name
 from sen12builder.samples.picks import Pick
 from sen12builder.samples.sampler import Sampler
 from sen12builder.samples.selection import Selection
@@ -24,7 +24,7 @@ from sen12builder.store.reader import SiteReader
 
 LISTED_FOLDERS = ("s1", "s2_cloudfree", "s2_cloudy")
 LAYERS_FOLDER = "layers"
-_FILE_NAME = re.compile(r"(?P<site>.+)_\d+_\d+_\d{8}T\d{6}\.tif")
+_FILE_NAME = re.compile(rf"(?P<site>.+)_\d+_\d+_{STAMP_PATTERN}\.tif")
 # GLF-CR reads the first, and DSen2-CR the second.
 LIST_SEPARATORS = {"data.csv": ",", "datasetfilelist.csv": "\t"}
 
@@ -74,9 +74,11 @@ def write_split_lists(dataset: Dataset, out: Location, picks: Mapping[str, Seque
 
 def remove_stale_triplets(out: Location, picks: Mapping[str, Sequence[Pick]]) -> None:
     """Remove the triplets of these sites that are not among their `picks`. A user's own files stay."""
+    if not picks:
+        return
     wanted = {_file_name(site, pick) for site, own in picks.items() for pick in own}
     of_layers = [f"{LAYERS_FOLDER}/{name}" for name in out.names(LAYERS_FOLDER)]
-    for folder in (*LISTED_FOLDERS, "mask", *of_layers) if picks else ():
+    for folder in (*LISTED_FOLDERS, "mask", *of_layers):
         named = (_FILE_NAME.fullmatch(name) for name in out.names(folder) if name not in wanted)
         in_threads(out, out.remove, [f"{folder}/{found[0]}" for found in named if found and found["site"] in picks])
 

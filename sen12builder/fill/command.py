@@ -17,7 +17,17 @@ from sen12builder.errors import InputError
 from sen12builder.fill.areas import PIXEL_METRES_RANGE, Area, epsg_of, find_areas
 from sen12builder.fill.days import DaysLike, wanted_days
 from sen12builder.fill.filler import Filler, MethodLike
-from sen12builder.fill.worker import PARTS, RECEIPTS, FillJob, ImageTask, TileTask, file_names, fill_tile, join_tiles
+from sen12builder.fill.worker import (
+    PARTS,
+    RECEIPTS,
+    FillJob,
+    ImageTask,
+    TileTask,
+    file_names,
+    fill_tile,
+    has_receipt,
+    join_tiles,
+)
 from sen12builder.samples.batches import checked_bands
 from sen12builder.samples.exclusions import ALWAYS, ExcludeLike, Exclusions, as_entries, exclusions, spans_of
 from sen12builder.samples.extras import static_layers
@@ -162,7 +172,7 @@ class _Plan:
 
     def _is_done(self, image: ImageTask) -> bool:
         is_there = image.id in self._receipts and self._present.issuperset(file_names(image.id))
-        return is_there and self._out.read(f"{RECEIPTS}/{image.id}").decode() == image.key
+        return is_there and has_receipt(self._out, image)
 
 
 def _areas(

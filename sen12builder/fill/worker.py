@@ -3,6 +3,7 @@
 Between them, tiles lie in the output's folder `.parts`, so neither memory nor a stopped run depends on the area.
 """
 
+import asyncio
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -91,7 +92,20 @@ async def fill_tile(job: FillJob, task: TileTask, _: Quota) -> None:
 async def join_tiles(job: FillJob, task: ImageTask, _: Quota) -> None:
     """Write both files, and then the receipt that says what they were made from."""
     with explained(job.out):
-        await runtime.compute(_join, job, task)
+        try:
+            await runtime.compute(_join, job, task)
+        except FileNotFoundError:
+            # Another run has taken the tiles, and may have made this very image of them.
+            if not await asyncio.to_thread(has_receipt, job.out, task):
+                raise ChangedError(f"Another run is filling the same area in {job.out}. Let it finish.") from None
+
+
+def has_receipt(out: Location, task: ImageTask) -> bool:
+    """Whether the image was last made from the same sites, in the same way."""
+    try:
+        return out.read(f"{RECEIPTS}/{task.id}").decode() == task.key
+    except FileNotFoundError:
+        return False
 
 
 def _part_key(key: str, tile: SiteTile, day: date) -> str:
@@ -164,7 +178,8 @@ def _join(job: FillJob, task: ImageTask) -> None:
                 window = rasterio.windows.Window.from_slices(*task.grid.slices_of(block))
                 for writer, planes in zip(writers, filled, strict=True):
                     writer.write(planes, window=window)
-        job.out.remove(f"{RECEIPTS}/{task.id}")
+        if not has_receipt(job.out, task):
+            job.out.remove(f"{RECEIPTS}/{task.id}")
         for name in names:
             job.out.take_in(folder / name, name)
     job.out.write(f"{RECEIPTS}/{task.id}", task.key.encode())

@@ -101,10 +101,14 @@ class Masker:
         """How far one date bears on the masks of others. Beyond this it counts only where no nearer one is clear."""
         return 3 * OLDEST_DAYS if self.detector else 0
 
-    def require_bands(self, bands: Collection[str]) -> None:
-        """Refuse images that lack a band which the masker cannot do without."""
+    def missing_bands(self, bands: Collection[str]) -> list[str]:
+        """Those that it cannot do without, and that are not among these."""
         needed = dict.fromkeys([*self.detector.bands, *NEEDED_GROUND_BANDS] if self.detector else [])
-        if missing := [band for band in needed if band not in bands]:
+        return [band for band in needed if band not in bands]
+
+    def require_bands(self, bands: Collection[str]) -> None:
+        """Refuse images that lack a band which it needs."""
+        if missing := self.missing_bands(bands):
             advice = (
                 "It is made for L1C and goes silently wrong on L2A."
                 if "B10" in missing

@@ -13,7 +13,7 @@ from sen12builder.net.addresses import is_local, public
 from sen12builder.net.retry import PassingFaultError, retrying
 from sen12builder.net.transport import Body, ForbiddenError, Request, read_local, send
 
-__all__ = ["Body", "Fetcher", "Limits", "Request", "Signer", "TooLargeError", "UndecodableError", "raw"]
+__all__ = ["Body", "Fetcher", "Limits", "Pace", "Request", "Signer", "TooLargeError", "UndecodableError", "raw"]
 
 T = TypeVar("T")
 
@@ -52,13 +52,28 @@ class Limits:
     patience_s: float = 30
 
 
+class Pace:
+    """Spaces requests evenly."""
+
+    def __init__(self) -> None:
+        self._next_start = 0.0
+
+    async def wait(self, per_second: float | None) -> None:
+        """Until the next may be sent."""
+        if per_second:
+            now = time.monotonic()
+            start = max(self._next_start, now - BURST_S)
+            self._next_start = start + 1 / per_second
+            await asyncio.sleep(start - now)
+
+
 class Fetcher:
     """Makes requests within `limits`, and retries them. It lives on the `runtime` loop."""
 
-    def __init__(self, limits: Limits, connections: asyncio.Semaphore | None = None) -> None:
+    def __init__(self, limits: Limits, connections: asyncio.Semaphore | None = None, pace: Pace | None = None) -> None:
         self.limits = limits
         self.connections = connections or asyncio.Semaphore(limits.connections)
-        self._next_start = 0.0
+        self._pace = pace or Pace()
         self._served: set[Signer] = set()
 
     async def document(
@@ -81,7 +96,7 @@ class Fetcher:
 
         async def attempt() -> T:
             nonlocal server_errors
-            await self._pace()
+            await self._pace.wait(self.limits.requests_per_s)
             try:
                 async with self.connections:
                     body = await send(request, subject, self.limits.timeout_s, json=json, redirects=not secret)
@@ -118,7 +133,7 @@ class Fetcher:
         async def attempt() -> T:
             nonlocal forbidden
             async with self.connections:
-                await self._pace()
+                await self._pace.wait(self.limits.requests_per_s)
                 request = await signer.sign(href)
                 # On a redirect, aiohttp drops only the header Authorization.
                 redirects = "X-Amz-Security-Token" not in request.headers
@@ -140,13 +155,6 @@ class Fetcher:
             raise
         self._served.add(signer)
         return result
-
-    async def _pace(self) -> None:
-        if self.limits.requests_per_s:
-            now = time.monotonic()
-            start = max(self._next_start, now - BURST_S)
-            self._next_start = start + 1 / self.limits.requests_per_s
-            await asyncio.sleep(start - now)
 
 
 async def _decoded(body: Body, decode: Callable[[Body], Awaitable[T]]) -> T:

@@ -13,6 +13,7 @@ from sen12builder.errors import RefusedError, SourceLostError, UnavailableError
 
 T = TypeVar("T")
 
+MAX_DOUBLINGS = 30
 FIRST_PAUSE_S = 0.1
 LONGEST_PAUSE_S = 5.0
 LONGEST_RETRY_AFTER_S = 300
@@ -71,7 +72,7 @@ async def retrying(attempt: Callable[[], Awaitable[T]], subject: str, patience_s
         if fault.status and time.monotonic() > note_due:
             note_due = math.inf
             logging.getLogger(__name__).warning("%s is busy (%s). Trying again.", subject, fault.reason)
-        longest_s = min(FIRST_PAUSE_S * 2**failures, LONGEST_PAUSE_S, patience_s / 16)
+        longest_s = min(FIRST_PAUSE_S * 2 ** min(failures, MAX_DOUBLINGS), LONGEST_PAUSE_S, patience_s / 16)
         pause_s = random.uniform(0.5, 1) * longest_s
         failing_s += pause_s
         await asyncio.sleep(fault.retry_after_s + pause_s)

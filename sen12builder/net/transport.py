@@ -93,8 +93,8 @@ async def send(
     if span:
         start, stop = span
         headers |= {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
-    # A search may think for long before its first byte, and a body may trickle without ever stalling.
-    read_s = 3 * silence_s if json else silence_s
+    # A catalog may think for long before its first byte, and a body may trickle without ever stalling.
+    read_s = silence_s if span else 3 * silence_s
     timeout = aiohttp.ClientTimeout(total=20 * silence_s, sock_connect=silence_s, sock_read=read_s)
     options = {"json": json, "timeout": timeout, "allow_redirects": redirects}
     host = _hosts[url.host, url.port]

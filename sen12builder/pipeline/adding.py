@@ -127,6 +127,8 @@ class Adding:
             if not sites:
                 return Added(name, done_before=done, remark=self._remark_on_namesake(earlier))
             origin = earlier.origin if "file" in earlier.origin else None
+        elif origin is None and earlier and "file" in earlier.origin and not is_in_catalog(name, self.profiles):
+            origin = earlier.origin
         if not credit and earlier and origin and origin["file"] == earlier.origin.get("file"):
             credit = earlier.credit
 

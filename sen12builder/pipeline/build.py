@@ -95,6 +95,7 @@ class _Build:
         todo = [site for site in own if request.needs_work(site)]
         self._summary.skipped = len(own) - len(todo)
         if todo:
+            request.require_same_masks()
             # Dask is needed after the first searches, and pyarrow takes pandas for the indexes.
             runtime.import_meanwhile("distributed", "pandas")
             groups = self._in_groups(todo)
@@ -246,7 +247,7 @@ class _Build:
             return
         self._summary.gaps = {key: figures[key] for key in gaps.LABELS}
         # What the other parts of a job array have found counts too.
-        asked_for = self._request.sites[: self._request.named]
+        asked_for = self._request.sites[: self._request.asked_count]
         all_empty = bool(asked_for) and all(site.id in figures["empty"] for site in asked_for)
         self._summary.found_nothing = all_empty and not self._summary.updated
         # The parts of a job array would each export what the others are still exporting.

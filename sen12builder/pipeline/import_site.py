@@ -68,8 +68,7 @@ async def import_site(job: ImportJob, source: SourceSite, _: Quota) -> Outcome:
         timeline = series.timeline()
         await assembler.revisit(timeline)
         if wreck:
-            for held, image in await runtime.compute(lambda: list(wreck.intact_layers(job.manifest.layers))):
-                assembler.writer.add_static(held, image)
+            await runtime.compute(assembler.writer.add_all_static, wreck.intact_layers(job.manifest.layers))
         record = await runtime.compute(
             assembler.finish,
             timeline,

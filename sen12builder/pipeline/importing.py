@@ -149,9 +149,11 @@ def _begin(
 
 
 def _first_and_last_day(sites: Sequence[SourceSite]) -> list[date]:
-    """None if only radar is left of the copy."""
+    """Neither, if only radar is left of the copy."""
     times = [file.time for site in sites for file in site.files["time"]]
-    return [datetime.fromtimestamp(extreme(times), UTC).date() for extreme in (min, max) if times]
+    if not times:
+        return []
+    return [datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times))]
 
 
 def _has_changed(location: Location, source: SourceSite) -> bool:

@@ -71,11 +71,11 @@ def remask(
                 f"The masker {chosen.name} reads L1C, and {location} stores L2A. "
                 f"Build anew with `masker={chosen.name!r}`, or choose another masker."
             )
-        try:
-            chosen.require_bands(manifest.recipe.bands)
-        except InputError as error:
-            lacking, _, _ = str(error).partition(". ")
-            raise InputError(f"{lacking}. Build anew with those `bands`, or choose another masker.") from None
+        if missing := chosen.missing_bands(manifest.recipe.bands):
+            raise InputError(
+                f"The masker {chosen.name} needs {', '.join(missing)}, which {location} lacks. "
+                "Build anew with those `bands`, or choose another masker."
+            )
 
         def switching(current: Manifest) -> Manifest:
             recipe = current.recipe.model_copy(update={"masker": chosen.name})

@@ -36,7 +36,8 @@ class Placer:
             if old.id in moved:
                 raise self._moved_error(old, moved[old.id])
         # A site without pixels follows its feature: to another place, and into another split.
-        unstored = [replace(site, split="") for site in known[len(stored) :] if site.id not in moved]
+        followers = (site for site in known if site.id not in self.holdings.stored and site.id not in moved)
+        unstored = [replace(site, split="") for site in followers]
         sites = with_distinct_ids(placed, [*stored, *unstored])
         sites = self._with_earlier_features(sites, {feature.name for feature in features})
         self._warn_of_kept_splits(placed, sites)
@@ -83,10 +84,18 @@ class Placer:
         """A built cell keeps the features of other regions files, as a built site stays that none names."""
         stored = self.holdings.stored
         kept = []
+        staying = set[tuple[str, str]]()
         for site in sites:
             earlier = features_of(stored[site.id].name, stored[site.id].properties) if site.id in stored else []
             gone = [feature for feature in earlier if feature["name"] not in names_now]
             kept.append(with_more_features(site, gone))
+            staying.update((feature["name"], site.id) for feature in gone)
+        if staying:
+            name, site_id = min(staying)
+            self.progress.note(
+                f"Built sites keep the features that the regions no longer name, such as {name!r} in {site_id}. "
+                "To be rid of one, remove its site and build that again."
+            )
         return kept
 
     def _with_stored(self, sites: Sequence[Site]) -> list[Site]:
@@ -117,7 +126,9 @@ class Placer:
                 f"{len(shared[0].names):,}. The index keeps the name and the properties of each."
             )
         first_at: dict[Grid, Site] = {}
-        if repeated := [site for site in sites if first_at.setdefault(site.grid, site) is not site]:
+        for site in sites:
+            first_at.setdefault(site.grid, site)
+        if repeated := [site for site in sites if first_at[site.grid] is not site]:
             self.progress.note(
                 f"{first_at[repeated[0].grid].id} and {repeated[0].id} are at the same place. Each name gets a site, "
                 f"so the pixels of {counted(len(repeated), 'site')} are stored a second time."

@@ -12,6 +12,7 @@ from sen12builder.bands import L1C_BANDS
 from sen12builder.cluster.connecting import connected
 from sen12builder.cluster.mapping import map_sites
 from sen12builder.cluster.tasks import Failure
+from sen12builder.errors import Sen12Error
 from sen12builder.pipeline.options import BuildKeywords, PathLike, read_arguments
 from sen12builder.pipeline.request import resolve
 from sen12builder.sites.regions import RegionsLike
@@ -125,6 +126,8 @@ def survey(
         ) as answers,
     ):
         for search, answer in answers:
+            if isinstance(answer, Failure) and answer.fatal:
+                raise Sen12Error(answer.reason)
             if isinstance(answer, Failure):
                 result.failed[search.id] = answer.reason
             else:

@@ -38,7 +38,7 @@ from sen12builder.support.wording import call, counted
 class Request:
     """A checked request. `sites` are those that were asked for, and then the other stored ones.
 
-    The first `named` of them were asked for: by regions or a frozen dataset if it `names_sites`, and else because
+    The first `asked_count` were asked for: by regions or a frozen dataset if it `names_sites`, and else because
     the dataset knows them. `manifest` is the dataset's as it will be.
     """
 
@@ -49,7 +49,7 @@ class Request:
     is_new: bool
     holdings: Holdings
     sites: list[Site]
-    named: int
+    asked_count: int
     names_sites: bool
     excluded: ExcludedGround
 
@@ -59,6 +59,15 @@ class Request:
         if state is None or self.options.refresh or site.id in self.holdings.failed:
             return True
         return not state.is_complete(self.source.recipe) or site != self.holdings.built[site.id]
+
+    def require_same_masks(self) -> None:
+        """Refuse to store masks of one version beside those of another."""
+        stored, ours = self.manifest.mask_version, self.source.masker.version
+        if stored != ours:
+            raise InputError(
+                f"{self.location} has masks of version {stored!r}, and this sen12builder makes {ours!r}. "
+                f"Update them first, with no download: {call('remask', self.location)}"
+            )
 
     def days_to_fetch(self, site: Site) -> int:
         """For estimates. A site that was empty will most likely stay so."""
@@ -126,16 +135,16 @@ def resolve(arguments: Arguments, progress: Progress) -> Request:
         replace(stored, recipe=recipe) if stored else Manifest(recipe, blocks, source.masker.version, source.credits)
     )
     return Request(
-        source,
-        options,
-        location,
-        manifest,
-        stored is None,
-        holdings,
-        wanted[: options.limit],
-        len(sites),
-        bool(features or frozen),
-        excluded,
+        source=source,
+        options=options,
+        location=location,
+        manifest=manifest,
+        is_new=stored is None,
+        holdings=holdings,
+        sites=wanted[: options.limit],
+        asked_count=len(sites),
+        names_sites=bool(features or frozen),
+        excluded=excluded,
     )
 
 
@@ -261,9 +270,4 @@ def _continuing(location: Location, stored: Manifest, source: StacSource) -> tup
         if index.listed_ids:
             raise
         raise InputError(f"{error} It has no pixels yet, so you can also delete it.") from None
-    if stored.mask_version != source.masker.version:
-        raise InputError(
-            f"{location} has masks of version {stored.mask_version!r}, and this sen12builder makes "
-            f"{source.masker.version!r}. Update them first, with no download: sen12builder mask {location}"
-        )
     return replace(source, recipe=recipe), holdings

@@ -114,7 +114,7 @@ async def _update(job: BuildJob, search: SiteSearch, quota: Quota) -> Outcome:
         _require_few_lost(series.plan, series.usable)
         await frames.revisit(series.plan)
         if history.wreck:
-            await runtime.compute(_keep_layers, assembler, history.wreck, manifest)
+            await runtime.compute(assembler.writer.add_all_static, history.wreck.intact_layers(manifest.layers))
         record = await runtime.compute(_finish, assembler, series, prospect, history)
         await runtime.uninterrupted(_publish, job, assembler, record, history)
     return _outcome(site, series.plan, history, len(series.usable.lost))
@@ -148,11 +148,6 @@ def _require_all_restored(wreck: Wreck, plan: Plan) -> None:
             f"{counted(missing, 'damaged frame')} cannot be fetched or dated, so the site stays as it is. "
             "Try later, or give `refresh=True` to restore what can be had and give up the rest."
         )
-
-
-def _keep_layers(assembler: SiteAssembler, wreck: Wreck, manifest: Manifest) -> None:
-    for held, image in wreck.intact_layers(manifest.layers):
-        assembler.writer.add_static(held, image)
 
 
 def _require_few_lost(plan: Plan, usable: Candidates) -> None:
@@ -200,9 +195,8 @@ def _note_empty(job: BuildJob, site: Site, usable: Candidates, history: History)
     """A wrong address or profile also leaves nothing, and must not be recorded as a place without data."""
     if lost := usable.lost:
         raise Sen12Error(f"{counted(len(lost), 'frame')} lost, and no pair is left; the first: {lost[0].detail}.")
-    misread = [entry for entry in usable.left_out if entry.reason.may_be_the_profile]
-    if misread and not (usable.optical and usable.radar):
-        raise Sen12Error(f"No item is usable; {misread[0]}. Check the catalog's profile.")
+    if usable.misread and not (usable.optical and usable.radar):
+        raise Sen12Error(f"No item is usable; {usable.misread[0]}. Check the catalog's profile.")
     reason = why_empty(usable, job.source.recipe)
     if history.wreck:
         raise Sen12Error(f"It cannot be restored now: {reason}. Run the same command again later.")

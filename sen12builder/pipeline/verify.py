@@ -77,11 +77,12 @@ def verify(dataset: str | os.PathLike[str], *, repair: bool = False, quiet: bool
         findings = _examine_all(location, index, Progress(quiet=quiet))
         digests = {site: finding.digest for site, finding in findings.items() if finding.digest}
         faults = {site: finding.fault for site, finding in findings.items() if finding.fault}
-        sites = _identified(location, index, faults.keys() - set(index.damaged))
-        mended = sorted(digests.keys() & set(index.damaged))
-        verdict = Verdict(str(location), len(digests), set_aside=[site for site in index.damaged if site not in mended])
+        noted = set(index.damaged)
+        sites = _identified(location, index, faults.keys() - noted)
+        mended = sorted(digests.keys() & noted)
+        verdict = Verdict(str(location), len(digests), set_aside=sorted(noted - digests.keys()))
         verdict.damaged = {site: fault for site, fault in faults.items() if site in sites}
-        verdict.strays = [name for name in faults if name not in sites and name not in index.damaged]
+        verdict.strays = [name for name in faults if name not in sites and name not in noted]
         if mended:
             verdict.damaged[INDEXES] = f"they leave out {mended[0]}, which is whole again"
         elif fault := index_fault(location, index, digests):

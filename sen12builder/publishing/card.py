@@ -15,7 +15,8 @@ from sen12builder.support.version import __version__
 from sen12builder.support.wording import as_markdown, counted
 
 KEY = "README.md"
-END = "<!-- sen12builder rewrites all above this line, and keeps what you add below it. -->"
+END = b"<!-- sen12builder rewrites all above this line, and keeps what you add below it. -->"
+END_OF_PACKED = b"\n<!-- sen12builder pack rewrites all above this line, and keeps what you add below it. -->"
 LICENCE_URL = "https://sentinels.copernicus.eu/documents/247904/690755/Sentinel_Data_Legal_Notice"
 DESCRIPTION = (
     "Co-registered optical and radar series with model-labelled cloud and shadow masks, built by sen12builder."
@@ -35,26 +36,24 @@ _MASKER_CREDITS = {
 
 def write_card(dataset: Dataset, figures: dict[str, Any], packed: Location | None = None) -> None:
     """Bring the card up to date with the dataset's `figures`, or else that of its `packed` copy."""
-    card = _with_users_text(f"{_card(dataset, figures)}{END}\n".encode(), dataset.location)
+    card = _with_users_text(_card(dataset, figures).encode(), dataset.location, END)
     if packed is None:
         dataset.location.write(KEY, card)
     else:
-        packed.write(KEY, _with_users_text(card, packed))
+        # The dataset's own notes are part of the copy's card, and that may have further ones.
+        packed.write(KEY, _with_users_text(card.replace(END_OF_PACKED, b""), packed, END_OF_PACKED))
 
 
-def _with_users_text(card: bytes, location: Location) -> bytes:
-    """Notes below the end of the card that is there stay, and a README of the user's own stays whole."""
+def _with_users_text(card: bytes, location: Location, end: bytes) -> bytes:
+    """Notes below the `end` of the card that is there stay, and a README of the user's own stays whole."""
     try:
         earlier = location.read(KEY)
     except FileNotFoundError:
-        return card
-    _, end, notes = earlier.partition(END.encode())
-    if not end:
+        return card + end + b"\n"
+    if end not in earlier:
         return earlier
-    if not notes.strip():
-        return card
-    ours, _, _ = card.partition(end)
-    return ours + end + notes
+    _, _, notes = earlier.partition(end)
+    return card + end + notes
 
 
 def title_of(dataset: Dataset) -> str:

@@ -7,6 +7,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from sen12builder.errors import DamagedError, InputError
 from sen12builder.publishing import card, croissant
@@ -23,6 +24,8 @@ from sen12builder.store.keys import EXCLUDED, RECORD, fingerprint, listed_sites,
 from sen12builder.store.manifest import PACKS
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.record import read_record, record_in
+from sen12builder.store.unbuilt import read_unbuilt
+from sen12builder.store.verification import check_site
 from sen12builder.support.progress import Progress
 from sen12builder.support.wording import counted
 
@@ -36,10 +39,11 @@ PLACES = "places.txt"
 def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet: bool = False) -> str:
     """Write a dataset's sites into archives by split, beside its card, metadata and indexes.
 
-    The dataset is only read. Run again, it writes only the archives that have changed.
+    The dataset is only read, and must be whole. Run again, it writes only the archives that have changed.
     Returns a line that says what was done.
     """
-    source = Dataset(dataset)
+    source = Dataset(dataset, warn=False)
+    _require_whole(source)
     target = locate(out)
     progress = Progress(quiet=quiet)
     with explained(target):
@@ -53,6 +57,8 @@ def pack(dataset: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet:
         due = {name: digests for name, digests in archives.items() if name not in earlier}
         with progress.counting("Packing", len(due), "archives"):
             for name, digests in due.items():
+                for site in digests:
+                    check_site(SiteReader.open(source.location, site))
                 folders = map(site_folder, digests)
                 keys = [f"{folder}/{key}" for folder in folders for key in sorted(source.location.keys(folder))]
                 _write_archive(source.location, keys, target, name, digests)
@@ -86,18 +92,37 @@ def unpack(packed: str | os.PathLike[str], out: str | os.PathLike[str], *, quiet
     return f"{target}: {counted(len(unpacked), 'site')} from {counted(len(names), 'archive')}."
 
 
+def _require_whole(dataset: Dataset) -> None:
+    """The archive of a site that is missing here may be all that is left of it."""
+    index = dataset.index
+    if lacking := [*(site.id for site in index.absent), *index.damaged, *index.unreadable]:
+        raise InputError(
+            f"{dataset.location} lacks {counted(len(lacking), 'site')}, such as {min(lacking)}. "
+            "Restore each with sen12builder build, or give it up with sen12builder remove."
+        )
+
+
 def _claim(dataset: Dataset, target: Location) -> None:
-    """Only a dataset that shares a site with the one that was packed here may take its place."""
+    """A dataset may take the place of an earlier one only if it has all its sites, or has had them removed."""
     present = {name for name in contents(target) if not name.startswith(".")}
     if present and PLACES not in target.names(PACKS):
         raise InputError(f"{target} holds something else. Give a new or empty `out`.")
     pixels = dataset.recipe.model_dump_json(exclude={"start", "end", "anchor", "masker"})
-    rows = dataset.index.sites.select(["site", *PLACE_KEYS]).to_pylist()
-    places = [fingerprint(f"{pixels} {row}".encode()) for row in rows]
-    earlier = target.read(f"{PACKS}/{PLACES}").decode().split() if present else []
-    if earlier and set(earlier).isdisjoint(places):
-        raise InputError(f"{target} holds the archives of another dataset. Give a new or empty `out`.")
-    target.write(f"{PACKS}/{PLACES}", "\n".join(places).encode())
+
+    def line(row: Mapping[str, Any]) -> str:
+        place = [row[key] for key in PLACE_KEYS]
+        return f"{row['site']} {fingerprint(f'{pixels} {place}'.encode())}"
+
+    held = [line(row) for row in dataset.index.sites.select(["site", *PLACE_KEYS]).to_pylist()]
+    removed = [line(note.site.to_json()) for note in read_unbuilt(dataset.location, "removed")]
+    earlier = target.read(f"{PACKS}/{PLACES}").decode().splitlines() if present else []
+    if strays := set(earlier).difference(held, removed):
+        site, _, _ = min(strays).partition(" ")
+        raise InputError(
+            f"{target} holds the archives of another dataset, or of more of this one, such as the site {site}. "
+            "Give a new or empty `out`."
+        )
+    target.write(f"{PACKS}/{PLACES}", "\n".join(held).encode())
 
 
 def _archives(dataset: Dataset) -> Iterator[tuple[str, dict[str, str]]]:

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
+from contextlib import suppress
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class TileCache:
     def __init__(self, capacity: int | None = None) -> None:
         self.coming: dict[Hashable, asyncio.Event] = {}
         self._capacity = capacity or min(MAX_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 8)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._tiles: OrderedDict[Hashable, tuple[int, tuple[int, ...]]] = OrderedDict()
         self._written = 0
         self._lock = threading.Lock()
@@ -46,9 +47,11 @@ class TileCache:
             start = self._written
             self._written += tile.size
             self._forget_before(self._written - self._capacity)
-            self._file.seek(start % self._capacity)
-            self._file.write(tile.data)
-            self._tiles[key] = start, tile.shape
+            # If other processes have filled the disk, the tile is only fetched again.
+            with suppress(OSError):
+                self._file.seek(start % self._capacity)
+                if self._file.write(tile.data) == tile.size:
+                    self._tiles[key] = start, tile.shape
 
     def _forget_before(self, position: int) -> None:
         """Drop the tiles that the ring has come round to."""

@@ -57,12 +57,18 @@ def within_any(days: Array, spans: Iterable[Span]) -> Array:
 def _each(given: Any) -> list[Any]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [given]
-    return list(np.ravel(np.asarray(given)) if hasattr(given, "ndim") else given)
+    if not hasattr(given, "ndim"):
+        return list(given)
+    # The rows of a table are pairs of a site and a day.
+    values = np.atleast_1d(np.asarray(given))
+    return list(values if values.ndim == 1 else map(tuple, values))
 
 
 def _text(part: object) -> str:
-    """A site's name as it is, and the day of anything that has one."""
-    return str(first_day(part) if isinstance(part, date | np.datetime64) else part)
+    """A site's name as it is, and a time as its day, month or year."""
+    if isinstance(part, np.datetime64):
+        return str(part).partition("T")[0]
+    return str(first_day(part) if isinstance(part, date) else part)
 
 
 def _meaning(dataset: Dataset, entry: str) -> Iterator[tuple[str | None, Span]]:

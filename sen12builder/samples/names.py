@@ -9,6 +9,8 @@ from sen12builder.support.days import undated_position
 
 INPUTS_MARK = "_in"
 INPUT_TIMES = ("time", "s1_time", "clouds_time")
+STAMP_PATTERN = r"(?:\d{8}T\d{6}|undated\d+)"
+"""Whatever `stamp` gives."""
 _MARK_DIGITS = 6
 
 

@@ -4,32 +4,40 @@ A column that may change a place is used only where that is sure. Where it is no
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from sen12builder.errors import InputError
 from sen12builder.sites.coordinates import AXES, HEMISPHERES, Axis
-from sen12builder.sites.headers import DEGREES, MINUTES, PACKED, PLANAR, SECONDS, Name, coordinate_pair
+from sen12builder.sites.headers import (
+    DEGREES,
+    MINUTES,
+    PACKED,
+    PLANAR,
+    SECONDS,
+    Name,
+    coordinate_pair,
+    geographic_pairs,
+    several_places,
+)
+from sen12builder.sites.hemispheres import Cells, has_minus, hemisphere_columns
 from sen12builder.sites.numbers import plain_number
 
-Cells: TypeAlias = Sequence[Sequence[Any]]
-"""The rows below a header, each as long as that."""
-
+# Two columns that differ by less hold the same place.
+ROUNDING_DEGREES = 0.01
 _SHAPES = {"wkt", "geometry", "geom", "geo", "shape"}
 _CRS = {"epsg", "epsg code", "srid", "crs"}
-_NAMES_HEMISPHERES = re.compile(
-    r"\b(lat|long?|lng)(dir\w*|hem\w*|ref|sign|ns|ew)\b|\bhem|\b(n ?(or)? ?s|s ?n|e ?(or)? ?w|w ?e)\b"
-)
-_MAY_NAME_HEMISPHERES = {"dir", "direction", "cardinal", "quadrant", "sign"}
-_NAMES_A_BEARING = re.compile(r"aspect|wind|expos|facing|orient|slope|side|bank")
-_NAMES_A_PART = re.compile(r"zone|band|region|size")
-_SIGNS = {"+": 1, "-": -1}
+WKT = re.compile(r"\b(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?[ZM ]*\(", re.IGNORECASE)
+_SHAPE = re.compile(rf"\{{|(SRID=\d+;)?(GEOMETRYCOLLECTION|{WKT.pattern})", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Coordinate:
-    """The columns of one coordinate. `sign` is that of the hemisphere that its name states."""
+    """The columns of one coordinate. `sign` is that of the hemisphere that its name states.
+
+    If it `is_signed`, some of its numbers have a minus, so the table does not rely on its column of hemispheres.
+    """
 
     column: int
     sign: int = 1
@@ -37,6 +45,7 @@ class Coordinate:
     seconds: int | None = None
     hemisphere: int | None = None
     has_packed_minutes: bool = False
+    is_signed: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,31 +65,50 @@ def shape_column(names: Sequence[Name]) -> int | None:
     return shapes[0].column if shapes else None
 
 
+def holds_shapes(column: int, rows: Iterable[Sequence[Any]]) -> bool:
+    """Whether its first filled cell begins as WKT or GeoJSON does."""
+    cells = (str(row[column]) for row in rows if row[column:])
+    return bool(_SHAPE.match(next(filter(None, cells), "")))
+
+
 def find_columns(names: Sequence[Name], rows: Cells) -> Columns:
     """Those of a table whose header names a place."""
     crs = next((name.column for name in names if " ".join(name.words) in _CRS), None)
     pair = coordinate_pair(names)
-    if pair is None:
-        return Columns(shape=shape_column(names), crs=crs)
+    shape = shape_column(names)
+    # A row's shape is its own, and a pair such as `station_lat` may be the place of something else.
+    if pair is None or (pair["lat"].subject and shape is not None and holds_shapes(shape, rows)):
+        return Columns(shape=shape, crs=crs)
+    if pair["lon"].axis_word in PLANAR and crs is None:
+        _require_no_rival(pair, names, rows)
     others = [name for name in names if name not in pair.values()]
-    hemispheres = _hemisphere_columns(pair, others, rows)
+    hemispheres = hemisphere_columns(pair, others, rows)
     coordinates = {}
     for axis, name in pair.items():
         minutes, seconds = _minutes_and_seconds(name, others, rows)
-        packed = name.has(PACKED | MINUTES)
-        coordinates[axis] = Coordinate(name.column, _sign(name), minutes, seconds, hemispheres.get(axis), packed)
+        coordinates[axis] = Coordinate(
+            column=name.column,
+            sign=_sign(name),
+            minutes=minutes,
+            seconds=seconds,
+            hemisphere=hemispheres.get(axis),
+            has_packed_minutes=name.has(PACKED | MINUTES),
+            is_signed=has_minus(name, rows),
+        )
     return Columns(coordinates, is_planar=pair["lon"].axis_word in PLANAR, crs=crs)
 
 
-def hemisphere_signs(cell: Any) -> dict[Axis, int] | None:
-    """The sign that a cell such as `W`, `North` or `SE` gives each axis, or None if it holds anything else."""
-    text = str(cell).lower().strip("° .")
-    if text in _SIGNS:
-        return dict.fromkeys(AXES, _SIGNS[text])
-    if text == "o":
-        return {"lon": 0}
-    words = list(text) if re.fullmatch("[ns][ew]", text) else text.split()
-    return dict(HEMISPHERES[word] for word in words) if set(words) <= set(HEMISPHERES) else None
+def _require_no_rival(planar: Mapping[Axis, Name], names: Sequence[Name], rows: Cells) -> None:
+    """Beside `plot_lat` and `plot_lon`, x and y may be a tree's place in its plot."""
+    for rival in geographic_pairs(names):
+        columns = [(planar[axis].column, rival[axis].column) for axis in AXES]
+        if any(_differ(row[one], row[other]) for row in rows for one, other in columns):
+            raise several_places([planar, rival])
+
+
+def _differ(one: Any, other: Any) -> bool:
+    numbers = plain_number(one), plain_number(other)
+    return numbers[0] is not None and numbers[1] is not None and abs(numbers[0] - numbers[1]) > ROUNDING_DEGREES
 
 
 def _sign(name: Name) -> int:
@@ -139,55 +167,3 @@ def _may_be_minutes(name: Name, degrees: Name, others: Sequence[Name], rows: Cel
     is_vague = not name.text or name.axis_word == degrees.axis_word or (name.has(MINUTES) and not name.subject)
     numbers = [plain_number(row[name.column]) or 0 for row in rows]
     return is_vague and not is_a_minimum and any(numbers) and all(0 <= number < 60 for number in numbers)
-
-
-def _hemisphere_columns(pair: Mapping[Axis, Name], others: Sequence[Name], rows: Cells) -> dict[Axis, int]:
-    """By their names, or because there is one for each axis. A slope's aspect holds the same letters."""
-    named: dict[Axis, int] = {}
-    unsure: dict[Axis, Name] = {}
-    for name in others:
-        words = " ".join((*name.words, *name.remark))
-        if _NAMES_A_PART.search(words) or (_NAMES_A_BEARING.search(words) and not name.axis):
-            continue
-        axes = _axes_of_hemispheres(name, rows)
-        if name.axis or _NAMES_HEMISPHERES.search(words):
-            named = dict.fromkeys(axes, name.column) | named
-        elif len(axes) == 1 and _holds_mostly_hemispheres(name, rows):
-            unsure.setdefault(axes.pop(), name)
-    has_both = len({*named, *unsure}) == len(AXES)
-    for axis, name in unsure.items():
-        follows = name.column == pair[axis].column + 1
-        is_likely = has_both or follows or name.has(_MAY_NAME_HEMISPHERES)
-        if has_both and follows:
-            named.setdefault(axis, name.column)
-        elif axis not in named and is_likely and _would_move(name, pair[axis], axis, rows):
-            raise InputError(
-                f"the column {name.text!r} may hold the hemisphere of {pair[axis].text}. "
-                "If so, call it 'hemisphere'. If not, call it 'aspect', or remove it."
-            )
-    return named
-
-
-def _axes_of_hemispheres(name: Name, rows: Cells) -> set[Axis]:
-    """Those that any of a column's cells is a hemisphere of."""
-    axes: set[Axis] = set()
-    for cell in {str(row[name.column]) for row in rows}:
-        if cell not in _SIGNS:
-            axes.update(hemisphere_signs(cell) or ())
-        elif name.axis:
-            axes.add(name.axis)
-    return axes
-
-
-def _holds_mostly_hemispheres(name: Name, rows: Cells) -> bool:
-    filled = [row[name.column] for row in rows if row[name.column] != ""]
-    return 2 * sum(hemisphere_signs(cell) is not None for cell in filled) >= len(filled)
-
-
-def _would_move(name: Name, coordinate: Name, axis: Axis, rows: Cells) -> bool:
-    """Whether it puts any number without a minus into the west or the south."""
-    for row in rows:
-        sign = (hemisphere_signs(row[name.column]) or {}).get(axis, 1)
-        if sign < 1 and not str(row[coordinate.column]).startswith("-"):
-            return True
-    return False

@@ -21,17 +21,32 @@ MINUTES = {"min", "mins", "minute", "minutes"}
 SECONDS = {"sec", "secs", "second", "seconds"}
 PACKED = {"dm", "dms", "ddm", "ddmm", "dddmm", "ddmmss", "dddmmss", "mm", "ss"}
 _AXIS_WORDS = GEOGRAPHIC | PLANAR
-_UNITS = {*DEGREES, *PACKED, "dd", "dec", "decimal", "wgs", "84", "epsg", "4326", "in"}
+_DECIMAL = {"dd", "dec", "decimal"}
+_RADIANS = {"rad", "radian", "radians"}
+_UNITS = {*DEGREES, *PACKED, *_DECIMAL, "wgs", "84", "epsg", "4326", "in"}
 # With any other word, an x or a y is as likely a place in an image or a plot.
 _POSITION = {"point", "coord", "coords", "coordinate", "centroid", "center", "centre", "site", "gps", "utm", "m"}
 _NO_POSITION = {"max", "maximum", "minimum", "error", "err", "uncertainty", "accuracy", "offset", "std", "res", "size"}
-_BESIDE_A_SIDE = {"of", "the", "from", "greenwich", "meridian", "equator", "positive", "negative", "is", "nad", "etrs"}
+_BESIDE_A_SIDE = {
+    "of",
+    "the",
+    "from",
+    "greenwich",
+    "meridian",
+    "equator",
+    "positive",
+    "negative",
+    "ve",
+    "is",
+    "nad",
+    "etrs",
+}
 # After its axis, each of these names a column of hemispheres.
 _OF_HEMISPHERES = {"ref", "dir", "direction", "hem", "hemisphere", "sign"}
 _RANGE = re.compile(r"\+/-|-/\+|[-+] ?\d+")
-_SIGN = re.compile(r"(?P<plus>positive|\bpos\b|plus|\+|>)|negative|\bneg\b|minus|<|-")
+_SIGN = re.compile(r"(?P<plus>positiv|\bpos\b|plus|\+|>)|negativ|\bneg\b|minus|<|-")
 # Unless it opens or ends a bracket, or stands beside a plus or an equals sign, a hyphen only parts words.
-_HYPHEN = re.compile(r"(?<![(\[])-(?![)\]])")
+_HYPHEN = re.compile(r"(?<![(\[])-(?![)\]]|ve\b)")
 _REMARK = re.compile(r"[(\[].*?[)\]]")
 _GLUED = re.compile(
     r"(.*?)(longitude|latitude)(.*)|(dec|site|gps)(long?|lat)|(long?|lat)(dd|deg|mins?|secs?)|([xy])(coord)|(deg)([nsew])"
@@ -119,9 +134,19 @@ def coordinate_pair(names: Sequence[Name]) -> dict[Axis, Name] | None:
         return plain
     pairs = list((geographic or planar).values())
     if len(pairs) > 1:
-        choices = ", or ".join(f"{pair['lon'].text} and {pair['lat'].text}" for pair in pairs)
-        raise InputError(f"its header names several places: {choices}. Call the two that you mean 'lon' and 'lat'.")
+        raise several_places(pairs)
     return pairs[0] if pairs else None
+
+
+def geographic_pairs(names: Sequence[Name]) -> list[dict[Axis, Name]]:
+    """All that are named as longitude and latitude."""
+    return list(_pairs(names, GEOGRAPHIC).values())
+
+
+def several_places(pairs: Sequence[Mapping[Axis, Name]]) -> InputError:
+    """The refusal to choose among them."""
+    choices = ", or ".join(f"{pair['lon'].text} and {pair['lat'].text}" for pair in pairs)
+    return InputError(f"its header names several places: {choices}. Call the two that you mean 'lon' and 'lat'.")
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -172,14 +197,24 @@ def _pairs(names: Sequence[Name], axis_words: Mapping[str, Axis]) -> dict[frozen
     by_subject: dict[frozenset[str], dict[Axis, Name]] = defaultdict(dict)
     for word, axis in axis_words.items():
         own = [name for name in names if name.axis_word == word and _may_be_a_coordinate(name)]
-        # Whole degrees and packed minutes come last, so that a column of decimals beside them is taken.
-        for name in sorted(own, key=lambda name: (name.has(PACKED | MINUTES), name.has(DEGREES), len(name.words))):
+        for name in sorted(own, key=_doubts):
             by_subject[name.subject].setdefault(axis, name)
     return {subject: pair for subject, pair in by_subject.items() if len(pair) == len(AXES)}
 
 
+def _doubts(name: Name) -> tuple[bool, bool, bool, bool, int]:
+    """Of two names for one coordinate, the plainer one is taken, and decimals before whole degrees or minutes."""
+    has_other_remark = any(word not in {*_UNITS, *HEMISPHERES, *_BESIDE_A_SIDE} for word in name.remark)
+    return name.has(PACKED | MINUTES), has_other_remark, not name.has(_DECIMAL), name.has(DEGREES), len(name.words)
+
+
 def _may_be_a_coordinate(name: Name) -> bool:
     is_minutes_alone = name.has(MINUTES | SECONDS) and not name.has(DEGREES)
-    if is_minutes_alone or _NO_POSITION & name.subject or _OF_HEMISPHERES.intersection(name.after_axis):
+    if (
+        is_minutes_alone
+        or _NO_POSITION & name.subject
+        or name.has(_RADIANS)
+        or _OF_HEMISPHERES.intersection(name.after_axis)
+    ):
         return False
     return name.axis_word not in ("x", "y") or name.subject <= _POSITION

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,10 @@ import shapely
 
 from sen12builder.errors import InputError
 from sen12builder.sites import coordinates
-from sen12builder.sites.columns import find_columns, hemisphere_signs, shape_column
+from sen12builder.sites.columns import WKT, find_columns, holds_shapes, shape_column
 from sen12builder.sites.coordinates import AXES, Axis
 from sen12builder.sites.headers import Name, coordinate_pair, parse_header, with_sides_above
+from sen12builder.sites.hemispheres import hemisphere_signs
 from sen12builder.sites.numbers import decimal_mark, plain_number, typed
 from sen12builder.sites.raw import RawFeature
 
@@ -23,8 +23,6 @@ HEADER_WITHIN_ROWS = 20
 _SEPARATORS = ",;\t|"
 # A polygon in WKT is far longer than the csv module's own limit.
 _MAX_CELL_CHARACTERS = 2**30
-_WKT = re.compile(r"\b(?:MULTI)?(?:POINT|LINESTRING|POLYGON) ?[ZM ]*\(", re.IGNORECASE)
-_SHAPE = re.compile(rf"\{{|(SRID=\d+;)?(GEOMETRYCOLLECTION|{_WKT.pattern})", re.IGNORECASE)
 _WIDEST_DEGREES = 360
 
 
@@ -103,7 +101,7 @@ class Table:
     def _looks_like_a_row(self, line: str) -> bool:
         """Whether a line has a place of its own, if its quotes count for nothing."""
         if self._columns.shape is not None:
-            return self._separator in line and bool(_WKT.search(line))
+            return self._separator in line and bool(WKT.search(line))
         cells = line.replace('"', "").split(self._separator) + [""] * len(self._names)
         try:
             for axis, own in self._columns.coordinates.items():
@@ -199,12 +197,17 @@ class Table:
 
     def _hemisphere(self, cells: Sequence[Any], axis: Axis) -> int | None:
         """The sign that a column of hemispheres gives this axis."""
-        column = self._columns.coordinates[axis].hemisphere
-        if column is None:
+        own = self._columns.coordinates[axis]
+        if own.hemisphere is None:
             return None
-        signs = hemisphere_signs(cells[column])
+        signs = hemisphere_signs(cells[own.hemisphere])
+        if signs is None and own.is_signed:
+            return None
         if signs is None:
-            raise InputError(f"is beside the hemisphere {cells[column]!r}. Write N, S, E or W, or leave that blank.")
+            raise InputError(
+                f"is beside the hemisphere {cells[own.hemisphere]!r} in the column {self._names[own.hemisphere]!r}. "
+                "Write N, S, E or W there, or rename that column if it holds something else."
+            )
         sign = signs.get(axis)
         if sign == 0:
             raise InputError("is beside the hemisphere O, which is east or west by the language. Write E or W.")
@@ -223,10 +226,8 @@ def _is_header(names: Sequence[Name], below: Iterable[Row]) -> bool:
     if coordinate_pair(names):
         return True
     column = shape_column(names)
-    if column is None:
-        return False
-    cells = (str(row.cells[column]) for row in itertools.islice(below, HEADER_WITHIN_ROWS) if row.cells[column:])
-    return bool(_SHAPE.match(next(filter(None, cells), "")))
+    first_rows = (row.cells for row in itertools.islice(below, HEADER_WITHIN_ROWS))
+    return column is not None and holds_shapes(column, first_rows)
 
 
 def _numbered_if_repeated(names: Sequence[str]) -> list[str]:

@@ -139,7 +139,9 @@ def _without_address(origin: Mapping[str, Any]) -> dict[str, Any]:
 
 def has_layer(tags: Iterable[str] | None, added: AddedLayer, *, whole: bool = False) -> bool:
     """Whether a site with these entries in the index has a layer as it is now defined."""
-    wanted = {Held(added).tag, Held(added, whole).tag}
+    wanted = {Held(added, True).tag}
+    if not whole:
+        wanted.add(Held(added, False).tag)
     return not wanted.isdisjoint(tags or ())
 
 

@@ -24,7 +24,7 @@ from sen12builder.store.index import Index
 from sen12builder.store.manifest import read_manifest, require_settled_masks
 from sen12builder.store.reader import SiteReader
 from sen12builder.store.tables import FRAMES, SITE_COLUMNS, STRATA, site_of
-from sen12builder.support.wording import counted
+from sen12builder.support.wording import call, counted
 
 if TYPE_CHECKING:
     import xarray
@@ -48,7 +48,7 @@ class Dataset:
         if any(version != self.manifest.mask_version for version in mask_versions):
             raise InputError(
                 f"{self.location} has sites with masks of another version. "
-                f"Bring them in line with: sen12builder mask {self.location}"
+                f"Bring them in line with: {call('remask', self.location)}"
             )
 
     def __len__(self) -> int:

@@ -13,6 +13,9 @@ from sen12builder.store.state import SiteState
 from sen12builder.store.tables import SITE_COLUMNS, STATE_COLUMNS, site_of
 from sen12builder.store.unbuilt import Kind, Unbuilt, read_plans, read_unbuilt
 
+# A site may also hold the frames of its last weeks, which do not count as searched yet.
+LEAST_DAYS_FOR_A_RATE = 60
+
 
 @dataclass(frozen=True)
 class Holdings:
@@ -49,10 +52,12 @@ class Holdings:
 
     @functools.cached_property
     def frames_a_day(self) -> tuple[float, float] | None:
-        """The dates and the passes that a built site has for each day that was searched, if any was."""
+        """The dates and the passes that a built site has for each day that was searched, if enough were."""
         days = sum(len(state.searched) for state in self.states.values())
         dates, passes = self.frames
-        return (dates / days, passes / days) if days else None
+        if days <= LEAST_DAYS_FOR_A_RATE * len(self.states):
+            return None
+        return dates / days, passes / days
 
     @functools.cached_property
     def stored(self) -> dict[str, Site]:

@@ -153,4 +153,4 @@ def update_manifest(location: Location, change: Callable[[Manifest], Manifest] =
 def require_settled_masks(manifest: Manifest, location: Location) -> None:
     """Refuse a dataset whose sites are between two mask versions."""
     if manifest.switching_masks:
-        raise InputError(f"{location} is changing its masks. Wait, or finish that with: sen12builder mask {location}")
+        raise InputError(f"{location} is changing its masks. Wait, or finish that with: {call('remask', location)}")

@@ -1,8 +1,8 @@
 """Writes a site: frames and static layers go in one at a time, and the whole site appears or changes at once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,6 +87,11 @@ class SiteWriter:
         if not layer.has_data(image).any():
             self.blank_layers.add(layer.name)
         self._writer(layer.name, encoded).add(encoded.chunks)
+
+    def add_all_static(self, layers: Iterable[tuple[Held, Array]]) -> None:
+        """Such as those that are intact in a damaged site."""
+        for held, image in layers:
+            self.add_static(held, image)
 
     def add_view_angles(self, added: AddedLayer, by_time: Mapping[int, Array]) -> None:
         """Give some dates their angles. The others keep those that they have."""
@@ -258,7 +263,8 @@ def writing(location: Location, site: Site, recipe: Recipe, stored: SiteReader |
 
     A `stored` site is checked first, so that no damage gets a fresh checksum.
     """
-    with workspace(location) as folder, stored.telling_changes_from_damage() if stored else nullcontext():
+    with workspace(location) as folder, ExitStack() as stack:
         if stored:
+            stack.enter_context(stored.telling_changes_from_damage())
             stored.check_small_files()
         yield SiteWriter(location, site, recipe, folder / "site", stored)

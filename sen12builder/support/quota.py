@@ -12,10 +12,14 @@ _caches: dict[str, dict[type, Any]] = defaultdict(dict)
 
 @dataclass(frozen=True)
 class Quota:
-    """One in `parts` of each provider's connections and requests. A new quota begins a new `run`."""
+    """One in `parts` of each provider's connections and requests. A new quota begins a new `run`.
+
+    Sites that follow each other in one process have the same `lane`, and so keep to one rate between them.
+    """
 
     run: str = field(default_factory=lambda: uuid.uuid4().hex)
     parts: int = 1
+    lane: int | None = None
 
     def divided(self, ways: int) -> Self:
         """What each of `ways` sites in flight gets of this."""

@@ -65,7 +65,7 @@ def scores(
 def metric_names(metrics: str | Sequence[str]) -> tuple[str, ...]:
     """The metrics in a list, in a text with commas between, or `all`."""
     names = tuple(name.lower() for name in listed(metrics))
-    if names == ("all",):
+    if "all" in names:
         return METRICS
     require_choices("metric", names, METRICS)
     return names

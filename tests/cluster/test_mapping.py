@@ -40,7 +40,9 @@ def test_every_site_gets_its_result_or_the_kind_of_its_failure(capsys):
 
 
 def test_for_each_site_raises_only_after_the_others_are_done(capsys):
-    tasks = [Task("full"), Task("a"), Task("b")]
-    with pytest.raises(Sen12Error, match=r"Testing failed for 1 site.*No room"):
+    tasks = [Task("down"), Task("a"), Task("b")]
+    with pytest.raises(Sen12Error, match=r"Testing failed for 1 site.*No answer"):
         for_each_site(work, None, tasks, client=None, scheduler=None, progress=Progress(), verb="Testing")
     assert capsys.readouterr().err.count(": done") == 2
+    with pytest.raises(Sen12Error, match=r"Testing stopped.*No room"):
+        for_each_site(work, None, [Task("full")], client=None, scheduler=None, progress=Progress(), verb="Testing")

@@ -89,6 +89,8 @@ def test_change_is_judged_on_ground_that_both_dates_see(winter):
         ({"platforms": ["sentinel-2b", "S1A"]}, {1, 3, 5, 7, 9}),
         ({"exclude": ["b", "a/2023-05", ("a", date(2023, 7, 1)), "2023/07/11"]}, {3, 4, 5, 8, 9}),
         ({"exclude": {"a": ["2023-05", np.datetime64("2023-07-01T10:30")], "b": 2023}}, {3, 4, 5, 7, 8, 9}),
+        ({"exclude": np.array([["b", "2023"], ["a", "2023-05"]])}, {3, 4, 5, 6, 7, 8, 9}),
+        ({"exclude": np.datetime64("2023-05")}, {3, 4, 5, 6, 7, 8, 9}),
         ({"exclude": np.array(["b,a/2023-05"])}, {3, 4, 5, 6, 7, 8, 9}),
     ],
 )

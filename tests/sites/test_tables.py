@@ -74,7 +74,14 @@ def zipped(**members):
         "lat (- = S),Longitude (west negative)\n42.25,-93.5",
         "Site's Latitude,Site's Longitude\n42.25,-93.5",
         'lon,lat,ref,D\n-93.5,42.25,"Smith, S. 2003",S',
-        "x,y,station_lat,station_lon\n-93.5,42.25,1,2",
+        "x,y,station_lat,station_lon\n-93.5,42.25,42.251,-93.5",
+        "geometry,station_lat,station_lon\nPOINT (-93.5 42.25),1,2",
+        "Longitud (m),Latitud,Longitud\n120,42.25,-93.5",
+        "Latitude (error),Longitude (rad),Latitude,Longitude\n0.1,0.1,42.25,-93.5",
+        "lat_va,long_va,dec_lat_va,dec_long_va\n421500,933000,42.25,-93.5",
+        "lat,lon,crop,hemlock,dip_EW,wind_NS\n42.25,-93.5,rye,S,12,S",
+        "lat,lon (W is -ve)\n42.25,-93.5",
+        "lat,lon,Hemisphere\n42.25,93.5,North West",
         "lon,lat,crs\n-93.5,42.25,WGS 84 (GPS)",
         "lon,lat,epsg\n-93.5,42.25,5703",
         "# Geometry\nlon,lat\n-93.5,42.25",
@@ -145,6 +152,10 @@ def test_iowa_stays_in_iowa(tmp_path, text):
         ("lat,NS,lon,EW\n42,N,93,W\n47,N,1,NA\n46,N,2,?", "line 3: lon is beside the hemisphere 'NA'"),
         ("lat,,lon,\n42,N,93,W\n47,N,1,n/a", "line 3: lon is beside the hemisphere 'n/a'"),
         ("lat,lon,crop,direction\n42,93,rye,W", "may hold the hemisphere of lon"),
+        ("X,Y,plot_lat,plot_lon\n12,30,40.5,-105.5", "several places: X and Y, or plot_lon and plot_lat"),
+        ("lat,lon,lat_acc\n40.5,-105.5,S", "may hold the hemisphere"),
+        ("lat,soil,lon,season\n40.5,S,5.5,W", "may hold the hemisphere"),
+        ("GPS_LAT,GPS_EW,GPS_LONG\n40.5,2,5.5", "hemisphere '2' in the column 'GPS_EW'"),
         ("lat_bank,lon_west_bank\n42,93", "may name the hemisphere"),
     ],
 )
@@ -179,6 +190,20 @@ def test_whole_degrees_take_no_minutes_from_other_columns(tmp_path, header):
 def test_rows_in_minutes_and_in_decimals_may_be_mixed(tmp_path):
     features = read(tmp_path, "lat_deg,lat_min,lon_deg,lon_min\n42,15,-93,30\n42.25,,-93.5,")
     assert [feature.points for feature in features] == [[IOWA], [IOWA]]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "Hemisphere\n15.5,30.5,SH\n16.5,61.5,Northern Hemisphere",
+        "Hemisphere\n15.5,-30.5,S\n16.5,61.5,NA",
+        "Hemlock\n15.5,-30.5,N\n16.5,61.5,Y",
+        "lat_long_acy_cd\n15.5,-30.5,F\n16.5,61.5,S",
+        "texture\n15.5,-30.5,L\n16.5,61.5,S",
+    ],
+)
+def test_a_column_with_other_words_moves_a_place_only_if_it_is_meant_to(tmp_path, rest):
+    assert [feature.points for feature in read(tmp_path, f"lon,lat,{rest}")] == [[(15.5, -30.5)], [(16.5, 61.5)]]
 
 
 def test_columns_of_one_name_are_both_kept(tmp_path):

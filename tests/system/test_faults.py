@@ -193,6 +193,15 @@ def test_a_wrong_asset_name_is_no_empty_site(stocked, tmp_path):
     assert build(stocked, tmp_path, stocked.places[:1]).built == 1
 
 
+def test_one_odd_optical_item_does_not_hide_that_there_is_no_radar(provider, tmp_path):
+    place = Place("a", 2, 45, dates=2)
+    for date in place.series:
+        provider.archive.add_optical(place.area, date.time, date.l2a)
+    del provider.archive.items[0]["assets"]["B11"]
+    summary = build(provider, tmp_path, [place])
+    assert not summary.failed and summary.empty == 1
+
+
 @pytest.mark.usefixtures("any_loss_allowed")
 def test_a_clear_date_stays_when_its_radar_is_lost(provider, tmp_path):
     place = Place("a", 2, 45, dates=2, days_apart=8, seed=1)
@@ -208,8 +217,8 @@ def test_stopping_in_the_middle_of_publishing_leaves_a_whole_site(stocked, tmp_p
     publish, finished = Folder.publish, threading.Event()
 
     def stop_then_publish(self, *arguments):
-        for its_run in set(tasks._run_of.values()):
-            tasks.end_run(its_run)
+        for quota in list(tasks._quota_of.values()):
+            tasks.end_run(quota.run)
         time.sleep(0.3)
         publish(self, *arguments)
         finished.set()

@@ -36,7 +36,7 @@ def test_masking_again_equals_a_fresh_build_and_downloads_nothing(stocked, tmp_p
 def test_an_upgrade_in_mid_build_asks_for_new_masks_first(stocked, tmp_path, monkeypatch):
     build(stocked, tmp_path, stocked.places[:1], masker=Bright())
     monkeypatch.setattr(masker, "RULES_VERSION", 99)
-    with pytest.raises(InputError, match="sen12builder mask"):
+    with pytest.raises(InputError, match="remask"):
         build(stocked, tmp_path, stocked.places[:2], masker=Bright())
     remask(tmp_path / "out", Bright())
     assert build(stocked, tmp_path, stocked.places[:2], masker=Bright()).built == 1

@@ -1,11 +1,13 @@
 import json
 import multiprocessing
+import time
 
 import sen12builder
 from helpers import QUICK, build_arguments, run, write_regions
 from sen12builder.sites.mgrs import Tile
 from sen12builder.sites.sampling import write_sites
 from sen12builder.sites.site import Site
+from sen12builder.support.runtime import cores
 from simulated import Place
 
 
@@ -49,3 +51,12 @@ def test_a_forked_child_can_use_dask_after_its_parent_has(stocked, tmp_path):
     child.start()
     child.join(30)
     assert child.exitcode == 0
+
+
+def test_sites_that_follow_each_other_keep_to_the_rate_of_searches(stocked, tmp_path):
+    places = [Place(f"p{number}", number, 10) for number in range(30)]
+    regions = write_regions(tmp_path / "regions.geojson", places)
+    began = time.monotonic()
+    sen12builder.survey(regions, catalog=stocked.profile(tmp_path, searches_per_second=25), quiet=True, **QUICK)
+    # The first second's searches may go at once, and each lane's last one waits for nothing.
+    assert time.monotonic() - began > (2 * len(places) - 25 - 4 * cores()) / 25

@@ -101,5 +101,25 @@ def test_packing_only_reads_the_dataset_and_keeps_notes_as_they_were_saved(small
     before = files()
     sen12builder.pack(dataset, tmp_path / "packed", quiet=True)
     assert files() == before
-    assert (tmp_path / "packed/README.md").read_bytes().endswith(notes)
+    assert notes in (tmp_path / "packed/README.md").read_bytes()
+    (dataset / "README.md").write_bytes((dataset / "README.md").read_bytes().replace(notes, b"For Bonn"))
+    sen12builder.pack(dataset, tmp_path / "packed", quiet=True)
+    assert (tmp_path / "packed/README.md").read_text().count("For Bonn") == 1
     assert set(pq.read_table(tmp_path / "packed/frames.parquet")["site"].to_pylist()) == set("bcde")
+
+
+def test_no_archive_gives_way_to_a_partial_or_damaged_copy(small_dataset, tmp_path):
+    dataset = shutil.copytree(small_dataset, tmp_path / "dataset")
+    packed = tmp_path / "packed"
+    run("pack", dataset, "--out", packed)
+    archives = {path: path.read_bytes() for path in packed.glob("packs/t*.zip")}
+    shutil.copytree(packed, tmp_path / "some", ignore=shutil.ignore_patterns("test-*"))
+    run("unpack", tmp_path / "some", "--out", tmp_path / "part")
+    assert "more of this one" in run("pack", tmp_path / "part", "--out", packed, status=2)
+
+    shard = next(dataset.glob("sites/a.zarr/s2/c/*/*/*/*"))
+    shard.write_bytes(flipped(shard.read_bytes()))
+    assert "checksum" in run("pack", dataset, "--out", tmp_path / "new", status=1)
+    shutil.rmtree(dataset / "sites/a.zarr")
+    assert "lacks 1 site" in run("pack", dataset, "--out", packed, status=2)
+    assert all(path.read_bytes() == data for path, data in archives.items())

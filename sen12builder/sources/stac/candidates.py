@@ -33,6 +33,8 @@ class Candidates:
     searched: Days = NO_DAYS
     main_orbit: int | None = None
     kept: frozenset[str] = frozenset()
+    misread: tuple[LeftOut, ...] = ()
+    """The items of a sensor that has no overpass at all, if a wrong profile would have left them out too."""
 
     def without(self, dropped: Mapping[Overpass, LeftOut]) -> Self:
         """These candidates, less those that turned out unusable."""
@@ -88,7 +90,10 @@ def candidates_among(found: Mapping[str, Found], grid: Grid, recipe: Recipe, *, 
         else:
             optical.append(replace(date, twins=twins.get(date.key, ())))
     terrain = sorted(found.get("dem", Found()).scenes, key=lambda scene: scene.id)
-    return Candidates(tuple(optical), tuple(passes), tuple(sorted(left_out)), tuple(terrain))
+    lacking = [*(() if optical else ("l2a", "l1c")), *(() if passes else (recipe.radar,))]
+    unusable = _unusable_items((found[product] for product in lacking if product in found), area)
+    misread = sorted(entry for entry in unusable if entry.reason.may_be_the_profile)
+    return Candidates(tuple(optical), tuple(passes), tuple(sorted(left_out)), tuple(terrain), misread=tuple(misread))
 
 
 def _unusable_items(answers: Iterable[Found], area: Any) -> list[LeftOut]:

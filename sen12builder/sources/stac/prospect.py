@@ -60,6 +60,7 @@ def joined(history: History, answers: Sequence[Candidates], not_searched_again: 
         searched=searched,
         main_orbit=main_orbit,
         kept=kept,
+        misread=tuple(entry for answer in answers for entry in answer.misread),
     )
     cloud = {date: share for date, number in held_dates.items() if (share := dates[number].scl_cloud) is not None}
     return Prospect(found, _still_open(found, history, recipe), held, cloud)
