@@ -8,6 +8,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from helpers import free_port, wait_until_listening
@@ -78,9 +79,24 @@ def small_dataset(tmp_path_factory):
 def dataset(tmp_path_factory):
     """The demo's four places of 256 px with 14 dates each."""
     series = {"size": demo.SIZE, "dates": demo.DATES, "days_apart": demo.DAYS_APART, "start": demo.FIRST_TIME}
-    places = [Place(name, *lonlat, seed=seed, **series) for seed, (name, lonlat) in enumerate(demo.PLACES.items())]
-    folder = tmp_path_factory.mktemp("large") / "dataset"
-    return store(folder, places, masker="ukis", start="2023-04-01", end="2023-09-15")
+
+    def places():
+        return [Place(name, *lonlat, seed=seed, **series) for seed, (name, lonlat) in enumerate(demo.PLACES.items())]
+
+    own = tmp_path_factory.getbasetemp()
+    # The first test process that needs it makes it for all.
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    with FileLock(shared / "large.lock"):
+        if not (shared / "large").exists():
+            made = store(
+                tmp_path_factory.mktemp("making") / "dataset",
+                places(),
+                masker="ukis",
+                start="2023-04-01",
+                end="2023-09-15",
+            )
+            Path(made).parent.rename(shared / "large")
+    return shared / "large/dataset"
 
 
 @pytest.fixture(scope="session")

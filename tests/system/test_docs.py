@@ -49,7 +49,8 @@ def check_options(arguments):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_examples_run(page, demo, tmp_path, monkeypatch):
-    shutil.copytree(demo[0], tmp_path / "demo")
+    shutil.copytree(demo[0], tmp_path / "demo", ignore=shutil.ignore_patterns("catalog"))
+    (tmp_path / "demo/catalog").symlink_to(demo[0] / "catalog")
     monkeypatch.chdir(tmp_path)
     names = {}
     for needs, language, text in BLOCK.findall(page.read_text()):

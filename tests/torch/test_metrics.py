@@ -104,6 +104,7 @@ def test_no_data_and_cloud_in_the_target_never_count(scene):
 
 
 def accumulate(rank, port, target, mask, results):
+    torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=2)
     metric = CloudRemovalMetrics()
     for number in [[0], [1, 2, 3]][rank]:
@@ -117,6 +118,7 @@ def test_means_over_batches_and_ranks_leave_out_empty_regions(scene, monkeypatch
     target, mask = scene
     expected = torch.stack([values.nanmean() for values in scores(target**2, target, mask).values()])
     results = torch.zeros(2, len(expected)).share_memory_()
-    torch.multiprocessing.spawn(accumulate, (free_port(), target, mask, results), nprocs=2)
+    start = "fork" if sys.platform == "linux" else "spawn"
+    torch.multiprocessing.start_processes(accumulate, (free_port(), target, mask, results), 2, start_method=start)
     torch.testing.assert_close(results, expected.expand(2, -1))
     assert CloudRemovalMetrics()(target * torch.nan, target, mask)["rmse/all"].isnan()
