@@ -27,19 +27,10 @@ _UNITS = {*DEGREES, *PACKED, *_DECIMAL, "wgs", "84", "epsg", "4326", "in"}
 # With any other word, an x or a y is as likely a place in an image or a plot.
 _POSITION = {"point", "coord", "coords", "coordinate", "centroid", "center", "centre", "site", "gps", "utm", "m"}
 _NO_POSITION = {"max", "maximum", "minimum", "error", "err", "uncertainty", "accuracy", "offset", "std", "res", "size"}
+# These leave no doubt of a hemisphere that they stand beside.
 _BESIDE_A_SIDE = {
-    "of",
-    "the",
-    "from",
-    "greenwich",
-    "meridian",
-    "equator",
-    "positive",
-    "negative",
-    "ve",
-    "is",
-    "nad",
-    "etrs",
+    *("of", "the", "from", "greenwich", "meridian", "equator"),
+    *("is", "positive", "negative", "ve", "nad", "etrs"),
 }
 # After its axis, each of these names a column of hemispheres.
 _OF_HEMISPHERES = {"ref", "dir", "direction", "hem", "hemisphere", "sign"}
@@ -180,7 +171,8 @@ def _side(name: Name, misplaced: set[str]) -> str | None:
         return own[0] if len({HEMISPHERES[word] for word in own}) == 1 else None
     # In any order of words, the last sign goes with the last hemisphere.
     _, usual_sign = HEMISPHERES[own[-1]]
-    if signs[-1] == usual_sign:
+    says_both_ways = len({HEMISPHERES[word] for word in own}) > len(signs)
+    if signs[-1] == usual_sign or (says_both_ways and signs == [-1]):
         return None
     return next((word for word in own if HEMISPHERES[word][1] < 0), "w" if name.axis == "lon" else "s")
 
@@ -210,11 +202,7 @@ def _doubts(name: Name) -> tuple[bool, bool, bool, bool, int]:
 
 def _may_be_a_coordinate(name: Name) -> bool:
     is_minutes_alone = name.has(MINUTES | SECONDS) and not name.has(DEGREES)
-    if (
-        is_minutes_alone
-        or _NO_POSITION & name.subject
-        or name.has(_RADIANS)
-        or _OF_HEMISPHERES.intersection(name.after_axis)
-    ):
+    is_a_hemisphere = not _OF_HEMISPHERES.isdisjoint(name.after_axis)
+    if is_minutes_alone or is_a_hemisphere or name.has(_RADIANS) or _NO_POSITION & name.subject:
         return False
     return name.axis_word not in ("x", "y") or name.subject <= _POSITION

@@ -80,6 +80,7 @@ def zipped(**members):
         "Latitude (error),Longitude (rad),Latitude,Longitude\n0.1,0.1,42.25,-93.5",
         "lat_va,long_va,dec_lat_va,dec_long_va\n421500,933000,42.25,-93.5",
         "lat,lon,crop,hemlock,dip_EW,wind_NS\n42.25,-93.5,rye,S,12,S",
+        "lat,lon (W negative; E)\n42.25,-93.5",
         "lat,lon (W is -ve)\n42.25,-93.5",
         "lat,lon,Hemisphere\n42.25,93.5,North West",
         "lon,lat,crs\n-93.5,42.25,WGS 84 (GPS)",
