@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter
 
 import sen12builder
 from sen12builder.bands import Mask
+from sen12builder.fill import fill_gaps
 from sen12builder.imaging.colours import shown_bands, true_colour
 from sen12builder.methods import METHODS
 
@@ -37,7 +38,7 @@ def filled(site, date, hidden, method):
     clouded.mask.values[site.time.dt.date == site.time.dt.date[date]] = Mask.THICK
     clouded.mask.values[date] = np.where(hidden, Mask.THICK, site.mask.values[date])
     began = time.process_time()
-    result = sen12builder.fill_gaps(clouded, site.time.values[date], method)
+    result = fill_gaps(clouded, site.time.values[date], method)
     return result.s2.values[0], time.process_time() - began
 
 
