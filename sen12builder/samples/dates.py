@@ -36,7 +36,7 @@ class DateFilter:
             wanted &= np.isin(day.astype("M8[M]").astype(int) % 12 + 1, selection.months)
         if "has_angles" in table.column_names:
             wanted &= table["has_angles"].to_numpy()
-        for number in self._excluded.keys() & {None, *np.unique(site).tolist()}:
+        for number in self._excluded.keys() & {None, *range(site[0], site[-1] + 1)}:
             rows = slice(None) if number is None else slice(*site.searchsorted([number, number + 1]))
             wanted[rows] &= ~within_any(day[rows], self._excluded[number])
         return np.asarray(wanted & self._on_platforms(table, "platform", "S2"))

@@ -49,9 +49,6 @@ def _unpin(memory: Array, device: torch.device, owner: int) -> None:
 
 def on_device(batches: Iterator[Sample], device: torch.device, finish: Finish) -> Generator[Sample, None, None]:
     """The same batches on a device. A thread moves and finishes the next while the caller computes on this one."""
-    if device.type == "cpu":
-        yield from map(finish, batches)
-        return
 
     def prepare() -> Sample | None:
         batch = next(batches, None)

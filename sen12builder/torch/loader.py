@@ -6,7 +6,7 @@ import math
 import os
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, Self, cast
 
 import numpy as np
@@ -155,11 +155,16 @@ class Loader:
 
         try:
             batches = map(as_tensors, rows, feed.stream((numbers[own].tolist() for own in rows), epoch))
-            # Its thread must have let go of the feed before another pass takes that, also after an error.
-            with closing(on_device(batches, device, self._scaled)) as ready:
+            with self._made_ready(batches, device) as ready:
                 yield from self.sampler.counting(map(functools.partial(self._transformed, device=device), ready))
         finally:
             self._idle_feed = feed
+
+    def _made_ready(self, batches: Iterator[Sample], device: torch.device) -> AbstractContextManager[Iterator[Sample]]:
+        if device.type == "cpu":
+            return nullcontext(map(self._scaled, batches))
+        # Its thread must have let go of the feed before another pass takes that, also after an error.
+        return closing(on_device(batches, device, self._scaled))
 
     def _own_share(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """This rank's samples in their order, and the orientation of each."""
